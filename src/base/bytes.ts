@@ -1,0 +1,60 @@
+/**
+ * Octets held in a string, one per character. Unlike a typed array it is immutable, compares with
+ * `===`, serves as a map key and costs little to make.
+ */
+export type ByteString = string & { readonly brand: 'ByteString' };
+
+export const NO_BYTES = '' as ByteString;
+
+/** Below this length a loop beats the call into Buffer's native code. */
+const SHORT_RUN = 24;
+
+export function toByteString(bytes: Uint8Array, start = 0, end: number = bytes.length): ByteString {
+  if (end - start > SHORT_RUN) {
+    return Buffer.from(bytes.buffer, bytes.byteOffset + start, end - start).toString('latin1') as ByteString;
+  }
+  const codes: number[] = [];
+  for (let at = start; at < end; at++) codes.push(bytes[at] as number);
+  return String.fromCharCode(...codes) as ByteString;
+}
+
+export function fromByteString(bytes: ByteString): Buffer {
+  return Buffer.from(bytes, 'latin1');
+}
+
+export function utf8Bytes(text: string): ByteString {
+  return Buffer.from(text, 'utf8').toString('latin1') as ByteString;
+}
+
+export function joinBytes(...parts: readonly ByteString[]): ByteString {
+  return parts.join('') as ByteString;
+}
+
+export function sliceBytes(bytes: ByteString, start: number, end?: number): ByteString {
+  return bytes.slice(start, end) as ByteString;
+}
+
+export function uint8Bytes(value: number): ByteString {
+  return String.fromCharCode(value & 0xff) as ByteString;
+}
+
+export function uint16Bytes(value: number): ByteString {
+  return String.fromCharCode((value >>> 8) & 0xff, value & 0xff) as ByteString;
+}
+
+export function uint32Bytes(value: number): ByteString {
+  return String.fromCharCode(
+    value >>> 24,
+    (value >>> 16) & 0xff,
+    (value >>> 8) & 0xff,
+    value & 0xff,
+  ) as ByteString;
+}
+
+export function uint16At(bytes: ByteString, at: number): number {
+  return (bytes.charCodeAt(at) << 8) | bytes.charCodeAt(at + 1);
+}
+
+export function uint32At(bytes: ByteString, at: number): number {
+  return uint16At(bytes, at) * 0x10000 + uint16At(bytes, at + 2);
+}

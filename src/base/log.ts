@@ -1,0 +1,42 @@
+export type LogLevel = 'DEBUG' | 'INFO' | 'WARNING' | 'ERROR' | 'FATAL';
+
+/** Where lines go. `source` is `plugin/<name>`, or empty for the server and the query log. */
+export interface LogSink {
+  /** Whether DEBUG lines are wanted. */
+  debugging: boolean;
+  write(level: LogLevel, source: string, text: string): void;
+}
+
+export class Logger {
+  readonly sink: LogSink;
+  readonly #source: string;
+
+  constructor(sink: LogSink, source = '') {
+    this.sink = sink;
+    this.#source = source;
+  }
+
+  forPlugin(name: string): Logger {
+    return new Logger(this.sink, `plugin/${name}`);
+  }
+
+  at(level: LogLevel, text: string): void {
+    if (level !== 'DEBUG' || this.sink.debugging) this.sink.write(level, this.#source, text);
+  }
+
+  debug(text: string): void {
+    this.at('DEBUG', text);
+  }
+
+  info(text: string): void {
+    this.at('INFO', text);
+  }
+
+  warning(text: string): void {
+    this.at('WARNING', text);
+  }
+
+  error(text: string): void {
+    this.at('ERROR', text);
+  }
+}
