@@ -1,0 +1,27 @@
+import type { ResourceRecord } from '../wire/message.ts';
+import type { LowerName } from '../wire/name.ts';
+import type { Capability } from './plugin.ts';
+import type { Query } from './query.ts';
+import type { Trail } from './trail.ts';
+
+export interface Readiness {
+  readonly plugin: string;
+  isReady(): boolean;
+}
+
+/** Read by `ready`. */
+export const READINESS: Capability<Readiness> = { name: 'readiness' };
+
+export interface ZoneSource {
+  /** The zone's SOA and, read lazily, all its other records. Undefined unless `zone` is an apex that it serves. */
+  read(zone: LowerName): { soa: ResourceRecord; records: Iterable<ResourceRecord> } | undefined;
+}
+
+/** Read by `transfer`. */
+export const ZONE_SOURCE: Capability<ZoneSource> = { name: 'zone source' };
+
+/** Calls `trail.setLabel` for each label that it offers. */
+export type LabelProvider = (query: Query, trail: Trail) => void;
+
+/** Read by `metadata`. */
+export const LABEL_PROVIDER: Capability<LabelProvider> = { name: 'label provider' };

@@ -1,0 +1,26 @@
+import type { Address } from '../base/address.ts';
+
+/** One query and its reply, as sent. The object is reused, so an observer must not keep it. */
+export interface Exchange {
+  readonly id: number;
+  readonly protocol: 'udp' | 'tcp';
+  readonly ipv6: boolean;
+  readonly clientPort: number;
+  clientAddress(): Address;
+  localAddress(): Address;
+  readonly requestSize: number;
+  /** The largest reply that the client takes: its EDNS size but at least 512, or 65,535 over TCP. */
+  readonly bufferSize: number;
+  /** Before compression and truncation and without the OPT record, which is how CoreDNS reports it. */
+  readonly replySize: number;
+  readonly truncated: boolean;
+  /** The clock's time when the reply was ready. */
+  readonly finishedAt: number;
+  readonly seconds: number;
+}
+
+/**
+ * Told of each reply sent, whether the chain or the answer table made it. The table keeps it alive,
+ * so it should hold counters and short strings, not the query or the reply.
+ */
+export type Observer = (exchange: Exchange) => void;

@@ -1,0 +1,103 @@
+import type { HostPort } from '../base/address.ts';
+import type { Runtime } from '../base/runtime.ts';
+import type { ServerKey } from '../corefile/corefile.ts';
+import type { Directive } from '../corefile/directive.ts';
+import type { LowerName } from '../wire/name.ts';
+import type { BlockSettings } from './block-settings.ts';
+import type { Observer } from './exchange.ts';
+import type { Query } from './query.ts';
+import type { Reply } from './reply.ts';
+import type { Handler, Route, Trail } from './trail.ts';
+
+/**
+ * The export `configure` of `plugins/<directive>/plugin.ts`. It gets every use of its directive in one
+ * server block, in written order, and checks them. It may read files, but binds nothing and contacts
+ * nothing: `truename check` stops here. Directives are configured in chain order.
+ * @throws CorefileError, or an AggregateError of several.
+ */
+export type Configure = (
+  directives: readonly Directive[],
+  block: Block,
+) => Start | undefined | Promise<Start | undefined>;
+
+/**
+ * Brings the plugin to life in one configuration. A block's plugins start from the end of the chain,
+ * so each finds what later ones provide. On a reload the new configuration starts before the old one
+ * stops; if starting fails, the new one is stopped and the old one goes on.
+ */
+export type Start = (host: Host) => void | Promise<void>;
+
+export interface Block {
+  readonly keys: readonly ServerKey[];
+  readonly zones: readonly LowerName[];
+  readonly settings: BlockSettings;
+  /** Every use of another directive in this block. */
+  directives(name: string): readonly Directive[];
+  /** Makes a path absolute, against `root` or else the working directory. */
+  resolvePath(path: string): string;
+  warn(line: Directive, problem: string, remedy: string): void;
+}
+
+export type Middleware = (next: Handler) => Handler;
+
+/** Sees the client's query and the final reply, once the chain is done. It cannot change the reply. */
+export type Reporter = (query: Query, reply: Reply, trail: Trail) => Observer | undefined;
+
+export interface HttpReply {
+  readonly status: number;
+  readonly body: string;
+  readonly contentType?: string;
+}
+
+export type HttpHandler = () => HttpReply | Promise<HttpReply>;
+
+export interface Closable {
+  close(): void | Promise<void>;
+}
+
+/** Names something that one plugin offers to others, and carries its type. */
+export interface Capability<T> {
+  readonly name: string;
+  readonly type?: T;
+}
+
+/** A plugin's view of the server. Its `log` already says `plugin/<name>`. */
+export interface Host extends Runtime {
+  /** Every route that leads to this block. */
+  readonly routes: readonly Route[];
+
+  /**
+   * Adds a step to the chain at the directive's own place, or just ahead of the directive `before`,
+   * whether or not the block uses that one. Steps in one place run in the order of their directives.
+   */
+  use(middleware: Middleware, before?: string): void;
+  report(reporter: Reporter): void;
+  /** Reports queries that no block takes. One reporter per directive is kept, however many blocks offer one. */
+  reportUnrouted(reporter: Reporter): void;
+
+  provide<T>(capability: Capability<T>, value: T): void;
+  /** What the plugins of this block, or of every block, have provided so far. */
+  provided<T>(capability: Capability<T>, scope?: 'block' | 'server'): readonly T[];
+
+  /**
+   * One instance per key, for every block and across reloads. It closes when no configuration uses it
+   * any more, so it must hold on to the `Runtime` that `open` gets, not to this host.
+   */
+  share<T extends Closable>(key: string, open: (runtime: Runtime) => T | Promise<T>): Promise<T>;
+  /** Serves a path. The socket carries over a reload. If blocks share address and path, the first one answers. */
+  serveHttp(address: HostPort, path: string, handler: HttpHandler): Promise<void>;
+
+  /** The configuration takes no queries until `ready` settles. Give it a deadline. */
+  delayServing(ready: Promise<unknown>): void;
+  /** The configuration has begun to take queries. */
+  onServing(action: () => void): void;
+  /** The process was told to end. DNS is served until every such action has finished. */
+  onShutdown(action: () => void | Promise<void>): void;
+  /** The configuration is replaced, failed to start, or the process ends. Release timers and sockets here. */
+  onStop(action: () => void | Promise<void>): void;
+
+  /** The hash of the Corefile that this configuration came from. */
+  readonly corefileHash: string;
+  /** Reads the Corefile again and, if its hash differs, reloads. Failures are logged and counted. */
+  reloadIfChanged(): Promise<void>;
+}

@@ -1,0 +1,70 @@
+import { joinBytes, uint16Bytes, utf8Bytes } from '../base/bytes.ts';
+import { OptionCode, Rcode } from '../wire/constants.ts';
+import type { EdnsOption, ResourceRecord, Sections } from '../wire/message.ts';
+
+/** What to say. The ID, the question, the OPT record and truncation are added when it is sent. */
+export interface Reply extends Sections {
+  /** The directive that wrote it, for metrics. Empty for the server itself. */
+  readonly plugin: string;
+  readonly rcode: number;
+  readonly authoritative: boolean;
+  readonly recursionAvailable: boolean;
+  readonly authenticData: boolean;
+  /** The records are incomplete however large the client's buffer is. */
+  readonly truncated: boolean;
+  /** Overrides the RD bit, which is otherwise copied from the query. */
+  readonly recursionDesired: boolean | undefined;
+  /** Sent only to clients that use EDNS. */
+  readonly options: readonly EdnsOption[];
+  /** What went wrong, for the `errors` directive. A reply with an error is never stored. */
+  readonly error: string | undefined;
+  /** Send nothing at all. */
+  readonly dropped: boolean;
+  /** A zone transfer: these records go out in as many TCP messages as they need, in place of `answer`. */
+  readonly transfer: Iterable<ResourceRecord> | undefined;
+}
+
+const NONE: readonly never[] = [];
+/** Keeps an explained failure well inside the smallest UDP reply. */
+const MAX_REASON_LENGTH = 160;
+
+/** Every reply has the same fields in the same order, which keeps the code that reads them fast. */
+export function makeReply(plugin: string, parts: Partial<Omit<Reply, 'plugin'>>): Reply {
+  return {
+    plugin,
+    rcode: parts.rcode ?? Rcode.NOERROR,
+    authoritative: parts.authoritative ?? false,
+    recursionAvailable: parts.recursionAvailable ?? false,
+    authenticData: parts.authenticData ?? false,
+    truncated: parts.truncated ?? false,
+    recursionDesired: parts.recursionDesired,
+    answer: parts.answer ?? NONE,
+    authority: parts.authority ?? NONE,
+    additional: parts.additional ?? NONE,
+    options: parts.options ?? NONE,
+    error: parts.error,
+    dropped: parts.dropped ?? false,
+    transfer: parts.transfer,
+  };
+}
+
+/** An Extended DNS Error (RFC 8914). */
+export function extendedError(code: number, reason = ''): EdnsOption {
+  const text = utf8Bytes(reason.slice(0, MAX_REASON_LENGTH));
+  return { code: OptionCode.EXTENDED_ERROR, data: joinBytes(uint16Bytes(code), text) };
+}
+
+/** A failure of our own making. The client and the `errors` directive both learn the reason. */
+export function failure(plugin: string, rcode: number, extendedCode: number, reason: string): Reply {
+  return makeReply(plugin, { rcode, options: [extendedError(extendedCode, reason)], error: reason });
+}
+
+/** The reply with `change` applied to the records of all three sections. */
+export function mapRecords(reply: Reply, change: (record: ResourceRecord) => ResourceRecord): Reply {
+  return {
+    ...reply,
+    answer: reply.answer.map(change),
+    authority: reply.authority.map(change),
+    additional: reply.additional.map(change),
+  };
+}

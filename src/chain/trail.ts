@@ -1,0 +1,161 @@
+import type { Versions } from '../base/versions.ts';
+import { ExtendedError, Rcode } from '../wire/constants.ts';
+import type { ResourceRecord, Sections } from '../wire/message.ts';
+import type { LowerName } from '../wire/name.ts';
+import { Dependencies, type SerialSource } from './dependencies.ts';
+import type { Observer } from './exchange.ts';
+import type { Client, Query } from './query.ts';
+import { failure, type Reply } from './reply.ts';
+
+/** A plugin returns a value and never writes to a socket. It stays synchronous unless it must wait. */
+export type Handler = (query: Query, trail: Trail) => Reply | Promise<Reply>;
+
+/** One zone of one server block on one listener. There is one object for each, so it can key a map. */
+export interface Route {
+  /** Such as `dns://:53`. */
+  readonly server: string;
+  readonly zone: LowerName;
+  /** Empty without a `view`. */
+  readonly view: string;
+}
+
+/** Takes down, in words for an operator, what a plugin saw and why it answered as it did. */
+export type Explainer = (plugin: string, finding: string) => void;
+
+/** What a trail needs from the listener that the query came to. */
+export interface TrailOrigin {
+  readonly versions: Versions;
+  /** Picks the server block, sets `trail.route` and runs that block's chain. */
+  readonly dispatch: Handler;
+}
+
+/** Each is checked on every hit, so a reply with more is cheaper to work out again. */
+const MAX_DEPENDENCIES = 24;
+const MAX_LOOKUP_DEPTH = 10;
+/** Bounds the work of a query whose lookups branch. */
+const MAX_LOOKUPS = 256;
+
+const UNROUTED: Route = { server: '', zone: '.' as LowerName, view: '' };
+
+/**
+ * Follows one query through the chain and records what its reply depends on. The answer table keeps
+ * a reply only if a plugin called `dependOn`, `expireAt` or `dependOnConfiguration`, and none called
+ * `client` or `doNotStore`. A plugin that answers from anything else must call `doNotStore`, since
+ * an earlier one may have declared something before it passed the query on.
+ */
+export class Trail {
+  route: Route = UNROUTED;
+  /** Set only while an operator asks why. Call it as `trail.explain?.(…)`, which otherwise costs nothing. */
+  explain: Explainer | undefined = undefined;
+  readonly dependencies: Dependencies;
+  readonly #origin: TrailOrigin;
+  readonly #client: Client;
+  #root: Trail = this;
+  #depth = 0;
+  #lookups = 0;
+
+  constructor(origin: TrailOrigin, client: Client, dependencies: Dependencies = new Dependencies()) {
+    this.#origin = origin;
+    this.#client = client;
+    this.dependencies = dependencies;
+  }
+
+  /** The reply holds until `Versions.bump(key)`. Call it at the moment of the read, before any wait. */
+  dependOn(key: string): void {
+    const { versions } = this.#origin;
+    const { dependencies } = this;
+    const slot = versions.slotOf(key);
+    dependencies.declared = true;
+    if (dependencies.versions.length < 2 * MAX_DEPENDENCIES) {
+      dependencies.versions.push(slot, versions.counters[slot] as number);
+    } else {
+      dependencies.forbidden = true;
+    }
+  }
+
+  /** The reply follows from the query and the Corefile alone. A reload starts a new table. */
+  dependOnConfiguration(): void {
+    this.dependencies.declared = true;
+  }
+
+  /**
+   * The reply holds until `time` on the clock. With `countdown`, each of those records has the TTL
+   * `ceil((time - now) / 1000)`. If they reach the client untouched, the table counts them down;
+   * if another plugin changes or adds to them, it asks the chain again when the TTL drops.
+   */
+  expireAt(time: number, countdown?: Sections): void {
+    const { dependencies } = this;
+    dependencies.declared = true;
+    const sample = countdown && (countdown.answer[0] ?? countdown.authority[0] ?? countdown.additional[0]);
+    if (sample) dependencies.nextTick = Math.min(dependencies.nextTick, time - (sample.ttl - 1) * 1000);
+    if (time > dependencies.expiresAt) return;
+    dependencies.expiresAt = time;
+    dependencies.countdown = countdown;
+  }
+
+  /** If `soa` reaches the client, it carries the serial that `source` has at that moment. */
+  followSerial(soa: ResourceRecord, source: SerialSource): void {
+    this.dependencies.soa = soa;
+    this.dependencies.serialSource = source;
+  }
+
+  doNotStore(): void {
+    this.dependencies.forbidden = true;
+  }
+
+  /** The only way to learn who is asking. It makes the reply unstorable. */
+  client(): Client {
+    this.doNotStore();
+    return this.#client;
+  }
+
+  /** Each reply sent gets its own order within every set of A or AAAA records. */
+  shuffleAddresses(): void {
+    this.dependencies.shuffleAddresses = true;
+  }
+
+  /** Lowers the client's EDNS size. */
+  limitUdpSize(size: number): void {
+    this.dependencies.maxUdpSize = Math.min(this.dependencies.maxUdpSize, size);
+  }
+
+  /** Runs `observer` when this reply is sent, and each time the table sends it again. Count through this. */
+  observe(observer: Observer): void {
+    this.dependencies.observers.push(observer);
+  }
+
+  /** Offers a `metadata` label. The value is worked out only if someone reads it. */
+  setLabel(label: string, value: () => string): void {
+    this.dependencies.labels ??= new Map();
+    this.dependencies.labels.set(label, value);
+  }
+
+  label(label: string): string | undefined {
+    return this.dependencies.labels?.get(label)?.();
+  }
+
+  /** Sends another query through the whole server. Our reply then depends on all that its reply does. */
+  lookUp(query: Query): Reply | Promise<Reply> {
+    if (this.#depth >= MAX_LOOKUP_DEPTH || ++this.#root.#lookups > MAX_LOOKUPS) {
+      this.doNotStore();
+      return failure('', Rcode.SERVFAIL, ExtendedError.OTHER, `too many nested lookups, at ${query.name}`);
+    }
+    const inner = this.#child(this.dependencies);
+    inner.#depth++;
+    return this.#origin.dispatch(query, inner);
+  }
+
+  /** For work whose result does not go straight into our reply, such as filling a cache. Its observers never run. */
+  detached(): Trail {
+    return this.#child(new Dependencies());
+  }
+
+  #child(dependencies: Dependencies): Trail {
+    const child = new Trail(this.#origin, this.#client, dependencies);
+    child.route = this.route;
+    child.explain = this.explain;
+    child.#root = this.#root;
+    child.#depth = this.#depth;
+    return child;
+  }
+}
