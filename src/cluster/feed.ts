@@ -1,0 +1,66 @@
+import type { Runtime } from '../base/runtime.ts';
+import type { Capability } from '../chain/plugin.ts';
+import type { Kind, ObjectName, ObjectsByKind, Slice } from './objects.ts';
+
+/**
+ * The one way in which cluster data travels, whether from the API server, from files or from a relay.
+ * Within a kind, calls come in the order of the changes. Nothing is promised between kinds.
+ */
+
+/** Plain data. */
+export interface Wanted {
+  readonly kinds: readonly Kind[];
+  /** A label selector for every kind but namespaces. Empty selects everything. */
+  readonly labelSelector: string;
+  /** A label selector for namespaces. */
+  readonly namespaceSelector: string;
+  /** Only the pods of this node. Empty for all pods. */
+  readonly podsOnNode: string;
+  readonly podLabels: boolean;
+}
+
+/** Every object of one kind, gathered aside while the old ones are still served. */
+export interface Snapshot<T> {
+  /** Does its work at once, so yield to the event loop every few hundred objects. */
+  add(object: T): void;
+  /** What was not added is removed. Send nothing more of this kind until it settles. Never rejects. */
+  commit(): Promise<void>;
+  abandon(): void;
+}
+
+export interface Sink {
+  /** One at a time for each kind, with no `upsert` or `remove` of that kind while it is open. */
+  beginSnapshot<K extends Kind>(kind: K): Snapshot<ObjectsByKind[K]>;
+  upsert<K extends Kind>(kind: K, object: ObjectsByKind[K]): void;
+  /** Removing what is not there is harmless. */
+  remove(kind: Kind, name: ObjectName): void;
+  /**
+   * What has been delivered of this kind was the whole truth `age` milliseconds ago. A commit, an upsert
+   * and a removal each imply an age of 0, so a source that knows better says so after them.
+   */
+  heard(kind: Kind, age?: number): void;
+  /** An object made no sense. If an earlier version was delivered, the source also removes that. */
+  skipped(kind: Kind, reason: string): void;
+}
+
+export interface Source {
+  /** Called once. Sends a snapshot of each wanted kind and then changes, and retries for ever by itself. */
+  start(wanted: Wanted, sink: Sink): void;
+  /** The sink hears nothing after this call. */
+  close(): void | Promise<void>;
+  /**
+   * The slices of one Service as they are at some moment after the call, under the wanted selector.
+   * A source that cannot be late leaves it out, and its denials need no confirming.
+   */
+  readSlices?(service: ObjectName, signal: AbortSignal): Promise<readonly Slice[]>;
+}
+
+export interface SourceProvider {
+  /** Equal keys mean the same data, so the store carries over a reload. It holds no secret. */
+  readonly key: string;
+  /** Called once for each store. */
+  open(runtime: Runtime): Source | Promise<Source>;
+}
+
+/** Provided to the server by the `--relay` flags. It takes the place of the Corefile's API access. */
+export const CLUSTER_SOURCE: Capability<SourceProvider> = { name: 'cluster source' };

@@ -1,0 +1,92 @@
+import type { Address } from '../base/address.ts';
+import type { PackedEndpoints } from './packed-endpoints.ts';
+
+/**
+ * What is kept of Kubernetes objects. Every form is plain data that survives `JSON.stringify`, so a
+ * relay can pass it on as it is. Names are lower-case, and what is absent is empty or zero.
+ */
+
+export interface ObjectName {
+  /** Empty for a Namespace. */
+  readonly namespace: string;
+  readonly name: string;
+}
+
+export interface ClusterObject extends ObjectName {
+  /** The API server's resource version. The store compares content and never reads it. */
+  readonly version: string;
+}
+
+export interface Port {
+  /** Empty for an unnamed port. */
+  readonly name: string;
+  /** `tcp`, `udp` or `sctp`. */
+  readonly protocol: string;
+  readonly port: number;
+}
+
+/** A Service, or a ServiceImport. */
+export interface Service extends ClusterObject {
+  /** A hash of the UID, which tells a recreated Service from its predecessor. */
+  readonly identity: number;
+  readonly headless: boolean;
+  readonly clusterAddresses: readonly Address[];
+  /** The absolute target of an ExternalName Service. */
+  readonly externalName: string;
+  readonly ports: readonly Port[];
+  /** A load balancer's addresses and `externalIPs`. */
+  readonly externalAddresses: readonly Address[];
+  /** A load balancer's host names, absolute. */
+  readonly externalHosts: readonly string[];
+}
+
+export interface Slice extends ClusterObject {
+  /** The Service that its label names. */
+  readonly service: string;
+  /** The ServiceImport that its label names, and the cluster that it came from. */
+  readonly importedService: string;
+  readonly sourceCluster: string;
+  /** The `identity` of the Service that owns it. */
+  readonly owner: number;
+  /** When the change that caused this version happened, in milliseconds since the Unix epoch. */
+  readonly triggeredAt: number;
+  readonly ports: readonly Port[];
+  /** Ready or not. */
+  readonly endpoints: PackedEndpoints;
+}
+
+export interface DnsConfig {
+  readonly nameservers: readonly string[];
+  readonly searches: readonly string[];
+  /** As in resolv.conf: `ndots:2`, `edns0`. */
+  readonly options: readonly string[];
+}
+
+export interface Pod extends ClusterObject {
+  /** The primary one comes first. A pod that has finished has none, since they may be another's by now. */
+  readonly addresses: readonly Address[];
+  readonly node: string;
+  readonly hostNetwork: boolean;
+  /** `ClusterFirst` unless the pod says otherwise. */
+  readonly dnsPolicy: string;
+  readonly dnsConfig: DnsConfig | null;
+  /** Empty unless `Wanted.podLabels` is set. */
+  readonly labels: Readonly<Record<string, string>>;
+}
+
+export interface ObjectsByKind {
+  readonly services: Service;
+  readonly endpointslices: Slice;
+  readonly pods: Pod;
+  readonly namespaces: ClusterObject;
+  readonly serviceimports: Service;
+}
+
+/** The resource's name in the API. */
+export type Kind = keyof ObjectsByKind;
+
+/** `name.namespace`, as the two stand in a domain name. A namespace holds no dot, so it is unique. */
+export function idOf({ namespace, name }: ObjectName): string {
+  // Joining gives one flat string, where `+` would keep both parts alive behind a third object.
+  return [name, namespace].join('.');
+}
