@@ -1,0 +1,39 @@
+import { statSync } from 'node:fs';
+import type { Clock, Timer } from './clock.ts';
+import { codeOf } from './errors.ts';
+
+/**
+ * Changes whenever the file at `path` is written, replaced, removed or made. Links are followed, so
+ * the swap by which a ConfigMap is updated shows as another inode.
+ */
+export function stampOf(path: string): string {
+  try {
+    const { dev, ino, size, mtimeNs, ctimeNs } = statSync(path, { bigint: true });
+    return `${dev}:${ino}:${size}:${mtimeNs}:${ctimeNs}`;
+  } catch (error) {
+    return codeOf(error) ?? 'unreadable';
+  }
+}
+
+/**
+ * Calls `onChange`, which must not throw, at each poll that finds the file changed. Polling works on
+ * every file system, and for a file that does not exist yet.
+ *
+ * Start watching before the first read, or pass as `since` a stamp taken before it: a change in
+ * between is then not missed.
+ */
+export function watchFile(
+  clock: Clock,
+  path: string,
+  interval: number,
+  onChange: () => void,
+  since: string = stampOf(path),
+): Timer {
+  let known = since;
+  return clock.every(interval, () => {
+    const stamp = stampOf(path);
+    if (stamp === known) return;
+    known = stamp;
+    onChange();
+  });
+}
