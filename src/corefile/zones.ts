@@ -11,6 +11,8 @@ export function parseZones(text: string): LowerName[] | undefined {
   const bare = text.replace(/^[a-z0-9]+:\/\//, '').replace(/:\d+$/, '');
   const prefix = bare.includes('/') ? parsePrefix(bare) : undefined;
   if (prefix) return reverseZones(prefix);
+  // A slash is fine in a name (RFC 2317), but this one is a mistyped prefix.
+  if (/^(?:[\d.]+|[^/:]*:[^/]*)\/\d*$/.test(bare)) return undefined;
   const name = parseLowerName(bare);
   return name && [name];
 }
