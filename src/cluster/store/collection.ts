@@ -1,0 +1,81 @@
+import { setImmediate as nextTurn } from 'node:timers/promises';
+import type { Snapshot } from '../feed.ts';
+import type { ObjectName, Port } from '../objects.ts';
+
+/** The objects of one kind. A round is one snapshot's visit to all of them. */
+export interface Collection<T> {
+  readonly size: number;
+  /** Adds or replaces the object, and marks it as seen in this round. An equal object changes nothing. */
+  put(object: T): void;
+  /** Marks the object of this name as seen in this round, and tells whether it is equal to this one. */
+  touch(object: T): boolean;
+  /** Returns the work that it took, in the unit of `costOf`. */
+  remove(name: ObjectName): number;
+  beginRound(): void;
+  unseen(): Iterable<ObjectName>;
+  /** The work of a `put`, where a Service or an endpoint counts 1. */
+  costOf(object: T): number;
+}
+
+/** One or two milliseconds of work. */
+const COST_PER_TURN = 300;
+
+export interface SnapshotHooks {
+  /** Nothing of this kind is served yet, so there is nothing to keep intact. */
+  readonly isFirst: boolean;
+  isClosed(): boolean;
+  committed(): void;
+}
+
+/**
+ * Sets aside only the objects that differ from those held, so a relist that finds nothing new costs no
+ * memory and kills no stored answer. Changes go in before removals, a few in each turn of the event loop.
+ */
+export function diffSnapshot<T>(collection: Collection<T>, hooks: SnapshotHooks): Snapshot<T> {
+  let changed: T[] = [];
+  let spent = 0;
+  collection.beginRound();
+
+  function isTurnOver(cost: number): boolean {
+    spent += cost;
+    if (spent < COST_PER_TURN) return false;
+    spent = 0;
+    return true;
+  }
+
+  return {
+    add(object: T): void {
+      if (hooks.isFirst) collection.put(object);
+      else if (!collection.touch(object)) changed.push(object);
+    },
+    async commit(): Promise<void> {
+      changed.reverse();
+      for (let object = changed.pop(); object && !hooks.isClosed(); object = changed.pop()) {
+        collection.put(object);
+        if (isTurnOver(collection.costOf(object))) await nextTurn();
+      }
+      for (const name of collection.unseen()) {
+        if (hooks.isClosed()) return;
+        if (isTurnOver(collection.remove(name))) await nextTurn();
+      }
+      if (!hooks.isClosed()) hooks.committed();
+    },
+    abandon(): void {
+      changed = [];
+    },
+  };
+}
+
+export function sameItems(left: readonly string[], right: readonly string[]): boolean {
+  return left.length === right.length && left.every((item, index) => item === right[index]);
+}
+
+export function samePorts(left: readonly Port[], right: readonly Port[]): boolean {
+  return (
+    left.length === right.length &&
+    left.every(({ name, protocol, port }, index) => {
+      const other = right[index] as Port;
+      return name === other.name && protocol === other.protocol && port === other.port;
+    })
+  );
+}

@@ -1,0 +1,148 @@
+import type { Address } from '../../base/address.ts';
+import { type ByteString, uint32At, uint32Bytes } from '../../base/bytes.ts';
+import { hashText } from '../hash.ts';
+import type { ObjectName, Pod } from '../objects.ts';
+import { type Collection, sameItems } from './collection.ts';
+import { HashIndex, NO_ENTRY } from './hash-index.ts';
+import type { Changes } from './keys.ts';
+import { SharedValues, Slots } from './slots.ts';
+
+/** What the pods of a workload have in common. */
+type Traits = Pick<Pod, 'namespace' | 'hostNetwork' | 'dnsPolicy' | 'dnsConfig' | 'labels'>;
+
+/** A pod is one string: the slots of its traits and node, its name behind its length, then each address likewise. */
+const TRAITS_AT = 0;
+const NODE_AT = 4;
+const NAME_AT = 8;
+
+function traitsOf({ namespace, hostNetwork, dnsPolicy, dnsConfig, labels }: Pod): Traits {
+  return { namespace, hostNetwork, dnsPolicy, dnsConfig, labels };
+}
+
+function nameAndAddresses(packed: ByteString): [name: string, ...addresses: Address[]] {
+  const parts: string[] = [];
+  for (let at = NAME_AT; at < packed.length; at += 1 + packed.charCodeAt(at)) {
+    parts.push(packed.slice(at + 1, at + 1 + packed.charCodeAt(at)));
+  }
+  return parts as [string, ...Address[]];
+}
+
+function hashName({ namespace, name }: ObjectName): number {
+  return hashText(name, hashText(namespace));
+}
+
+/** The pods that have an address, at about 120 bytes each. Their resource versions are not kept. */
+export class PodTable implements Collection<Pod> {
+  readonly #changes: Changes;
+  readonly #pods = new Slots<ByteString>();
+  readonly #rounds: number[] = [];
+  readonly #traits = new SharedValues<Traits>();
+  readonly #nodes = new SharedValues<string>();
+  readonly #byName = new HashIndex();
+  readonly #byAddress = new HashIndex();
+  readonly #onArrival: (pod: Pod) => void;
+  #round = 0;
+
+  constructor(changes: Changes, onArrival: (pod: Pod) => void) {
+    this.#changes = changes;
+    this.#onArrival = onArrival;
+  }
+
+  get size(): number {
+    return this.#pods.size;
+  }
+
+  /** Several pods can have one address: those on a node's network, or one that has gone and its heir. */
+  at(address: Address): Pod[] {
+    const index = this.#byAddress;
+    const found: Pod[] = [];
+    for (let entry = index.first(hashText(address)); entry !== NO_ENTRY; entry = index.next(entry)) {
+      const pod = this.#unpack(index.slot(entry));
+      if (pod.addresses.includes(address)) found.push(pod);
+    }
+    return found;
+  }
+
+  named(name: ObjectName): Pod | undefined {
+    const slot = this.#slotOf(name);
+    return slot === undefined ? undefined : this.#unpack(slot);
+  }
+
+  put(pod: Pod): void {
+    if (this.touch(pod)) return;
+    this.remove(pod);
+    if (pod.addresses.length === 0) return;
+    const traits = traitsOf(pod);
+    const parts = [pod.name, ...pod.addresses].map((part) => String.fromCharCode(part.length) + part);
+    const shared = [this.#traits.use(JSON.stringify(traits), traits), this.#nodes.use(pod.node, pod.node)];
+    const slot = this.#pods.take([...shared.map(uint32Bytes), ...parts].join('') as ByteString);
+    this.#rounds[slot] = this.#round;
+    this.#byName.add(hashName(pod), slot);
+    for (const address of pod.addresses) {
+      this.#byAddress.add(hashText(address), slot);
+      this.#changes.bump(address);
+    }
+    this.#onArrival(pod);
+  }
+
+  touch(pod: Pod): boolean {
+    const slot = this.#slotOf(pod);
+    if (slot === undefined) return pod.addresses.length === 0;
+    this.#rounds[slot] = this.#round;
+    const held = this.#unpack(slot);
+    return (
+      held.node === pod.node &&
+      sameItems(held.addresses, pod.addresses) &&
+      this.#traits.keyAt(uint32At(this.#pods.at(slot), TRAITS_AT)) === JSON.stringify(traitsOf(pod))
+    );
+  }
+
+  remove(name: ObjectName): number {
+    const slot = this.#slotOf(name);
+    if (slot === undefined) return 1;
+    const packed = this.#pods.at(slot);
+    const [, ...addresses] = nameAndAddresses(packed);
+    for (const address of addresses) {
+      this.#byAddress.remove(hashText(address), slot);
+      this.#changes.bump(address);
+    }
+    this.#byName.remove(hashName(name), slot);
+    this.#traits.release(uint32At(packed, TRAITS_AT));
+    this.#nodes.release(uint32At(packed, NODE_AT));
+    this.#pods.release(slot);
+    return 1;
+  }
+
+  beginRound(): void {
+    this.#round++;
+  }
+
+  *unseen(): Iterable<ObjectName> {
+    for (let slot = 0; slot < this.#pods.end; slot++) {
+      if (this.#rounds[slot] !== this.#round && this.#pods.has(slot)) yield this.#unpack(slot);
+    }
+  }
+
+  costOf(): number {
+    return 1;
+  }
+
+  #slotOf(wanted: ObjectName): number | undefined {
+    const index = this.#byName;
+    for (let entry = index.first(hashName(wanted)); entry !== NO_ENTRY; entry = index.next(entry)) {
+      const { namespace, name } = this.#unpack(index.slot(entry));
+      if (namespace === wanted.namespace && name === wanted.name) return index.slot(entry);
+    }
+    return undefined;
+  }
+
+  #unpack(slot: number): Pod {
+    const packed = this.#pods.at(slot);
+    const [name, ...addresses] = nameAndAddresses(packed);
+    const { namespace, hostNetwork, dnsPolicy, dnsConfig, labels } = this.#traits.at(
+      uint32At(packed, TRAITS_AT),
+    );
+    const node = this.#nodes.at(uint32At(packed, NODE_AT));
+    return { namespace, name, version: '', addresses, node, hostNetwork, dnsPolicy, dnsConfig, labels };
+  }
+}

@@ -1,0 +1,136 @@
+import { idOf, type ObjectName, type Slice } from '../objects.ts';
+import { type Endpoint, endpointAt, nextPosition, type PackedEndpoints } from '../packed-endpoints.ts';
+import { type Collection, samePorts } from './collection.ts';
+import type { Directory } from './directory.ts';
+import type { Listing } from './endpoint-index.ts';
+import type { Changes } from './keys.ts';
+
+interface Entry extends Listing {
+  readonly directory: Directory;
+  slot: number;
+  round: number;
+  /** A slice that carries both labels is listed under the ServiceImport as well. */
+  readonly twin: Entry | undefined;
+}
+
+const NO_ENDPOINTS = '' as PackedEndpoints;
+/** A low guess, so that the cost of a slice is not underrated. */
+const CHARACTERS_PER_ENDPOINT = 16;
+
+/** Whether an endpoint that is in both gives the same records in both. */
+function hasSameSetting(left: Slice, right: Slice): boolean {
+  return (
+    left.service === right.service &&
+    left.importedService === right.importedService &&
+    left.sourceCluster === right.sourceCluster &&
+    samePorts(left.ports, right.ports)
+  );
+}
+
+/** The endpoints of `packed` that `other` does not have in just that form. */
+function difference(packed: PackedEndpoints, other: PackedEndpoints): Endpoint[] {
+  const known = new Set<string>();
+  for (let position = 0; position < other.length; position = nextPosition(other, position)) {
+    known.add(other.slice(position, nextPosition(other, position)));
+  }
+  const endpoints: Endpoint[] = [];
+  for (let position = 0; position < packed.length; position = nextPosition(packed, position)) {
+    if (known.size > 0 && known.has(packed.slice(position, nextPosition(packed, position)))) continue;
+    endpoints.push(endpointAt(packed, position));
+  }
+  return endpoints;
+}
+
+function listingsIn(entry: Entry | undefined): Entry[] {
+  return !entry ? [] : entry.twin ? [entry, entry.twin] : [entry];
+}
+
+/** Turns each new version of a slice into the arrival and departure of single endpoints. */
+export class SliceTable implements Collection<Slice> {
+  readonly #changes: Changes;
+  readonly #local: Directory;
+  readonly #imported: Directory;
+  readonly #byId = new Map<string, Entry>();
+  #round = 0;
+
+  constructor(changes: Changes, local: Directory, imported: Directory) {
+    this.#changes = changes;
+    this.#local = local;
+    this.#imported = imported;
+  }
+
+  get size(): number {
+    return this.#byId.size;
+  }
+
+  get(name: ObjectName): Slice | undefined {
+    return this.#byId.get(idOf(name))?.slice;
+  }
+
+  put(slice: Slice): void {
+    if (this.touch(slice)) return;
+    const imported = this.#list(slice, slice.importedService, this.#imported, undefined);
+    this.#replace(idOf(slice), this.#list(slice, slice.service, this.#local, imported) ?? imported);
+  }
+
+  touch(slice: Slice): boolean {
+    const entry = this.#byId.get(idOf(slice));
+    if (!entry) return !slice.service && !slice.importedService;
+    entry.round = this.#round;
+    const held = entry.slice;
+    return held.endpoints === slice.endpoints && held.owner === slice.owner && hasSameSetting(held, slice);
+  }
+
+  remove(name: ObjectName): number {
+    const slice = this.get(name);
+    if (!slice) return 1;
+    this.#replace(idOf(name), undefined);
+    return this.costOf(slice);
+  }
+
+  beginRound(): void {
+    this.#round++;
+  }
+
+  *unseen(): Iterable<ObjectName> {
+    for (const { slice, round } of this.#byId.values()) if (round !== this.#round) yield slice;
+  }
+
+  costOf(slice: Slice): number {
+    return 1 + slice.endpoints.length / CHARACTERS_PER_ENDPOINT;
+  }
+
+  #list(slice: Slice, name: string, directory: Directory, twin: Entry | undefined): Entry | undefined {
+    if (!name) return undefined;
+    const id = idOf({ namespace: slice.namespace, name });
+    // The Service's own copy of the id is shared, where there is one.
+    const serviceId = directory.services.get(id)?.id ?? id;
+    const changedAt = this.#changes.now();
+    return { slice, serviceId, changedAt, inGrace: false, directory, slot: 0, round: this.#round, twin };
+  }
+
+  #replace(id: string, entry: Entry | undefined): void {
+    const old = this.#byId.get(id);
+    if (entry) this.#byId.set(id, entry);
+    else this.#byId.delete(id);
+
+    const before = old?.slice.endpoints ?? NO_ENDPOINTS;
+    const after = entry?.slice.endpoints ?? NO_ENDPOINTS;
+    const comparable = old && entry && hasSameSetting(old.slice, entry.slice);
+    const departed = difference(before, comparable ? after : NO_ENDPOINTS);
+    const arrived = difference(after, comparable ? before : NO_ENDPOINTS);
+
+    for (const { directory, slot } of listingsIn(old)) directory.endpoints.remove(slot);
+    for (const listing of listingsIn(entry)) {
+      const { endpoints, grace } = listing.directory;
+      listing.slot = endpoints.add(listing);
+      endpoints.announce(listing.serviceId, arrived);
+      for (const endpoint of arrived) grace.arrived({ endpoint, listing });
+    }
+    for (const listing of listingsIn(old)) {
+      const { endpoints, grace } = listing.directory;
+      endpoints.announce(listing.serviceId, departed);
+      for (const endpoint of departed) grace.vanished({ endpoint, listing });
+    }
+  }
+}

@@ -1,0 +1,167 @@
+import type { Runtime } from '../../base/runtime.ts';
+import type { Sink, Snapshot } from '../feed.ts';
+import { idOf, type Kind, type ObjectName, type ObjectsByKind, type Slice } from '../objects.ts';
+import { NONE } from '../untrusted.ts';
+import { type Collection, diffSnapshot } from './collection.ts';
+import { Directory } from './directory.ts';
+import { type Changes, SYNC_KEY } from './keys.ts';
+import { NamespaceTable } from './namespace-table.ts';
+import { PodTable } from './pod-table.ts';
+import { SliceTable } from './slice-table.ts';
+import { type Measured, StoreMetrics } from './store-metrics.ts';
+
+const MAX_SKIPS_LOGGED = 10;
+const SKIP_LOG_PERIOD = 60_000;
+
+/**
+ * Holds the cluster as a source delivers it. Each change kills, in the same turn, the stored answers that
+ * it affects and no others. Until every kind has had a snapshot it is not `synced`, and must not be believed.
+ */
+export class ClusterStore implements Sink, Measured {
+  readonly kinds: readonly Kind[];
+  readonly local: Directory;
+  readonly imported: Directory;
+  readonly namespaces: NamespaceTable;
+  readonly pods: PodTable;
+  readonly whenSynced: Promise<void>;
+  readonly #runtime: Runtime;
+  readonly #metrics: StoreMetrics;
+  readonly #slices: SliceTable;
+  readonly #collections: { readonly [K in Kind]: Collection<ObjectsByKind[K]> };
+  readonly #awaited: Set<Kind>;
+  readonly #heardAt = new Map<Kind, number>();
+  #resolveSynced: () => void = () => {};
+  #changedAt: number;
+  #closed = false;
+  #skipLog = { since: Number.NEGATIVE_INFINITY, lines: 0 };
+
+  constructor(kinds: readonly Kind[], runtime: Runtime) {
+    const { clock, versions } = runtime;
+    this.kinds = kinds;
+    this.#runtime = runtime;
+    this.#awaited = new Set(kinds);
+    this.#changedAt = clock.wallTime();
+    this.whenSynced = new Promise((resolve) => {
+      this.#resolveSynced = resolve;
+    });
+
+    const changes: Changes = {
+      now: () => Math.floor(clock.now()),
+      bump: (key) => {
+        // Before the sync, answers depend on nothing but the sync.
+        if (!this.synced) return;
+        versions.bump(key);
+        this.#changedAt = Math.max(this.#changedAt, clock.wallTime());
+      },
+    };
+    this.local = new Directory(clock, changes, (address) => this.pods.at(address));
+    this.imported = new Directory(clock, changes, () => NONE);
+    this.namespaces = new NamespaceTable(changes);
+    this.pods = new PodTable(changes, (pod) => this.local.grace.podArrived(pod));
+    this.#slices = new SliceTable(changes, this.local, this.imported);
+    this.#collections = {
+      services: this.local.services,
+      serviceimports: this.imported.services,
+      endpointslices: this.#slices,
+      namespaces: this.namespaces,
+      pods: this.pods,
+    };
+
+    this.#metrics = StoreMetrics.of(runtime.metrics);
+    this.#metrics.stores.add(this);
+    for (const kind of kinds) {
+      this.#metrics.skipped.with(kind);
+      this.#heardAt.set(kind, clock.now());
+    }
+  }
+
+  get synced(): boolean {
+    return this.#awaited.size === 0;
+  }
+
+  /** The kinds that have not had a snapshot yet. */
+  get awaited(): Kind[] {
+    return [...this.#awaited];
+  }
+
+  /** The Unix time of the last change. */
+  get serial(): number {
+    return Math.floor(this.#changedAt / 1000);
+  }
+
+  get endpointsInGrace(): number {
+    return this.local.grace.size + this.imported.grace.size;
+  }
+
+  /** Milliseconds since the stalest kind was last known to be current. */
+  get age(): number {
+    return Math.max(...this.kinds.map((kind) => this.ageOf(kind)));
+  }
+
+  ageOf(kind: Kind): number {
+    return this.#runtime.clock.now() - (this.#heardAt.get(kind) ?? 0);
+  }
+
+  countOf(kind: Kind): number {
+    return this.#collections[kind].size;
+  }
+
+  beginSnapshot<K extends Kind>(kind: K): Snapshot<ObjectsByKind[K]> {
+    return diffSnapshot(this.#collections[kind], {
+      isFirst: this.#awaited.has(kind),
+      isClosed: () => this.#closed,
+      committed: () => this.#committed(kind),
+    });
+  }
+
+  upsert<K extends Kind>(kind: K, object: ObjectsByKind[K]): void {
+    if (kind === 'endpointslices') this.#measureProgramming(object as Slice);
+    this.#collections[kind].put(object);
+    this.heard(kind);
+  }
+
+  remove(kind: Kind, name: ObjectName): void {
+    this.#collections[kind].remove(name);
+    this.heard(kind);
+  }
+
+  heard(kind: Kind, age = 0): void {
+    if (!this.#awaited.has(kind)) this.#heardAt.set(kind, this.#runtime.clock.now() - age);
+  }
+
+  skipped(kind: Kind, reason: string): void {
+    const { clock, log } = this.#runtime;
+    this.#metrics.skipped.with(kind).value++;
+    if (clock.now() - this.#skipLog.since > SKIP_LOG_PERIOD) this.#skipLog = { since: clock.now(), lines: 0 };
+    if (this.#skipLog.lines++ < MAX_SKIPS_LOGGED) log.warning(`skipped one of the ${kind}: ${reason}`);
+  }
+
+  close(): void {
+    this.#closed = true;
+    this.local.grace.close();
+    this.imported.grace.close();
+    this.#metrics.stores.delete(this);
+  }
+
+  #committed(kind: Kind): void {
+    const wasAwaited = this.#awaited.delete(kind);
+    this.heard(kind);
+    if (!wasAwaited || !this.synced) return;
+    this.#changedAt = Math.max(this.#changedAt, this.#runtime.clock.wallTime());
+    this.#runtime.versions.bump(SYNC_KEY);
+    this.#resolveSynced();
+  }
+
+  /** Only for changes as they happen: in a snapshot, the trigger may lie months back. */
+  #measureProgramming(slice: Slice): void {
+    if (slice.triggeredAt === 0 || slice.triggeredAt === this.#slices.get(slice)?.triggeredAt) return;
+    const service = this.local.services.get(
+      idOf({ namespace: slice.namespace, name: slice.service }),
+    )?.service;
+    if (!service || service.externalName) return;
+    const seconds = Math.max(this.#runtime.clock.wallTime() - slice.triggeredAt, 0) / 1000;
+    this.#metrics.programming
+      .with(service.headless ? 'headless_with_selector' : 'cluster_ip')
+      .observe(seconds);
+  }
+}

@@ -1,0 +1,61 @@
+import type { Address } from '../base/address.ts';
+import type { SerialSource } from '../chain/dependencies.ts';
+import type { Capability } from '../chain/plugin.ts';
+import type { Trail } from '../chain/trail.ts';
+import type { LowerName } from '../wire/name.ts';
+import type { ObjectName, Pod, Port, Service } from './objects.ts';
+
+/** Told what was read, so that a reply made from it dies with the next change. A `Trail` is one. */
+export type Reader = Pick<Trail, 'dependOn' | 'explain'>;
+
+/** For reads that go into no reply. */
+export const UNTRACKED: Reader = { dependOn: () => {}, explain: undefined };
+
+export interface NamedEndpoint {
+  /** The label that it has under its Service. */
+  readonly host: string;
+  readonly address: Address;
+  readonly ports: readonly Port[];
+  /** Its records should have a TTL of at most 1. */
+  readonly inGrace: boolean;
+}
+
+/**
+ * Read access to the cluster as one `kubernetes` directive exposes it. Ask `isSynced` first: until then
+ * the rest is incomplete, and a reply made from it is not kept up to date.
+ */
+export interface ClusterView extends SerialSource {
+  readonly zones: readonly LowerName[];
+  /** The first zone that is not a reverse zone. */
+  readonly primaryZone: LowerName;
+  /** With `pods verified`. Otherwise `podAt` finds nothing. */
+  readonly watchesPods: boolean;
+  /** Where the data comes from, in words. */
+  readonly origin: string;
+  isSynced(reader: Reader): boolean;
+  /** Milliseconds since the data was last known to be current. */
+  age(): number;
+
+  /** The unfinished pod with this address, in any namespace. Undefined if several have it. */
+  podAt(address: Address, reader: Reader): Pod | undefined;
+  /** The same, but without a watch of pods it goes by the endpoints. For display. */
+  podNameAt(address: Address): ObjectName | undefined;
+
+  hasNamespace(namespace: string, reader: Reader): boolean;
+  service(name: ObjectName, reader: Reader): Service | undefined;
+  /** Lazy, and safe to walk while the cluster changes. */
+  services(): Iterable<Service>;
+  servicesAtExternalAddress(address: Address, reader: Reader): Service[];
+  /** Each pair of name and address once. */
+  readyEndpoints(service: ObjectName, reader: Reader): NamedEndpoint[];
+  /** The Services that have a ready endpoint at this address, with its label. */
+  endpointsAt(address: Address, reader: Reader): { service: Service; host: string }[];
+  /** The addresses of this server, by which it finds the Service in front of it. */
+  readonly localAddresses: readonly Address[];
+
+  /** Each name of every zone, with each type that it has records of. Lazy, like `services`. */
+  questions(): Iterable<{ readonly name: LowerName; readonly type: number }>;
+}
+
+/** Provided by `kubernetes`. */
+export const CLUSTER_VIEW: Capability<ClusterView> = { name: 'cluster view' };
