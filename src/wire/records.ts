@@ -139,3 +139,8 @@ export function readSoa(data: ByteString): Soa {
 export function typeCovered(signature: ResourceRecord): number {
   return uint16At(signature.data, 0);
 }
+
+/** When an RRSIG record stops being valid, in seconds since the Unix epoch, modulo 2^32. */
+export function signatureExpiry(signature: ResourceRecord): number {
+  return uint32At(signature.data, 8);
+}

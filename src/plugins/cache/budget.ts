@@ -1,0 +1,38 @@
+import { totalmem } from 'node:os';
+import type { Shelf } from './shelf.ts';
+
+const MEBIBYTE = 1 << 20;
+const MIN_BUDGET = 16 * MEBIBYTE;
+const MAX_BUDGET = 512 * MEBIBYTE;
+
+/** An eighth of the container's memory limit. A limit that is absent shows as zero or as a huge number. */
+export function budgetFor(memoryLimit: number = process.constrainedMemory() ?? 0): number {
+  const share = memoryLimit < totalmem() ? Math.floor(memoryLimit / 8) : 0;
+  return Math.min(Math.max(share, MIN_BUDGET), MAX_BUDGET);
+}
+
+/** The bytes that all caches of a server may hold together, however many blocks it has. */
+export class Budget {
+  readonly limit: number;
+  readonly shelves = new Set<Shelf>();
+
+  constructor(limit: number) {
+    this.limit = limit;
+  }
+
+  get bytes(): number {
+    let total = 0;
+    for (const shelf of this.shelves) total += shelf.bytes;
+    return total;
+  }
+
+  /** Takes from the largest shelf, so a flood in one zone leaves the smaller ones alone. */
+  makeRoom(bytes: number): void {
+    while (this.bytes + bytes > this.limit) {
+      let largest: Shelf | undefined;
+      for (const shelf of this.shelves) if (shelf.bytes > (largest?.bytes ?? 0)) largest = shelf;
+      if (!largest) return;
+      largest.evict();
+    }
+  }
+}

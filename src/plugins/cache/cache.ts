@@ -1,0 +1,167 @@
+import type { Runtime } from '../../base/runtime.ts';
+import { andThen } from '../../chain/and-then.ts';
+import { withDeadline } from '../../chain/deadline.ts';
+import type { Observer } from '../../chain/exchange.ts';
+import type { Query } from '../../chain/query.ts';
+import { extendedError, type Reply } from '../../chain/reply.ts';
+import type { Handler, Route, Trail } from '../../chain/trail.ts';
+import { ExtendedError, Rcode, RecordType } from '../../wire/constants.ts';
+import { closestZone } from '../../wire/name.ts';
+import type { Entry } from './entry.ts';
+import type { Keeper } from './keeper.ts';
+import { fillingQuery, keyOf } from './key.ts';
+import { shelfOf } from './lifetime.ts';
+import type { Meters } from './meters.ts';
+import { understandsAuthenticData, unpack } from './normal-form.ts';
+import type { CacheOptions } from './options.ts';
+import { Refresher } from './refresher.ts';
+
+const CACHED_ERROR = extendedError(ExtendedError.CACHED_ERROR);
+const STALE_ANSWER = extendedError(ExtendedError.STALE_ANSWER);
+const STALE_NXDOMAIN = extendedError(ExtendedError.STALE_NXDOMAIN_ANSWER);
+
+export interface CacheParts {
+  readonly options: CacheOptions;
+  readonly keeper: Keeper;
+  readonly runtime: Runtime;
+  readonly metersOf: (route: Route) => Meters;
+}
+
+/**
+ * The step just ahead of `forward`. A miss goes upstream, is packed into an entry, and is answered by
+ * unpacking that entry, as every hit is. A fresh hit is left to the answer table, which repeats it until
+ * the entry expires or is removed, and tells us of each repeat through an observer.
+ */
+export class Cache {
+  readonly #next: Handler;
+  readonly #options: CacheOptions;
+  readonly #keeper: Keeper;
+  readonly #runtime: Runtime;
+  readonly #metersOf: (route: Route) => Meters;
+  readonly #refresher: Refresher;
+
+  constructor(next: Handler, { options, keeper, runtime, metersOf }: CacheParts) {
+    this.#next = next;
+    this.#options = options;
+    this.#keeper = keeper;
+    this.#runtime = runtime;
+    this.#metersOf = metersOf;
+    this.#refresher = new Refresher(next, keeper, runtime);
+  }
+
+  handle(query: Query, trail: Trail): Reply | Promise<Reply> {
+    const { zones, stale } = this.#options;
+    const isTransfer = query.type === RecordType.AXFR || query.type === RecordType.IXFR;
+    if (isTransfer || closestZone(query.name, zones) === undefined) return this.#next(query, trail);
+    const key = keyOf(query);
+    const now = this.#runtime.clock.now();
+    const entry = this.#keeper.find(key, now);
+    if (!entry) {
+      trail.explain?.('cache', 'holds nothing for this question');
+      return this.#fetch(key, query, trail, 0);
+    }
+    if (now < entry.expiresAt) return this.#fresh(entry, query, trail, now);
+    if (!stale?.verify) {
+      this.#refresher.refresh(entry, now, trail.route, this.#metersOf(trail.route));
+    } else if (now >= entry.quietUntil) {
+      trail.explain?.('cache', `the kept ${entry.kind} has expired, so the upstream is asked first`);
+      return this.#fetch(key, query, trail, stale.verifyTimeout);
+    }
+    return this.#stale(entry, query, trail, now);
+  }
+
+  /** With `patience`, a held entry answers after that many milliseconds, and the reply serves later queries. */
+  #fetch(key: string, query: Query, trail: Trail, patience: number): Reply | Promise<Reply> {
+    const { clock } = this.#runtime;
+    trail.doNotStore();
+    let answered: Reply | undefined;
+    const reply = andThen(this.#next(fillingQuery(query), trail.detached()), (fetched) => {
+      const now = clock.now();
+      const outcome = this.#keeper.admit(key, query, fetched, now, trail.explain);
+      answered ??= outcome === 'held' ? this.#held(key, query, trail, now) : undefined;
+      if (answered) return answered;
+      trail.observe(this.#metersOf(trail.route).countMiss);
+      if (typeof outcome === 'object')
+        return unpack(outcome.packed, query, Math.ceil(outcome.ttl), fetched.plugin);
+      return fetched.authenticData && !understandsAuthenticData(query)
+        ? { ...fetched, authenticData: false }
+        : fetched;
+    });
+    if (patience === 0) return reply;
+    return withDeadline(clock, patience, reply, () => {
+      answered = this.#held(key, query, trail, clock.now());
+      return answered ?? reply;
+    });
+  }
+
+  #held(key: string, query: Query, trail: Trail, now: number): Reply | undefined {
+    const entry = this.#keeper.find(key, now);
+    if (!entry) return undefined;
+    return now < entry.expiresAt
+      ? this.#fresh(entry, query, trail, now)
+      : this.#stale(entry, query, trail, now);
+  }
+
+  #fresh(entry: Entry, query: Query, trail: Trail, now: number): Reply {
+    const { keepTtl } = this.#options;
+    const left = entry.secondsLeft(now);
+    trail.explain?.(
+      'cache',
+      `answers with the upstream's ${entry.kind}, which has ${left} s left of ${entry.ttl}`,
+    );
+    const note = entry.kind === 'failure' ? CACHED_ERROR : undefined;
+    const reply = unpack(entry.packed, query, keepTtl ? Math.ceil(entry.ttl) : left, 'cache', note);
+    entry.copied = true;
+    trail.dependOn(entry.key);
+    trail.expireAt(entry.expiresAt, keepTtl ? undefined : reply);
+    trail.observe(this.#hitObserver(entry, trail.route));
+    return reply;
+  }
+
+  #stale(entry: Entry, query: Query, trail: Trail, now: number): Reply {
+    trail.explain?.(
+      'cache',
+      `answers with the upstream's ${entry.kind}, which expired ${-entry.secondsLeft(now)} s ago`,
+    );
+    const { requests, hits, servedStale } = this.#metersOf(trail.route);
+    entry.used = true;
+    trail.doNotStore();
+    trail.observe(() => {
+      requests.value++;
+      hits[shelfOf(entry.kind)].value++;
+      servedStale.value++;
+    });
+    const reply = unpack(entry.packed, query, this.#options.stale?.replyTtl ?? 0, 'cache');
+    return {
+      ...reply,
+      options: [...reply.options, reply.rcode === Rcode.NXDOMAIN ? STALE_NXDOMAIN : STALE_ANSWER],
+    };
+  }
+
+  /** Runs for every hit that the answer table serves, so it allocates nothing. */
+  #hitObserver(entry: Entry, route: Route): Observer {
+    const meters = this.#metersOf(route);
+    const { prefetch } = this.#options;
+    const count = hitCounter(entry, meters);
+    if (!prefetch || entry.kind === 'failure') return count;
+    const dueAt = entry.expiresAt - Math.ceil((entry.ttl * prefetch.percent) / 100) * 1000;
+    return (exchange) => {
+      count(exchange);
+      const now = exchange.finishedAt;
+      entry.hits = now - entry.lastHitAt > prefetch.maxGap ? 1 : Math.min(entry.hits + 1, prefetch.hits);
+      entry.lastHitAt = now;
+      if (now >= dueAt && entry.hits >= prefetch.hits) this.#refresher.refresh(entry, now, route, meters);
+    };
+  }
+}
+
+/** A function of its own, so that the closure, which the table keeps for each name, holds no more than it needs. */
+function hitCounter(entry: Entry, meters: Meters): Observer {
+  const { requests } = meters;
+  const hits = meters.hits[shelfOf(entry.kind)];
+  return () => {
+    requests.value++;
+    hits.value++;
+    entry.used = true;
+  };
+}

@@ -1,0 +1,52 @@
+import type { ByteString } from '../../base/bytes.ts';
+import type { Kind } from './lifetime.ts';
+
+/** What an entry costs beside its two strings: the object, their headers and a slot in a map. */
+const OVERHEAD_BYTES = 256;
+/** An upstream that is itself a cache hands out ever shorter TTLs, which must not make us ask without pause. */
+export const MIN_REFRESH_GAP = 1000;
+
+/** One reply of an upstream. Times are on the monotonic clock. */
+export class Entry {
+  readonly key: string;
+  readonly kind: Kind;
+  /** Emptied on removal, since a dead row of the answer table may hold on to the entry for a while. */
+  packed: ByteString;
+  /** Seconds, at the time it was stored. */
+  readonly ttl: number;
+  readonly expiresAt: number;
+
+  /** No refresh starts before this. */
+  quietUntil: number;
+  refreshing = false;
+  /** Hits in a row without a long gap. Counted only for `prefetch`. */
+  hits = 0;
+  lastHitAt = 0;
+
+  /** Hit since eviction last passed it over. */
+  used = false;
+  /** The answer table may hold a copy. */
+  copied = false;
+  older: Entry | undefined = undefined;
+  newer: Entry | undefined = undefined;
+
+  constructor(key: string, kind: Kind, packed: ByteString, ttl: number, now: number) {
+    // With whole milliseconds, rounding can never make the TTL that is left exceed `ttl`.
+    const storedAt = Math.floor(now);
+    this.key = key;
+    this.kind = kind;
+    this.packed = packed;
+    this.ttl = ttl;
+    this.expiresAt = storedAt + Math.round(ttl * 1000);
+    this.quietUntil = storedAt + MIN_REFRESH_GAP;
+  }
+
+  get bytes(): number {
+    return OVERHEAD_BYTES + this.key.length + this.packed.length;
+  }
+
+  /** Zero or less once it has expired. */
+  secondsLeft(now: number): number {
+    return Math.ceil((this.expiresAt - now) / 1000);
+  }
+}

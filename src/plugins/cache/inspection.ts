@@ -1,0 +1,64 @@
+import type { Clock } from '../../base/clock.ts';
+import type { Capability } from '../../chain/plugin.ts';
+import type { Query } from '../../chain/query.ts';
+import type { Reply } from '../../chain/reply.ts';
+import { isWithin, type LowerName } from '../../wire/name.ts';
+import type { Keeper } from './keeper.ts';
+import { nameOf, queryOf } from './key.ts';
+import type { Kind } from './lifetime.ts';
+import { unpack } from './normal-form.ts';
+import type { Store } from './store.ts';
+
+export interface CachedReply {
+  /** As it was sent upstream. */
+  readonly query: Query;
+  readonly kind: Kind;
+  /** Its records carry the TTL that is left. */
+  readonly reply: Reply;
+  /** Seconds, at the time it was stored. */
+  readonly ttl: number;
+  /** Zero or less for an entry that only `serve_stale` keeps. */
+  readonly secondsLeft: number;
+}
+
+/** One server block's cache, for an operator. */
+export interface CacheInspection {
+  readonly zones: readonly LowerName[];
+  /** What could answer a query now. Each is unpacked as it is read, and the reader may pause between two. */
+  entries(): Iterable<CachedReply>;
+  /** Forgets every question about the name, or with `subtree` about all names within it. Returns how many. */
+  flush(name: LowerName, subtree?: boolean): number;
+}
+
+export const CACHE_INSPECTION: Capability<CacheInspection> = { name: 'cache inspection' };
+
+export function inspect(
+  zones: readonly LowerName[],
+  store: Store,
+  keeper: Keeper,
+  clock: Clock,
+): CacheInspection {
+  return {
+    zones,
+    *entries(): Generator<CachedReply> {
+      for (const entry of store.entries()) {
+        const now = clock.now();
+        if (!keeper.isUsable(entry, now)) continue;
+        const query = queryOf(entry.key);
+        const secondsLeft = entry.secondsLeft(now);
+        const reply = unpack(entry.packed, query, Math.max(secondsLeft, 0), 'cache');
+        yield { query, kind: entry.kind, reply, ttl: entry.ttl, secondsLeft };
+      }
+    },
+    flush(name: LowerName, subtree = false): number {
+      let count = 0;
+      for (const entry of store.entries()) {
+        const asked = nameOf(entry.key);
+        if (subtree ? !isWithin(asked, name) : asked !== name) continue;
+        if (keeper.isUsable(entry, clock.now())) count++;
+        store.remove(entry);
+      }
+      return count;
+    },
+  };
+}

@@ -1,0 +1,91 @@
+import type { Clock } from '../../base/clock.ts';
+import type { Query } from '../../chain/query.ts';
+import type { Reply } from '../../chain/reply.ts';
+import type { Explainer } from '../../chain/trail.ts';
+import { closestZone } from '../../wire/name.ts';
+import { Entry, MIN_REFRESH_GAP } from './entry.ts';
+import { type Kind, kindOf, shelfOf, ttlOf } from './lifetime.ts';
+import { pack } from './normal-form.ts';
+import type { CacheOptions } from './options.ts';
+import type { Store } from './store.ts';
+
+/** Decides which replies are kept, what they replace, and how long they may be used. */
+export class Keeper {
+  readonly #store: Store;
+  readonly #options: CacheOptions;
+  readonly #clock: Clock;
+
+  constructor(store: Store, options: CacheOptions, clock: Clock) {
+    this.#store = store;
+    this.#options = options;
+    this.#clock = clock;
+  }
+
+  /** The key's entry, if it is fresh or may be served stale. */
+  find(key: string, now: number): Entry | undefined {
+    const entry = this.#store.get(key);
+    return entry && this.isUsable(entry, now) ? entry : undefined;
+  }
+
+  isUsable(entry: Entry, now: number): boolean {
+    return now < entry.expiresAt + (entry.kind === 'failure' ? 0 : (this.#options.stale?.window ?? 0));
+  }
+
+  /**
+   * Takes in what came back for `key`. Returns the entry that the reply became, which is also how a reply
+   * that is not to be kept gets its TTL; or `held` if what the cache holds is better; or undefined if
+   * the reply can only be passed on.
+   */
+  admit(
+    key: string,
+    query: Query,
+    reply: Reply,
+    now: number,
+    explain?: Explainer,
+  ): Entry | 'held' | undefined {
+    const fromUpstream = reply.plugin === 'forward' && reply.error === undefined && !reply.dropped;
+    const kind = fromUpstream ? kindOf(query, reply) : undefined;
+    const old = this.#store.get(key);
+    if (old && this.isUsable(old, now) && this.#outranks(old, kind)) {
+      const { stale } = this.#options;
+      const expired = now >= old.expiresAt;
+      old.quietUntil = expired ? now + (stale?.recheck ?? 0) : Math.min(now + MIN_REFRESH_GAP, old.expiresAt);
+      explain?.(
+        'cache',
+        `the upstream gave ${kind ? `a ${kind}` : 'no usable reply'}, so the kept ${old.kind} stands`,
+      );
+      return 'held';
+    }
+    if (old) this.#store.remove(old);
+
+    const ttl = kind && ttlOf(reply, kind, this.#options, this.#clock.wallTime());
+    const packed = ttl === undefined ? undefined : pack(query, reply);
+    if (kind === undefined || ttl === undefined || packed === undefined) {
+      explain?.(
+        'cache',
+        `not kept: ${kind === 'denial' ? 'the denial has no SOA' : 'it is not a whole reply from an upstream'}`,
+      );
+      return undefined;
+    }
+    const entry = new Entry(key, kind, packed, ttl, now);
+    const shelf = shelfOf(kind);
+    if (ttl === 0) {
+      explain?.('cache', `not kept: the ${kind} has no time to live`);
+    } else if (closestZone(query.name, this.#options[shelf].disabledZones) !== undefined) {
+      explain?.('cache', `not kept: "disable ${shelf}" covers this name`);
+    } else {
+      entry.hits = old?.hits ?? 0;
+      entry.lastHitAt = old?.lastHitAt ?? 0;
+      this.#store.add(entry);
+      explain?.('cache', `keeps the ${kind} for ${ttl} s`);
+    }
+    return entry;
+  }
+
+  /** Any word about the name replaces what was held, and a failure never does (RFC 8767 §4). */
+  #outranks(old: Entry, kind: Kind | undefined): boolean {
+    if (old.kind === 'failure') return false;
+    if (kind === undefined || kind === 'failure') return true;
+    return this.#options.preferPositive && old.kind === 'answer' && kind !== 'answer';
+  }
+}

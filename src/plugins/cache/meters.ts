@@ -1,0 +1,103 @@
+import type { Cell, Family } from '../../base/metrics.ts';
+import type { Observer } from '../../chain/exchange.ts';
+import type { Host } from '../../chain/plugin.ts';
+import type { Route } from '../../chain/trail.ts';
+import type { LowerName } from '../../wire/name.ts';
+import type { Budget } from './budget.ts';
+import { SHELF_NAMES, type ShelfName } from './options.ts';
+import type { Store } from './store.ts';
+
+/** The counters of one listener. */
+export interface Meters {
+  readonly requests: Cell;
+  readonly hits: Readonly<Record<ShelfName, Cell>>;
+  readonly servedStale: Cell;
+  readonly prefetches: Cell;
+  readonly countMiss: Observer;
+}
+
+const LABELS = ['server', 'zones', 'view'];
+const TYPED_LABELS = ['server', 'type', 'zones', 'view'];
+
+function counter(host: Host, name: string, help: string, labels: string[] = LABELS): Family<Cell> {
+  return host.metrics.counter({ name: `coredns_cache_${name}_total`, help, labels });
+}
+
+function makeMeters(host: Host, { server, view }: Route, zones: string): Meters {
+  const cell = (name: string, help: string): Cell => counter(host, name, help).with(server, zones, view);
+  const hits = counter(host, 'hits', 'Queries answered from the cache.', TYPED_LABELS);
+  const requests = cell('requests', 'Queries that the cache was consulted for.');
+  const misses = cell('misses', 'Queries that had to wait for an upstream.');
+  // Dashboards read it. It stays at zero because `forward` discards such replies and waits on.
+  cell('drops', 'Replies left out of the cache because they answer another question.');
+  return {
+    requests,
+    hits: {
+      success: hits.with(server, 'success', zones, view),
+      denial: hits.with(server, 'denial', zones, view),
+    },
+    servedStale: cell('served_stale', 'Queries answered from an expired entry.'),
+    prefetches: cell('prefetch', 'Refreshes made in the background.'),
+    countMiss(): void {
+      requests.value++;
+      misses.value++;
+    },
+  };
+}
+
+/** Returns the way to find a route's counters. */
+export function meterQueries(host: Host, zones: readonly LowerName[]): (route: Route) => Meters {
+  const byRoute = new Map<Route, Meters>();
+  const metersOf = (route: Route): Meters => {
+    let meters = byRoute.get(route);
+    if (!meters) {
+      meters = makeMeters(host, route, zones.join(','));
+      byRoute.set(route, meters);
+    }
+    return meters;
+  };
+  for (const route of host.routes) metersOf(route);
+  return metersOf;
+}
+
+/** Listeners of a block share its store, so each shows the same size, and the first one shows the evictions. */
+export function meterContents(
+  host: Host,
+  zoneList: readonly LowerName[],
+  store: Store,
+  budget: Budget,
+): void {
+  const { metrics, routes } = host;
+  const zones = zoneList.join(',');
+  const entries = metrics.gauge({
+    name: 'coredns_cache_entries',
+    help: 'Entries in the cache.',
+    labels: TYPED_LABELS,
+  });
+  const evictions = counter(host, 'evictions', 'Entries removed to make room.', TYPED_LABELS);
+  const bytes = metrics.gauge({
+    name: 'truename_cache_bytes',
+    help: 'Memory held by the entries of all caches.',
+  });
+  const limit = metrics.gauge({
+    name: 'truename_cache_limit_bytes',
+    help: 'Memory that all caches may hold.',
+  });
+  const cancel = metrics.beforeCollect(() => {
+    bytes.with().value = budget.bytes;
+    limit.with().value = budget.limit;
+    for (const type of SHELF_NAMES) {
+      const shelf = store.shelves[type];
+      for (const { server, view } of routes) {
+        entries.with(server, type, zones, view).value = shelf.entries.size;
+        evictions.with(server, type, zones, view).value += shelf.evictions;
+        shelf.evictions = 0;
+      }
+    }
+  });
+  host.onStop(() => {
+    cancel();
+    // Whichever configuration goes on fills these in again at the next scrape.
+    for (const gauge of [entries, bytes, limit]) gauge.clear();
+  });
+}

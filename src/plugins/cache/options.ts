@@ -1,0 +1,174 @@
+import type { Block } from '../../chain/plugin.ts';
+import {
+  badValue,
+  expectArgs,
+  onlyArg,
+  readChoice,
+  readDuration,
+  readInteger,
+  readOptions,
+  readZones,
+  switchOn,
+} from '../../corefile/arguments.ts';
+import { CorefileError, type Directive } from '../../corefile/directive.ts';
+import { isWithin, type LowerName, ROOT } from '../../wire/name.ts';
+
+export const SHELF_NAMES = ['success', 'denial'] as const;
+export type ShelfName = (typeof SHELF_NAMES)[number];
+
+export interface ShelfOptions {
+  capacity: number;
+  /** Seconds. It beats `minTtl`. */
+  maxTtl: number;
+  minTtl: number;
+  disabledZones: readonly LowerName[];
+}
+
+export interface PrefetchOptions {
+  /** This many hits, with no gap longer than `maxGap` milliseconds, make an entry popular. */
+  readonly hits: number;
+  readonly maxGap: number;
+  /** How much of its TTL a popular entry has left when it is refreshed. */
+  readonly percent: number;
+}
+
+/** Times are in milliseconds, but for the TTL. */
+export interface StaleOptions {
+  readonly window: number;
+  readonly verify: boolean;
+  /** Zero waits as long as `forward` does. */
+  readonly verifyTimeout: number;
+  readonly replyTtl: number;
+  /** How long the upstream is left alone after a refresh has failed. */
+  readonly recheck: number;
+}
+
+export interface CacheOptions extends Record<ShelfName, ShelfOptions> {
+  readonly zones: readonly LowerName[];
+  /** Milliseconds. */
+  failureLifetime: number;
+  prefetch: PrefetchOptions | undefined;
+  stale: StaleOptions | undefined;
+  preferPositive: boolean;
+  keepTtl: boolean;
+}
+
+/** RFC 2181 §8. */
+export const MAX_TTL = 2 ** 31 - 1;
+/** RFC 9520 §3.2 and RFC 8767 §5. */
+const MAX_FAILURE_MEMORY = 300_000;
+const DEFAULT_CAPACITY = 9984;
+const MIN_CAPACITY = 1024;
+const CAPACITY_STEP = 256;
+
+export function readCacheOptions(directive: Directive, block: Block): CacheOptions {
+  const [first = '', ...rest] = directive.args;
+  const ttl = /^[+-]?\d+$/.test(first) ? readInteger(directive, first, 1, MAX_TTL) : undefined;
+  if (/^(\d+(ms|s|m|h))+$/.test(first)) {
+    block.warn(
+      directive,
+      `"${first}" is read as a zone, not as a TTL`,
+      'give the TTL in seconds, without a unit',
+    );
+  }
+  const options: CacheOptions = {
+    zones: readZones(directive, ttl === undefined ? directive.args : rest, block.zones),
+    success: { capacity: DEFAULT_CAPACITY, maxTtl: ttl ?? 3600, minTtl: 0, disabledZones: [] },
+    denial: { capacity: DEFAULT_CAPACITY, maxTtl: ttl ?? 1800, minTtl: 0, disabledZones: [] },
+    failureLifetime: 5000,
+    prefetch: undefined,
+    stale: undefined,
+    preferPositive: false,
+    keepTtl: false,
+  };
+  let policyLine: Directive | undefined;
+  readOptions(directive, {
+    success: (line) => readShelf(line, options.success),
+    denial: (line) => readShelf(line, options.denial),
+    disable(line) {
+      const [name = '', ...zones] = expectArgs(line, 1, Infinity, 'disable success|denial [ZONES]');
+      const shelf = options[readChoice(line, name, SHELF_NAMES)];
+      shelf.disabledZones = [...shelf.disabledZones, ...readZones(line, zones, [ROOT])];
+    },
+    servfail(line) {
+      options.failureLifetime = readFailureMemory(line, onlyArg(line, 'servfail DURATION'));
+    },
+    prefetch(line) {
+      options.prefetch = readPrefetch(line);
+    },
+    serve_stale(line) {
+      options.stale = readStale(line);
+    },
+    serve_stale_policy(line) {
+      readChoice(line, onlyArg(line, 'serve_stale_policy prefer_positive').toLowerCase(), [
+        'prefer_positive',
+      ]);
+      policyLine = line;
+    },
+    keepttl(line) {
+      options.keepTtl = switchOn(line);
+    },
+  });
+  if (policyLine && !options.stale) {
+    block.warn(
+      policyLine,
+      '"serve_stale_policy" does nothing without "serve_stale"',
+      'add that, or remove this',
+    );
+  }
+  options.preferPositive = policyLine !== undefined && options.stale !== undefined;
+  for (const zone of options.zones) {
+    if (!block.zones.some((served) => isWithin(zone, served) || isWithin(served, zone))) {
+      block.warn(directive, `no query for ${zone} reaches this block`, 'name a zone that the block serves');
+    }
+  }
+  return options;
+}
+
+function readShelf(line: Directive, shelf: ShelfOptions): void {
+  const [capacity = '', maxTtl, minTtl] = expectArgs(line, 1, 3, `${line.name} CAPACITY [TTL [MINTTL]]`);
+  const wanted = readInteger(line, capacity, 0, Number.MAX_SAFE_INTEGER);
+  shelf.capacity = Math.max(wanted - (wanted % CAPACITY_STEP), MIN_CAPACITY);
+  if (maxTtl !== undefined) shelf.maxTtl = readInteger(line, maxTtl, 1, MAX_TTL);
+  if (minTtl !== undefined) shelf.minTtl = readInteger(line, minTtl, 0, MAX_TTL);
+}
+
+function readFailureMemory(line: Directive, text: string): number {
+  const duration = readDuration(line, text);
+  if (duration > MAX_FAILURE_MEMORY) throw badValue(line, text, 'a duration of at most 5m');
+  return duration;
+}
+
+function readPrefetch(line: Directive): PrefetchOptions | undefined {
+  const [amount = '', gap = '1m', share = '10%'] = expectArgs(
+    line,
+    1,
+    3,
+    'prefetch HITS [DURATION [PERCENT%]]',
+  );
+  const percent = Number(/^(\d+)%$/.exec(share)?.[1]);
+  if (!(percent >= 10 && percent <= 90)) throw badValue(line, share, 'a percentage from 10% to 90%');
+  const prefetch = { hits: readInteger(line, amount, 0, MAX_TTL), maxGap: readDuration(line, gap), percent };
+  return prefetch.hits > 0 ? prefetch : undefined;
+}
+
+function readStale(line: Directive): StaleOptions | undefined {
+  const [window = '1h', mode = 'immediate', ...rest] = line.args;
+  const verify = readChoice(line, mode.toLowerCase(), ['immediate', 'verify']) === 'verify';
+  const [timeout = '0', ttl = '0', recheck = '0', ...excess] = verify ? rest : ['0', ...rest];
+  if (excess.length > 0) {
+    const usage = `serve_stale DURATION ${verify ? 'verify TIMEOUT' : 'immediate'} TTL RECHECK`;
+    throw new CorefileError(line, '"serve_stale" has too many arguments', `write it as "${usage}"`);
+  }
+  const replyTtl = readDuration(line, ttl) / 1000;
+  if (!Number.isInteger(replyTtl) || replyTtl > MAX_TTL)
+    throw badValue(line, ttl, 'a TTL in whole seconds, such as 30s');
+  const stale = {
+    window: readDuration(line, window),
+    verify,
+    verifyTimeout: readDuration(line, timeout),
+    replyTtl,
+    recheck: readFailureMemory(line, recheck),
+  };
+  return stale.window > 0 ? stale : undefined;
+}

@@ -1,0 +1,43 @@
+import type { Block, Configure } from '../../chain/plugin.ts';
+import { onlyOne } from '../../corefile/arguments.ts';
+import { Budget, budgetFor } from './budget.ts';
+import { Cache } from './cache.ts';
+import { CACHE_INSPECTION, inspect } from './inspection.ts';
+import { Keeper } from './keeper.ts';
+import { meterContents, meterQueries } from './meters.ts';
+import { readCacheOptions } from './options.ts';
+import { Store } from './store.ts';
+import { capLocalTtls, LOCAL_SOURCES } from './ttl-cap.ts';
+
+/** Entries outlive a reload as long as the block stands for the same place, upstreams and rules. */
+function identityOf(block: Block): string {
+  const { bindAddresses, view, root } = block.settings;
+  const directives = ['cache', 'forward', 'proxy'].map((name) => block.directives(name));
+  return JSON.stringify([block.keys, bindAddresses, view?.name, root, directives], (field, value) =>
+    field === 'file' || field === 'line' ? undefined : value,
+  );
+}
+
+export const configure: Configure = (directives, block) => {
+  const options = readCacheOptions(onlyOne(directives), block);
+  return async (host) => {
+    const { budget } = await host.share('cache budget', () => ({
+      budget: new Budget(budgetFor()),
+      close() {},
+    }));
+    const store = await host.share(
+      `cache ${identityOf(block)}`,
+      ({ versions }) => new Store(options, budget, versions),
+    );
+    const keeper = new Keeper(store, options, host.clock);
+    const metersOf = meterQueries(host, options.zones);
+    meterContents(host, options.zones, store, budget);
+    host.provide(CACHE_INSPECTION, inspect(options.zones, store, keeper, host.clock));
+
+    if (LOCAL_SOURCES.some((name) => block.directives(name).length > 0)) host.use(capLocalTtls(options));
+    host.use((next) => {
+      const cache = new Cache(next, { options, keeper, runtime: host, metersOf });
+      return (query, trail) => cache.handle(query, trail);
+    }, 'forward');
+  };
+};

@@ -1,0 +1,70 @@
+import { NO_BYTES } from '../../base/bytes.ts';
+import type { Versions } from '../../base/versions.ts';
+import type { Entry } from './entry.ts';
+
+/**
+ * A bounded set of entries. The oldest goes first, unless it was hit since its last turn: then it
+ * goes to the back of the queue. So a hit only sets a flag, and a flood of names that are asked once
+ * does not push out the ones in use.
+ */
+export class Shelf {
+  readonly entries = new Map<string, Entry>();
+  bytes = 0;
+  /** Since the metrics last took the count. */
+  evictions = 0;
+  readonly #capacity: number;
+  readonly #versions: Versions;
+  #oldest: Entry | undefined;
+  #newest: Entry | undefined;
+
+  constructor(capacity: number, versions: Versions) {
+    this.#capacity = capacity;
+    this.#versions = versions;
+  }
+
+  /** The key must not be on the shelf. */
+  add(entry: Entry): void {
+    if (this.entries.size >= this.#capacity) this.evict();
+    this.entries.set(entry.key, entry);
+    this.bytes += entry.bytes;
+    this.#enqueue(entry);
+  }
+
+  remove(entry: Entry): void {
+    this.entries.delete(entry.key);
+    this.bytes -= entry.bytes;
+    this.#dequeue(entry);
+    entry.packed = NO_BYTES;
+    // Counters are shared by hash, so a needless bump would cost other names their place in the table.
+    if (entry.copied) this.#versions.bump(entry.key);
+  }
+
+  evict(): void {
+    for (let entry = this.#oldest; entry; entry = this.#oldest) {
+      if (!entry.used) {
+        this.remove(entry);
+        this.evictions++;
+        return;
+      }
+      entry.used = false;
+      this.#dequeue(entry);
+      this.#enqueue(entry);
+    }
+  }
+
+  #enqueue(entry: Entry): void {
+    entry.older = this.#newest;
+    if (this.#newest) this.#newest.newer = entry;
+    else this.#oldest = entry;
+    this.#newest = entry;
+  }
+
+  #dequeue(entry: Entry): void {
+    if (entry.older) entry.older.newer = entry.newer;
+    else this.#oldest = entry.newer;
+    if (entry.newer) entry.newer.older = entry.older;
+    else this.#newest = entry.older;
+    entry.older = undefined;
+    entry.newer = undefined;
+  }
+}
