@@ -1,0 +1,22 @@
+import { type Access, inClusterAccess, parseServerUrl, readPem } from './credentials.ts';
+import type { ApiSettings } from './settings.ts';
+
+/**
+ * Finds the server and the credentials. It reads files, but contacts nothing and runs nothing.
+ * @throws Error that names what is missing or wrong.
+ */
+export async function loadAccess({ kubeconfig, endpoint, tls }: ApiSettings): Promise<Access> {
+  if (kubeconfig) {
+    const { readKubeconfig } = await import('./kubeconfig.ts');
+    return readKubeconfig(kubeconfig.file, kubeconfig.context);
+  }
+  const access: Access = endpoint
+    ? {
+        server: parseServerUrl(endpoint, tls ? 'https' : 'http'),
+        credentials: () =>
+          tls ? { cert: readPem(tls.cert), key: readPem(tls.key), ca: readPem(tls.ca) } : {},
+      }
+    : inClusterAccess();
+  await access.credentials();
+  return access;
+}

@@ -1,0 +1,90 @@
+import { dirname, resolve } from 'node:path';
+import { parse } from 'yaml';
+import { messageOf } from '../../base/errors.ts';
+import { readTextFile } from '../../base/text-file.ts';
+import { type Fields, fieldsOf, flagOf, listOf, textOf } from '../untrusted.ts';
+import { type Access, bearer, type Credentials, parseServerUrl, readBearer, readPem } from './credentials.ts';
+import { execPlugin } from './exec-plugin.ts';
+
+const MAX_KUBECONFIG_BYTES = 4 << 20;
+
+/** Ignoring one of these would connect in another way, or as someone else, than the file says. */
+const UNSUPPORTED: Readonly<Record<string, string>> = {
+  'proxy-url': 'connect to the API server directly',
+  'auth-provider': 'use a token, a client certificate or an exec plugin',
+  as: "use that user's own credentials",
+  'as-uid': "use that user's own credentials",
+  'as-groups': "use that user's own credentials",
+};
+
+export function readKubeconfig(file: string, context?: string): Access {
+  const text = readTextFile(file, MAX_KUBECONFIG_BYTES);
+  try {
+    const config = fieldsOf(parse(text, { logLevel: 'error', merge: true }), 'the file');
+    return accessOf(config, dirname(resolve(file)), context);
+  } catch (error) {
+    // Below its first line, a YAML error quotes the file, which holds secrets.
+    throw new Error(`kubeconfig ${file}: ${messageOf(error).replace(/:?\n.*/s, '')}`);
+  }
+}
+
+function entryOf(config: Fields, kind: 'context' | 'cluster' | 'user', name: unknown): Fields {
+  const entries = listOf(config[`${kind}s`], `${kind}s`).map((entry) => fieldsOf(entry, `${kind}s`));
+  const entry = entries.find((candidate) => String(candidate.name) === String(name));
+  if (entry) return fieldsOf(entry[kind], kind);
+  const known = entries.map((candidate) => JSON.stringify(candidate.name)).join(', ') || 'none';
+  throw new Error(`there is no ${kind} ${JSON.stringify(name ?? '')}; it has ${known}`);
+}
+
+function accessOf(config: Fields, directory: string, contextName: string | undefined): Access {
+  const chosen = contextName || config['current-context'];
+  if (!chosen) throw new Error('it has no current-context; set one, or name a context after the file');
+  const context = entryOf(config, 'context', chosen);
+  const cluster = entryOf(config, 'cluster', context.cluster);
+  const user = context.user ? entryOf(config, 'user', context.user) : {};
+  for (const [field, remedy] of Object.entries(UNSUPPORTED)) {
+    if (cluster[field] || user[field]) throw new Error(`${field} is not supported; ${remedy}`);
+  }
+  if (!cluster.server) throw new Error(`the cluster ${JSON.stringify(context.cluster)} has no server`);
+
+  function pem(fields: Fields, field: string): string | undefined {
+    const data = fields[`${field}-data`];
+    if (!data) return fields[field] ? readPem(resolve(directory, textOf(fields[field], field))) : undefined;
+    const text = Buffer.from(String(data), 'base64').toString();
+    if (!text.includes('-----BEGIN ')) throw new Error(`${field}-data is not PEM data in base64`);
+    return text;
+  }
+
+  function authorization(): string | undefined {
+    if (user.tokenFile) return readBearer(resolve(directory, textOf(user.tokenFile, 'tokenFile')));
+    if (user.token) return bearer(String(user.token), 'token');
+    if (!user.username) return undefined;
+    return `Basic ${Buffer.from(`${user.username}:${user.password ?? ''}`).toString('base64')}`;
+  }
+
+  const stored = (): Credentials => ({
+    authorization: authorization(),
+    ca: pem(cluster, 'certificate-authority'),
+    cert: pem(user, 'client-certificate'),
+    key: pem(user, 'client-key'),
+  });
+  const { ca, cert, key } = stored();
+  if (!cert !== !key) throw new Error('client-certificate and client-key must be given together');
+  const insecure = flagOf(cluster['insecure-skip-tls-verify'], 'insecure-skip-tls-verify', false);
+  const server = textOf(cluster.server, 'server');
+  const serverName = textOf(cluster['tls-server-name'], 'tls-server-name') || undefined;
+  const run = user.exec
+    ? execPlugin(fieldsOf(user.exec, 'exec'), directory, {
+        server,
+        'tls-server-name': serverName,
+        'insecure-skip-tls-verify': insecure,
+        'certificate-authority-data': ca && Buffer.from(ca).toString('base64'),
+      })
+    : undefined;
+  return {
+    server: parseServerUrl(server, ca || cert || insecure ? 'https' : 'http'),
+    serverName,
+    insecure,
+    credentials: run ? async () => ({ ...stored(), ...(await run()) }) : stored,
+  };
+}

@@ -1,0 +1,58 @@
+import type { Kind } from '../objects.ts';
+import { isVersion } from '../resource-version.ts';
+import type { ApiClient } from './api-client.ts';
+import type { Call } from './client.ts';
+import { parseReply, ReplyError } from './errors.ts';
+import { ListSplitter } from './list-splitter.ts';
+
+const GROUPS: Readonly<Record<Kind, string>> = {
+  services: '/api/v1',
+  pods: '/api/v1',
+  namespaces: '/api/v1',
+  endpointslices: '/apis/discovery.k8s.io/v1',
+  serviceimports: '/apis/multicluster.x-k8s.io/v1alpha1',
+};
+
+const PAGE_SIZE = 500;
+/** Several times the pods of the largest supported cluster. With `MAX_PAGES`, it ends a list that does not. */
+const MAX_ITEMS = 1_000_000;
+const MAX_PAGES = 10_000;
+
+export const METADATA_ONLY: Readonly<Record<string, string>> = {
+  accept: 'application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json',
+};
+
+export function pathOf(kind: Kind, namespace?: string): string {
+  return `${GROUPS[kind]}${namespace ? `/namespaces/${encodeURIComponent(namespace)}` : ''}/${kind}`;
+}
+
+/** Gets undefined in place of an item that is too large to read. */
+type ItemReader = (item: unknown) => void;
+
+/** Reads one page. Gives the list's resource version, and the token for the next page if there is one. */
+export async function listPage(
+  client: ApiClient,
+  call: Call,
+  onItem: ItemReader,
+): Promise<{ version: string; next: string }> {
+  const splitter = new ListSplitter((json) => onItem(json && parseReply(json, 'an item of the list')));
+  await client.stream(call, (piece) => splitter.push(piece));
+  const { resourceVersion: version, continue: next } = splitter.end();
+  if (!isVersion(version)) throw new ReplyError('the list has no resource version');
+  return { version, next: typeof next === 'string' ? next : '' };
+}
+
+/** Reads every page, and gives the resource version that the items belong to. */
+export async function listAll(client: ApiClient, call: Call, onItem: ItemReader): Promise<string> {
+  let items = 0;
+  let query: Call['query'] = { ...call.query, limit: PAGE_SIZE };
+  for (let pages = 0; pages < MAX_PAGES; pages++) {
+    const { version, next } = await listPage(client, { ...call, query }, (item) => {
+      if (++items > MAX_ITEMS) throw new ReplyError(`the list has more than ${MAX_ITEMS} items`);
+      onItem(item);
+    });
+    if (!next) return version;
+    query = { ...query, resourceVersion: '', continue: next };
+  }
+  throw new ReplyError(`the list has more than ${MAX_PAGES} pages`);
+}

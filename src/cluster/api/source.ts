@@ -1,0 +1,46 @@
+import { setMaxListeners } from 'node:events';
+import type { Runtime } from '../../base/runtime.ts';
+import type { Source, Wanted } from '../feed.ts';
+import type { ObjectName, Slice } from '../objects.ts';
+import { type ApiClient, openApiClient } from './api-client.ts';
+import { Reflector, type VersionedSink } from './reflector.ts';
+import type { ApiSettings } from './settings.ts';
+import { SliceReader } from './slice-reader.ts';
+
+export type { ApiSettings };
+
+/** Cluster data from the API server. It needs the verbs list and watch, and no other. */
+export class ApiSource implements Source {
+  readonly #client: ApiClient;
+  readonly #runtime: Runtime;
+  readonly #closing = new AbortController();
+  #reader: SliceReader;
+
+  constructor(client: ApiClient, runtime: Runtime) {
+    this.#client = client;
+    this.#runtime = runtime;
+    this.#reader = new SliceReader(client, '');
+    setMaxListeners(0, this.#closing.signal);
+  }
+
+  start(wanted: Wanted, sink: VersionedSink): void {
+    this.#reader = new SliceReader(this.#client, wanted.labelSelector);
+    for (const kind of wanted.kinds) {
+      void new Reflector(this.#client, this.#runtime, kind, wanted, sink, this.#closing.signal).run();
+    }
+  }
+
+  readSlices(service: ObjectName, signal: AbortSignal, expectChange = false): Promise<readonly Slice[]> {
+    return this.#reader.read(service, signal, expectChange);
+  }
+
+  close(): void {
+    this.#closing.abort();
+    this.#client.close();
+  }
+}
+
+/** Contacts nothing until `start`. @throws Error that says why the credentials cannot be read. */
+export async function openApiSource(settings: ApiSettings, runtime: Runtime): Promise<ApiSource> {
+  return new ApiSource(await openApiClient(settings, runtime), runtime);
+}
