@@ -16,7 +16,7 @@ export function keyOf(query: Query): string {
     (query.recursionDesired ? RECURSION_DESIRED : 0) |
     (query.checkingDisabled ? CHECKING_DISABLED : 0) |
     (query.dnssecOk ? DNSSEC_OK : 0);
-  const parts = [query.name, query.type, query.class, bits];
+  const parts: (string | number)[] = [query.name, query.type, query.class, bits];
   if (query.upstreamOptions.length > 0) parts.push(JSON.stringify(query.upstreamOptions));
   // Unlike `+`, this makes one flat string, which is the smallest to keep.
   return parts.join(SEPARATOR);

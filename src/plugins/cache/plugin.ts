@@ -23,7 +23,7 @@ export const configure: Configure = (directives, block) => {
   return async (host) => {
     const { budget } = await host.share('cache budget', () => ({
       budget: new Budget(budgetFor()),
-      close() {},
+      close(): void {},
     }));
     const store = await host.share(
       `cache ${identityOf(block)}`,
