@@ -3,6 +3,7 @@ import { defineConfig } from 'vitest/config';
 export default defineConfig({
   test: {
     include: ['{src,test,bench}/**/*.test.ts'],
+    globalSetup: ['test/lab/global-setup.ts'],
     // Tests check order and outcome, never speed, so the deadlines only catch hangs.
     testTimeout: 60_000,
     hookTimeout: 120_000,
