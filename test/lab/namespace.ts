@@ -71,11 +71,11 @@ export class NetworkNamespace {
   /** Joins two namespaces with a veth pair. */
   static async link(one: LinkEnd, other: LinkEnd): Promise<void> {
     const peer = `peer name ${other.device} netns ${other.namespace.#holder.pid}`;
-    await one.namespace.ip(`link add ${one.device} type veth ${peer}`);
+    await one.namespace.ip(`link add name ${one.device} type veth ${peer}`);
     for (const { namespace, device, addresses, gateways = [] } of [one, other]) {
       await namespace.ip(
         ...addresses.map((address) => addAddress(address, device)),
-        `link set ${device} up`,
+        `link set dev ${device} up`,
         ...gateways.map((gateway) => `route add default via ${gateway} dev ${device} onlink`),
       );
     }
