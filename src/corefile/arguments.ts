@@ -1,5 +1,6 @@
 import { type HostPort, parseHostPort } from '../base/address.ts';
 import { parseDuration } from '../base/duration.ts';
+import type { Mnemonics } from '../wire/mnemonics.ts';
 import { type LowerName, ROOT } from '../wire/name.ts';
 import { CorefileError, type Directive } from './directive.ts';
 import { parseZones } from './zones.ts';
@@ -109,4 +110,25 @@ export function readZones(
 /** `fallthrough [ZONES]`: the zones whose missing names pass to the next plugin. */
 export function readFallthrough(line: Directive): readonly LowerName[] {
   return readZones(line, line.args, [ROOT]);
+}
+
+/** Reads every line even if some are faulty, so that all their errors are reported at once. */
+export function readEach<T>(lines: readonly Directive[], read: (line: Directive) => T): T[] {
+  const errors: unknown[] = [];
+  const results = lines.flatMap((line) => {
+    try {
+      return [read(line)];
+    } catch (error) {
+      errors.push(...(error instanceof AggregateError ? error.errors : [error]));
+      return [];
+    }
+  });
+  if (errors.length > 0) throw errors.length === 1 ? errors[0] : new AggregateError(errors);
+  return results;
+}
+
+export function readMnemonic(line: Directive, text: string, names: Mnemonics, expected: string): number {
+  const code = names.parse(text);
+  if (code === undefined) throw badValue(line, text, expected);
+  return code;
 }

@@ -10,6 +10,7 @@ import {
   uint32Bytes,
 } from '../base/bytes.ts';
 import { RecordClass, RecordType } from './constants.ts';
+import { DATA_LAYOUTS } from './data-layout.ts';
 import { type ResourceRecord, WireError } from './message.ts';
 import { labelsOf, type Name, nameFromLabels } from './name.ts';
 
@@ -114,6 +115,16 @@ export function withTarget(record: ResourceRecord, target: Name): ResourceRecord
   const offset = TARGET_OFFSETS.get(record.type);
   if (offset === undefined) return record;
   return { ...record, data: joinBytes(sliceBytes(record.data, 0, offset), nameData(target)) };
+}
+
+/** Where the first name lies in the data of a type that has one. */
+export function firstNameOffset({ type, data }: ResourceRecord): number | undefined {
+  let at = 0;
+  for (const field of DATA_LAYOUTS.get(type)?.fields ?? []) {
+    if (field === 'name') return at < data.length ? at : undefined;
+    if (field !== 'rest') at += field === 'text' ? data.charCodeAt(at) + 1 : field;
+  }
+  return undefined;
 }
 
 export function readSrv(data: ByteString): Srv {
