@@ -1,4 +1,4 @@
-import type { SecureContextOptions, TlsOptions } from 'node:tls';
+import type { SecureContextOptions, TLSSocket, TlsOptions } from 'node:tls';
 import type { Query } from './query.ts';
 import type { Trail } from './trail.ts';
 
@@ -12,7 +12,12 @@ export interface TcpLimits {
   maxQueries: number;
 }
 
-export type ListenerTls = SecureContextOptions & Pick<TlsOptions, 'requestCert' | 'rejectUnauthorized'>;
+export interface ListenerTls
+  extends SecureContextOptions,
+    Pick<TlsOptions, 'requestCert' | 'rejectUnauthorized'> {
+  /** Asked after the handshake. A client that it turns down is disconnected before any query is read. */
+  readonly admits?: (client: TLSSocket) => boolean;
+}
 
 export interface View {
   readonly name: string;

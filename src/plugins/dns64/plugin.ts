@@ -1,0 +1,55 @@
+import { andThen } from '../../chain/and-then.ts';
+import type { Observer } from '../../chain/exchange.ts';
+import type { Configure, Host, Middleware } from '../../chain/plugin.ts';
+import { askInstead, type Query } from '../../chain/query.ts';
+import type { Reply } from '../../chain/reply.ts';
+import type { Trail } from '../../chain/trail.ts';
+import { onlyOne } from '../../corefile/arguments.ts';
+import { Rcode, RecordClass, RecordType } from '../../wire/constants.ts';
+import { type Dns64Options, readDns64Options } from './options.ts';
+import { hasUsableAaaa, synthesise } from './synthesis.ts';
+
+function isEligible(query: Query): boolean {
+  // A client that validates for itself would reject made-up records (RFC 6147 §5.5).
+  const validates = query.dnssecOk && query.checkingDisabled;
+  return query.type === RecordType.AAAA && query.class === RecordClass.IN && !validates;
+}
+
+function needsTranslation(options: Dns64Options, real: Reply, trail: Trail): boolean {
+  if (real.dropped || real.truncated || real.rcode === Rcode.NXDOMAIN) return false;
+  if (!options.translateAll && hasUsableAaaa(real)) return false;
+  // The client is read last, so that the answer table can keep every reply that does not depend on it.
+  return options.allowIpv4 || trail.client().address.length === 16;
+}
+
+function translate(options: Dns64Options, host: Host): Middleware {
+  const translated = host.metrics.counter({
+    name: 'coredns_dns64_requests_translated_total',
+    help: 'AAAA queries for which the A records were looked up.',
+    labels: ['server'],
+  });
+  const counters = new Map<string, Observer>();
+  for (const { server } of host.routes) {
+    const cell = translated.with(server);
+    counters.set(server, () => void cell.value++);
+  }
+  return (next) => (query, trail) => {
+    if (!isEligible(query)) return next(query, trail);
+    return andThen(next(query, trail), (real) => {
+      if (!needsTranslation(options, real, trail)) return real;
+      trail.explain?.('dns64', 'looks up the A records, to make AAAA records from them');
+      const count = counters.get(trail.route.server);
+      if (count) trail.observe(count);
+      // The failure that led here may be over by the next query.
+      if (real.error !== undefined) trail.doNotStore();
+      return andThen(next(askInstead(query, query.name, RecordType.A), trail), (ipv4) =>
+        synthesise(options.prefix, real, ipv4),
+      );
+    });
+  };
+}
+
+export const configure: Configure = (directives) => {
+  const options = readDns64Options(onlyOne(directives));
+  return (host) => host.use(translate(options, host));
+};

@@ -1,0 +1,62 @@
+import { andThen } from '../../chain/and-then.ts';
+import type { Block, Configure } from '../../chain/plugin.ts';
+import type { Reply } from '../../chain/reply.ts';
+import { expectArgs, readChoice, readOptions } from '../../corefile/arguments.ts';
+import { CorefileError, type Directive } from '../../corefile/directive.ts';
+
+const FIELDS = { aa: 'authoritative', ra: 'recursionAvailable', rd: 'recursionDesired' } as const;
+const USAGE = '[query|response] set|clear FLAGS';
+
+type Flags = Partial<Record<(typeof FIELDS)[keyof typeof FIELDS], boolean>>;
+
+/** `words` are the action and its flags. */
+function readRule(line: Directive, [action = '', ...names]: readonly string[]): Flags {
+  if (names.length === 0) throw new CorefileError(line, 'the rule names no flag', `write it as "${USAGE}"`);
+  const value = readChoice(line, action.toLowerCase(), ['set', 'clear']) === 'set';
+  const flags: Flags = {};
+  for (const name of names) flags[FIELDS[readChoice(line, name.toLowerCase(), ['aa', 'ra', 'rd'])]] = value;
+  return flags;
+}
+
+function readRules(
+  directives: readonly Directive[],
+  block: Block,
+): { queryRd: boolean | undefined; response: Flags } {
+  let queryRd: boolean | undefined;
+  const response: Flags = {};
+  const readBareRule = (line: Directive): void =>
+    void Object.assign(response, readRule(line, [line.name, ...line.args]));
+  for (const directive of directives) {
+    expectArgs(directive, 0, 0, 'header { … }');
+    if (directive.options.length === 0)
+      throw new CorefileError(directive, 'it has no rules', `give "${USAGE}" in braces`);
+    readOptions(directive, {
+      set: readBareRule,
+      clear: readBareRule,
+      response: (line) => void Object.assign(response, readRule(line, line.args)),
+      query(line) {
+        const { recursionDesired, ...others } = readRule(line, line.args);
+        queryRd = recursionDesired ?? queryRd;
+        if (Object.keys(others).length > 0) {
+          block.warn(line, 'aa and ra mean nothing in a query', 'remove them, or write "response"');
+        }
+      },
+    });
+  }
+  return { queryRd, response };
+}
+
+export const configure: Configure = (directives, block) => {
+  const { queryRd, response } = readRules(directives, block);
+  // A reply repeats the RD bit of the query that was answered, which is the changed one.
+  const flags: Flags = queryRd === undefined ? response : { recursionDesired: queryRd, ...response };
+  const setFlags = (reply: Reply): Reply => ({ ...reply, ...flags });
+  return (host) =>
+    host.use((next) => (query, trail) => {
+      trail.explain?.('header', "changes the header's flags");
+      return andThen(
+        next(queryRd === undefined ? query : { ...query, recursionDesired: queryRd }, trail),
+        setFlags,
+      );
+    });
+};

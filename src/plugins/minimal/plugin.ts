@@ -1,0 +1,32 @@
+import { andThen } from '../../chain/and-then.ts';
+import type { Configure } from '../../chain/plugin.ts';
+import type { Reply } from '../../chain/reply.ts';
+import type { Trail } from '../../chain/trail.ts';
+import { onlyOne, readOptions, switchOn } from '../../corefile/arguments.ts';
+import { Rcode, RecordType } from '../../wire/constants.ts';
+import type { ResourceRecord } from '../../wire/message.ts';
+import { typeCovered } from '../../wire/records.ts';
+
+/** A validator needs these to accept an answer made from a wildcard (RFC 4035 §3.1.3.3). */
+function isProof(record: ResourceRecord): boolean {
+  const type = record.type === RecordType.RRSIG ? typeCovered(record) : record.type;
+  return type === RecordType.NSEC || type === RecordType.NSEC3;
+}
+
+/** Denials need their SOA, also at the end of an alias, and delegations their NS records and glue. */
+function minimise(reply: Reply, trail: Trail): Reply {
+  const { rcode, answer, authority, additional } = reply;
+  if (rcode !== Rcode.NOERROR || answer.length === 0 || authority.length + additional.length === 0)
+    return reply;
+  if (authority.some(({ type }) => type === RecordType.SOA)) return reply;
+  trail.explain?.('minimal', 'leaves out the authority and additional records');
+  return { ...reply, authority: authority.filter(isProof), additional: [] };
+}
+
+export const configure: Configure = (directives) => {
+  const directive = onlyOne(directives);
+  switchOn(directive);
+  readOptions(directive, {});
+  return (host) =>
+    host.use((next) => (query, trail) => andThen(next(query, trail), (reply) => minimise(reply, trail)));
+};
