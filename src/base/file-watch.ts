@@ -17,7 +17,7 @@ export function stampOf(path: string): string {
 
 /**
  * Calls `onChange`, which must not throw, at each poll that finds the file changed. Polling works on
- * every file system, and for a file that does not exist yet.
+ * every file system, and for a file that does not exist yet. Polls pause until `onChange` has finished.
  *
  * Start watching before the first read, or pass as `since` a stamp taken before it: a change in
  * between is then not missed.
@@ -26,14 +26,27 @@ export function watchFile(
   clock: Clock,
   path: string,
   interval: number,
-  onChange: () => void,
+  onChange: () => unknown,
   since: string = stampOf(path),
 ): Timer {
   let known = since;
-  return clock.every(interval, () => {
+  return poll(clock, interval, () => {
     const stamp = stampOf(path);
-    if (stamp === known) return;
+    if (stamp === known) return undefined;
     known = stamp;
-    onChange();
+    return onChange();
+  });
+}
+
+/** Like `clock.every`, but skips a turn while the promise from the last one is pending. */
+export function poll(clock: Clock, interval: number, action: () => unknown): Timer {
+  let busy = false;
+  return clock.every(interval, () => {
+    const work = busy ? undefined : action();
+    if (!(work instanceof Promise)) return;
+    busy = true;
+    work.finally(() => {
+      busy = false;
+    });
   });
 }

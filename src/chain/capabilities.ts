@@ -15,6 +15,8 @@ export const READINESS: Capability<Readiness> = { name: 'readiness' };
 export interface ZoneSource {
   /** The zone's SOA and, read lazily, all its other records. Undefined unless `zone` is an apex that it serves. */
   read(zone: LowerName): { soa: ResourceRecord; records: Iterable<ResourceRecord> } | undefined;
+  /** Lets `transfer` announce changes to zones that its own line does not name. */
+  apexes?(): Iterable<LowerName>;
 }
 
 /** Read by `transfer`. */

@@ -1,0 +1,55 @@
+import type { Block } from '../../chain/plugin.ts';
+import { onlyArg, readDuration, readFallthrough, readOptions, switchOn } from '../../corefile/arguments.ts';
+import type { Directive } from '../../corefile/directive.ts';
+import type { LowerName } from '../../wire/name.ts';
+import { readLegacyTransfer, type TransferRule } from '../transfer/rules.ts';
+
+/** What `file` and `auto` have in common. */
+export interface ZoneOptions {
+  readonly zones: readonly LowerName[];
+  /** Milliseconds; 0 means never. */
+  reload: number;
+  reloadByMtime: boolean;
+  fallthrough: readonly LowerName[];
+  readonly transfers: TransferRule[];
+}
+
+export function readZoneOptions(
+  directive: Directive,
+  zones: readonly LowerName[],
+  block: Block,
+  moreReaders: Parameters<typeof readOptions>[1] = {},
+): ZoneOptions {
+  const options: ZoneOptions = {
+    zones,
+    reload: 60_000,
+    reloadByMtime: false,
+    fallthrough: [],
+    transfers: [],
+  };
+  readOptions(directive, {
+    ...moreReaders,
+    reload(line) {
+      options.reload = readDuration(line, onlyArg(line, 'reload DURATION'));
+    },
+    reload_by_mtime(line) {
+      options.reloadByMtime = switchOn(line);
+    },
+    fallthrough(line) {
+      options.fallthrough = readFallthrough(line);
+    },
+    no_reload(line) {
+      switchOn(line);
+      options.reload = 0;
+      block.warn(line, '"no_reload" is an old spelling', 'write "reload 0"');
+    },
+    transfer: (line) => options.transfers.push(readLegacyTransfer(line, zones, block)),
+    upstream: (line) =>
+      block.warn(
+        line,
+        '"upstream" has no effect, since aliases are always followed through this server',
+        'remove it',
+      ),
+  });
+  return options;
+}

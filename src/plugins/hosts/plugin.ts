@@ -1,0 +1,89 @@
+import { statSync } from 'node:fs';
+import type { Address } from '../../base/address.ts';
+import { messageOf } from '../../base/errors.ts';
+import { stampOf, watchFile } from '../../base/file-watch.ts';
+import type { Configure, Host } from '../../chain/plugin.ts';
+import { onlyOne } from '../../corefile/arguments.ts';
+import type { Directive } from '../../corefile/directive.ts';
+import { answerFromHosts, HOSTS_VERSION } from './answer.ts';
+import { HostTable, parseHostAddress } from './host-table.ts';
+import { readHostsFile } from './hosts-file.ts';
+import { type HostsOptions, readHostsOptions } from './options.ts';
+
+interface Loaded {
+  readonly table: HostTable;
+  /** The file's, in seconds since the epoch. */
+  readonly modifiedAt?: number;
+}
+
+type OnSkip = (line: Directive, problem: string) => void;
+
+function addInline(table: HostTable, options: HostsOptions, onSkip?: OnSkip): HostTable {
+  for (const line of options.inline) {
+    for (const name of line.args) {
+      const reason = table.add(parseHostAddress(line.name) as Address, name);
+      if (reason)
+        onSkip?.(
+          line,
+          `${JSON.stringify(name)} is ${reason === 'invalid' ? 'not a host name' : 'outside the zones of "hosts"'}`,
+        );
+    }
+  }
+  return table;
+}
+
+/** @throws FileError */
+async function load(options: HostsOptions, warn: (problem: string) => void): Promise<Loaded> {
+  const table = new HostTable(options.zones, options.reverse);
+  for (const problem of await readHostsFile(options.path, table)) warn(problem);
+  return { table: addInline(table, options), modifiedAt: statSync(options.path).mtimeMs / 1000 };
+}
+
+function publishMetrics({ metrics }: Host, path: string, { table, modifiedAt }: Loaded): void {
+  const entries = metrics.gauge({
+    name: 'coredns_hosts_entries',
+    help: 'Entries from the hosts file and the Corefile, reverse ones included.',
+    labels: ['hostsfile'],
+  });
+  const timestamp = metrics.gauge({
+    name: 'coredns_hosts_reload_timestamp_seconds',
+    help: 'When the hosts file that was read last had been modified.',
+  });
+  entries.with(path).value = table.size;
+  timestamp.with().value = modifiedAt ?? timestamp.with().value;
+}
+
+export const configure: Configure = async (directives, block) => {
+  const directive = onlyOne(directives);
+  const options = readHostsOptions(directive, block);
+  const inlineOnly = addInline(new HostTable(options.zones, options.reverse), options, (line, problem) =>
+    block.warn(line, problem, 'correct or remove it, since it is never served'),
+  );
+  const stamp = stampOf(options.path);
+  let current = await load(options, (problem) => block.warn(directive, problem, 'correct the file')).catch(
+    (error): Loaded => {
+      block.warn(directive, messageOf(error), 'only inline entries are served until the file can be read');
+      return { table: inlineOnly };
+    },
+  );
+
+  return (host) => {
+    host.use(
+      (next) => (query, trail) => answerFromHosts(current.table, options, query, trail) ?? next(query, trail),
+    );
+    host.onServing(() => publishMetrics(host, options.path, current));
+    if (options.reload === 0) return;
+
+    async function reload(): Promise<void> {
+      try {
+        current = await load(options, (problem) => host.log.warning(problem));
+        host.versions.bump(HOSTS_VERSION);
+        publishMetrics(host, options.path, current);
+      } catch (error) {
+        host.log.warning(`${messageOf(error)}; the entries read before are still served`);
+      }
+    }
+    const timer = watchFile(host.clock, options.path, options.reload, reload, stamp);
+    host.onStop(() => timer.cancel());
+  };
+};

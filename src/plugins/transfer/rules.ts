@@ -1,0 +1,74 @@
+import {
+  type Address,
+  type HostPort,
+  inPrefix,
+  type Prefix,
+  parseHostPort,
+  parsePrefix,
+} from '../../base/address.ts';
+import type { Block } from '../../chain/plugin.ts';
+import { badValue, expectArgs, readOptions, readZones } from '../../corefile/arguments.ts';
+import { CorefileError, type Directive } from '../../corefile/directive.ts';
+import { closestZone, type LowerName } from '../../wire/name.ts';
+
+export interface Peer {
+  readonly prefix: Prefix;
+  /** Where NOTIFY goes, if the peer is one host. */
+  readonly notify?: HostPort;
+}
+
+export interface TransferRule {
+  readonly zones: readonly LowerName[];
+  readonly peers: readonly Peer[];
+}
+
+const EVERYONE: readonly Peer[] = ['0.0.0.0/0', '::/0'].map((text) => ({
+  prefix: parsePrefix(text) as Prefix,
+}));
+
+function readPeers(line: Directive, texts: readonly string[]): Peer[] {
+  return texts.flatMap((text): readonly Peer[] => {
+    if (text === '*') return EVERYONE;
+    const notify = text.includes('/') ? undefined : parseHostPort(text, 53);
+    const prefix = parsePrefix(notify?.host ?? text);
+    if (!prefix || notify?.port === 0)
+      throw badValue(line, text, '*, an IP address with or without a port, or a CIDR prefix');
+    return [notify ? { prefix, notify } : { prefix }];
+  });
+}
+
+export function readTransferRule(directive: Directive, block: Block): TransferRule {
+  const peers: Peer[] = [];
+  readOptions(directive, {
+    to: (line) => peers.push(...readPeers(line, expectArgs(line, 1, Infinity, 'to ADDRESS...'))),
+  });
+  if (peers.length === 0)
+    throw new CorefileError(directive, 'nobody may transfer', 'add "to ADDRESS..." in braces');
+  return { zones: readZones(directive, directive.args, block.zones), peers };
+}
+
+/** `transfer to ADDRESS...` inside the directive that serves `zones`. Hand the result to `serveTransfers`. */
+export function readLegacyTransfer(line: Directive, zones: readonly LowerName[], block: Block): TransferRule {
+  const [direction, ...peers] = expectArgs(line, 2, Infinity, 'transfer to ADDRESS...');
+  if (direction !== 'to')
+    throw badValue(line, direction as string, '"to", since incoming transfers are not supported');
+  block.warn(
+    line,
+    '"transfer to" is an old form, read as the "transfer" directive',
+    'move it to "transfer { to ... }"',
+  );
+  return { zones, peers: readPeers(line, peers) };
+}
+
+/** The peers of the rules for the longest zone that holds `name`. None if no rule does. */
+export function peersFor(rules: readonly TransferRule[], name: LowerName): Peer[] {
+  const zone = closestZone(
+    name,
+    rules.flatMap(({ zones }) => zones),
+  );
+  return rules.flatMap(({ zones, peers }) => (zone !== undefined && zones.includes(zone) ? peers : []));
+}
+
+export function admits(peers: readonly Peer[], address: Address): boolean {
+  return peers.some(({ prefix }) => inPrefix(address, prefix));
+}
