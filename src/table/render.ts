@@ -1,0 +1,166 @@
+import type { Random } from '../base/random.ts';
+import {
+  Flag,
+  HEADER_SIZE,
+  MAX_MESSAGE_SIZE,
+  MIN_UDP_SIZE,
+  OPT_SIZE,
+  Rcode,
+  RecordType,
+} from '../wire/constants.ts';
+import { RECORD_FIELDS_SIZE } from '../wire/writer.ts';
+import { EXPIRES_AT, Half, IMAGE_HEADER_SIZE, type ImageMemory, RUN_HALVES, Word } from './image.ts';
+import { DNSSEC_OK, type Request } from './request.ts';
+
+/** What fits in one IPv4 datagram. */
+const MAX_UDP_PAYLOAD = 65_507;
+/** From this length on, the call into Buffer's native code beats a loop. */
+const NATIVE_COPY_SIZE = 160;
+
+/** Makes one client's reply from an image: its ID, letter case, TTLs, address order, size and OPT record. */
+export class Renderer {
+  /** These describe the latest reply, as `Exchange` defines them. */
+  bufferSize = 0;
+  replySize = 0;
+  truncated = false;
+  readonly #random: Random;
+
+  constructor(random: Random) {
+    this.#random = random;
+  }
+
+  /** Writes at `to` in `output`, which has room for the largest message, and returns the length. */
+  render(
+    memory: ImageMemory,
+    image: number,
+    request: Request,
+    overTcp: boolean,
+    serial: number,
+    now: number,
+    output: Buffer,
+    to: number,
+  ): number {
+    const { bytes, halves, words } = memory;
+    const half = image >>> 1;
+    const message = image + (words[(image >>> 2) + Word.MESSAGE] as number);
+    const messageSize = halves[half + Half.MESSAGE_SIZE] as number;
+    const recordsStart = HEADER_SIZE + request.questionSize;
+    copy(request.bytes, request.start, output, to, recordsStart);
+    copy(bytes, message + 2, output, to + 2, HEADER_SIZE - 2);
+    copy(bytes, message + recordsStart, output, to + recordsStart, messageSize - recordsStart);
+    this.#patch(memory, image, serial, now, output, to);
+
+    const ednsSize = Math.max(
+      Math.min(request.udpSize, halves[half + Half.MAX_UDP_SIZE] as number),
+      MIN_UDP_SIZE,
+    );
+    this.bufferSize = overTcp ? MAX_MESSAGE_SIZE : ednsSize;
+    this.replySize = words[(image >>> 2) + Word.UNCOMPRESSED_SIZE] as number;
+    const limit = overTcp ? MAX_MESSAGE_SIZE : Math.min(ednsSize, MAX_UDP_PAYLOAD);
+    let optionsSize = halves[half + Half.OPTIONS_SIZE] as number;
+    if (recordsStart + OPT_SIZE + optionsSize > limit) optionsSize = 0;
+    const room = request.hasEdns ? limit - OPT_SIZE - optionsSize : limit;
+    let size = messageSize;
+    if (size > room) size = cut(output, to, recordsStart, halves[half + Half.ESSENTIAL_SIZE] as number, room);
+    this.truncated = ((output[to + 2] as number) & (Flag.TC >>> 8)) !== 0;
+
+    const extendedRcode = halves[half + Half.EXTENDED_RCODE] as number;
+    if (!request.hasEdns) {
+      if (extendedRcode !== 0) output[to + 3] = ((output[to + 3] as number) & 0xf0) | Rcode.SERVFAIL;
+      return size;
+    }
+    const opt = to + size;
+    output[opt] = 0;
+    putUint16(output, opt + 1, RecordType.OPT);
+    putUint16(output, opt + 3, ednsSize);
+    putUint16(output, opt + 5, extendedRcode << 8);
+    putUint16(output, opt + 7, request.bits & DNSSEC_OK ? 0x8000 : 0);
+    putUint16(output, opt + 9, optionsSize);
+    copy(bytes, message + messageSize, output, opt + OPT_SIZE, optionsSize);
+    putUint16(output, to + 10, getUint16(output, to + 10) + 1);
+    return size + OPT_SIZE + optionsSize;
+  }
+
+  #patch(memory: ImageMemory, image: number, serial: number, now: number, output: Buffer, to: number): void {
+    const { halves } = memory;
+    const half = image >>> 1;
+    const serialOffset = halves[half + Half.SERIAL_OFFSET] as number;
+    if (serialOffset !== 0) putUint32(output, to + serialOffset, serial);
+
+    let note = half + IMAGE_HEADER_SIZE / 2 + 4 * (halves[half + Half.VERSION_COUNT] as number);
+    const ttlsEnd = note + (halves[half + Half.TTL_COUNT] as number);
+    if (note < ttlsEnd) {
+      const ttl = Math.max(
+        Math.ceil(((memory.doubles[(image >>> 3) + EXPIRES_AT] as number) - now) / 1000),
+        0,
+      );
+      for (; note < ttlsEnd; note++) putUint32(output, to + (halves[note] as number), ttl);
+    }
+    for (let runs = halves[half + Half.RUN_COUNT] as number; runs > 0; runs--, note += RUN_HALVES) {
+      const first = to + (halves[note] as number);
+      const stride = halves[note + 1] as number;
+      for (let last = (halves[note + 2] as number) - 1; last > 0; last--) {
+        const other = this.#random.below(last + 1);
+        swap(output, first + last * stride, first + other * stride, halves[note + 3] as number);
+      }
+    }
+  }
+}
+
+/**
+ * Shortens a message to `room` and returns its new size. The additional section goes whole and
+ * without notice; if that is not enough, as many records stay as fit and TC is set (RFC 2181 §9).
+ */
+function cut(output: Buffer, to: number, recordsStart: number, essentialSize: number, room: number): number {
+  putUint16(output, to + 10, 0);
+  if (essentialSize <= room) return essentialSize;
+  let size = recordsStart;
+  let kept = 0;
+  for (
+    let end = endOfRecord(output, to + size) - to;
+    end <= room;
+    end = endOfRecord(output, to + size) - to
+  ) {
+    size = end;
+    kept++;
+  }
+  const answer = Math.min(kept, getUint16(output, to + 6));
+  putUint16(output, to + 2, getUint16(output, to + 2) | Flag.TC);
+  putUint16(output, to + 6, answer);
+  putUint16(output, to + 8, kept - answer);
+  return size;
+}
+
+function endOfRecord(bytes: Buffer, start: number): number {
+  let at = start;
+  while (bytes[at] !== 0 && (bytes[at] as number) < 0xc0) at += (bytes[at] as number) + 1;
+  at += (bytes[at] === 0 ? 1 : 2) + RECORD_FIELDS_SIZE;
+  return at + getUint16(bytes, at - 2);
+}
+
+function copy(source: Buffer, from: number, target: Buffer, to: number, length: number): void {
+  if (length >= NATIVE_COPY_SIZE) source.copy(target, to, from, from + length);
+  else for (let at = 0; at < length; at++) target[to + at] = source[from + at] as number;
+}
+
+function swap(bytes: Buffer, one: number, other: number, length: number): void {
+  for (let at = 0; at < length; at++) {
+    const octet = bytes[one + at] as number;
+    bytes[one + at] = bytes[other + at] as number;
+    bytes[other + at] = octet;
+  }
+}
+
+function getUint16(bytes: Buffer, at: number): number {
+  return ((bytes[at] as number) << 8) | (bytes[at + 1] as number);
+}
+
+function putUint16(bytes: Buffer, at: number, value: number): void {
+  bytes[at] = value >>> 8;
+  bytes[at + 1] = value;
+}
+
+function putUint32(bytes: Buffer, at: number, value: number): void {
+  putUint16(bytes, at, value >>> 16);
+  putUint16(bytes, at + 2, value & 0xffff);
+}

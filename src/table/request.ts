@@ -1,0 +1,136 @@
+import {
+  Flag,
+  HEADER_SIZE,
+  MAX_LABEL_SIZE,
+  MAX_NAME_SIZE,
+  OPT_SIZE,
+  OptionCode,
+  RecordType,
+} from '../wire/constants.ts';
+import type { Message } from '../wire/message.ts';
+import { type LowerName, OCTET_SPELLING, ROOT } from '../wire/name.ts';
+
+/** Beside the header's own RD, AD and CD, in bits that those leave free. */
+export const DNSSEC_OK = 0x1;
+export const WANTS_NSID = 0x2;
+const KEY_FLAGS = Flag.RD | Flag.AD | Flag.CD;
+const QR_AND_OPCODE = 0xf8;
+
+const LOWER_CASE = Uint8Array.from({ length: 256 }, (_, octet) =>
+  octet >= 0x41 && octet <= 0x5a ? octet + 0x20 : octet,
+);
+const NEEDS_ESCAPE = Uint8Array.from(OCTET_SPELLING, (spelling) => Number(spelling.length > 1));
+const spelt = Buffer.alloc(4 * MAX_NAME_SIZE);
+
+/**
+ * What the table and the renderer need of a query, read in one pass without allocating. One object
+ * is reused for every query.
+ */
+export class Request {
+  bytes: Buffer = Buffer.alloc(0);
+  start = 0;
+  size = 0;
+  /** The question in wire form with its name in lower case. With `bits`, it is the table's key. */
+  readonly key = new Uint8Array(MAX_NAME_SIZE + 4);
+  questionSize = 0;
+  bits = 0;
+  hash = 0;
+  hasEdns = false;
+  udpSize = 0;
+
+  /** False unless the message is a plain query: one question, and nothing else but an EDNS version 0 record. */
+  scan(bytes: Buffer, start: number, end: number): boolean {
+    if (end - start <= HEADER_SIZE || ((bytes[start + 2] as number) & QR_AND_OPCODE) !== 0) return false;
+    const additional = uint16(bytes, start + 10);
+    if (uint16(bytes, start + 4) !== 1 || additional > 1) return false;
+    if ((uint16(bytes, start + 6) | uint16(bytes, start + 8)) !== 0) return false;
+    if (!this.#scanQuestion(bytes, start, end)) return false;
+    return additional === 0 || this.#scanOpt(bytes, start + HEADER_SIZE + this.questionSize, end);
+  }
+
+  /** For a query that `scan` turned down but that decodes and has one question. */
+  adopt(bytes: Buffer, start: number, end: number, { edns }: Message): void {
+    this.#scanQuestion(bytes, start, end);
+    if (!edns) return;
+    this.hasEdns = true;
+    this.udpSize = edns.udpSize;
+    if (edns.dnssecOk) this.bits |= DNSSEC_OK;
+    if (edns.options.some(({ code }) => code === OptionCode.NSID)) this.bits |= WANTS_NSID;
+  }
+
+  get id(): number {
+    return uint16(this.bytes, this.start);
+  }
+
+  get type(): number {
+    return uint16(this.key, this.questionSize - 4);
+  }
+
+  get class(): number {
+    return uint16(this.key, this.questionSize - 2);
+  }
+
+  name(): LowerName {
+    const { key } = this;
+    let length = 0;
+    for (let at = 0; key[at] !== 0; ) {
+      for (let left = key[at++] as number; left > 0; left--) {
+        const octet = key[at++] as number;
+        if (NEEDS_ESCAPE[octet]) length += spelt.write(OCTET_SPELLING[octet] as string, length, 'latin1');
+        else spelt[length++] = octet;
+      }
+      spelt[length++] = 0x2e;
+    }
+    return length === 0 ? ROOT : (spelt.toString('latin1', 0, length) as LowerName);
+  }
+
+  #scanQuestion(bytes: Buffer, start: number, end: number): boolean {
+    const { key } = this;
+    const question = start + HEADER_SIZE;
+    const limit = Math.min(end - 4, question + MAX_NAME_SIZE);
+    let at = question;
+    let hash = 0;
+    for (let size = -1; size !== 0; ) {
+      size = bytes[at] as number;
+      const labelEnd = at + size + 1;
+      if (!(size <= MAX_LABEL_SIZE && labelEnd <= limit)) return false;
+      for (; at < labelEnd; at++) {
+        const octet = LOWER_CASE[bytes[at] as number] as number;
+        key[at - question] = octet;
+        hash = (Math.imul(hash, 131) + octet) | 0;
+      }
+    }
+    for (const fieldsEnd = at + 4; at < fieldsEnd; at++) {
+      const octet = bytes[at] as number;
+      key[at - question] = octet;
+      hash = (Math.imul(hash, 131) + octet) | 0;
+    }
+    this.bytes = bytes;
+    this.start = start;
+    this.size = end - start;
+    this.questionSize = at - question;
+    this.hash = hash;
+    this.bits = uint16(bytes, start + 2) & KEY_FLAGS;
+    this.hasEdns = false;
+    this.udpSize = 0;
+    return true;
+  }
+
+  #scanOpt(bytes: Buffer, opt: number, end: number): boolean {
+    if (opt + OPT_SIZE > end || bytes[opt] !== 0 || uint16(bytes, opt + 1) !== RecordType.OPT) return false;
+    const optionsEnd = opt + OPT_SIZE + uint16(bytes, opt + 9);
+    if (bytes[opt + 6] !== 0 || optionsEnd > end) return false;
+    this.hasEdns = true;
+    this.udpSize = uint16(bytes, opt + 3);
+    if ((bytes[opt + 7] as number) >= 0x80) this.bits |= DNSSEC_OK;
+    let at = opt + OPT_SIZE;
+    for (; at + 4 <= optionsEnd; at += 4 + uint16(bytes, at + 2)) {
+      if (uint16(bytes, at) === OptionCode.NSID) this.bits |= WANTS_NSID;
+    }
+    return at === optionsEnd;
+  }
+}
+
+function uint16(bytes: Uint8Array, at: number): number {
+  return ((bytes[at] as number) << 8) | (bytes[at + 1] as number);
+}

@@ -1,0 +1,43 @@
+import type { Address, HostPort } from '../base/address.ts';
+
+/** No honest query comes near this. A longer one gets FORMERR. */
+export const MAX_QUERY_SIZE = 2048;
+
+/** The way back to one client. It is valid only during the call that handed it over, unless it is held. */
+export interface Channel {
+  readonly protocol: 'udp' | 'tcp';
+  readonly ipv6: boolean;
+  clientAddress(): Address;
+  clientPort(): number;
+  localAddress(): Address;
+  /** Replies are written here, at the offset that `reserve` gives, so sending one allocates nothing. */
+  readonly output: Buffer;
+  /** Makes room for a message of the largest size. */
+  reserve(): number;
+  /** Sends what was written since `reserve`. */
+  send(length: number): void;
+  hold(): HeldChannel;
+}
+
+/** Stays valid, and keeps its listener from closing, until it is released. */
+export interface HeldChannel extends Channel {
+  /** Waits until the client has read what was sent. False if it is gone. */
+  drained(): Promise<boolean>;
+  release(): void;
+}
+
+export interface Receiver {
+  /** Never throws, and keeps no reference to `bytes`. A message past `MAX_QUERY_SIZE` may arrive cut short. */
+  receive(bytes: Buffer, start: number, end: number, channel: Channel, receivedAt: number): void;
+}
+
+export interface Binding extends HostPort {
+  /** Binds although another socket that allows it, ours or another process's, holds the port. */
+  readonly shared: boolean;
+}
+
+export interface Listener {
+  /** Answers what has already arrived and takes no more. Held channels can still send. */
+  stopReceiving(): Promise<void>;
+  close(): void;
+}

@@ -1,0 +1,67 @@
+import { createRequire } from 'node:module';
+import { getSystemErrorName } from 'node:util';
+import type Koffi from 'koffi';
+import { messageOf } from '../base/errors.ts';
+
+export interface Poller {
+  close(): void;
+}
+
+/** The socket calls that Node does not offer. Each returns -1 on failure, with the cause in `errno`. */
+export interface Libc {
+  socket(family: number, type: number, protocol: number): number;
+  setsockopt(descriptor: number, level: number, option: number, value: Int32Array, size: number): number;
+  bind(descriptor: number, address: Buffer, size: number): number;
+  connect(descriptor: number, address: Buffer, size: number): number;
+  close(descriptor: number): number;
+  recvmmsg(descriptor: number, headers: number, count: number, flags: number, timeout: number): number;
+  sendmmsg(descriptor: number, headers: number, count: number, flags: number): number;
+  interfaceIndex(name: string): number;
+  errno(): number;
+  /** User-space addresses fit in 53 bits. The memory must stay referenced while the kernel may use it. */
+  addressOf(memory: ArrayBufferLike): number;
+  /** The result must stay referenced, or garbage collection closes it. */
+  whenReadable(descriptor: number, action: () => void): Poller;
+}
+
+/** The structure layouts in this folder are those of little-endian 64-bit Linux. */
+const ARCHITECTURES = ['x64', 'arm64'];
+
+function bindLibc(): Libc {
+  if (process.platform !== 'linux' || !ARCHITECTURES.includes(process.arch)) {
+    throw new Error(`batched sockets need Linux on x64 or arm64, not ${process.platform}/${process.arch}`);
+  }
+  const koffi: typeof Koffi = createRequire(import.meta.url)('koffi');
+  const library = koffi.load(null);
+  return {
+    socket: library.func('int socket(int, int, int)'),
+    setsockopt: library.func('int setsockopt(int, int, int, const void *, uint32_t)'),
+    bind: library.func('int bind(int, const void *, uint32_t)'),
+    connect: library.func('int connect(int, const void *, uint32_t)'),
+    close: library.func('int close(int)'),
+    recvmmsg: library.func('int recvmmsg(int, uintptr_t, uint32_t, int, uintptr_t)'),
+    sendmmsg: library.func('int sendmmsg(int, uintptr_t, uint32_t, int)'),
+    interfaceIndex: library.func('uint32_t if_nametoindex(const char *)'),
+    errno: () => koffi.errno(),
+    addressOf: (memory) => Number(koffi.address(memory)),
+    whenReadable: (descriptor, action) => koffi.node.poll(descriptor, { readable: true }, action),
+  };
+}
+
+let loaded: Libc | string | undefined;
+
+/** The calls, or the reason why they cannot be had here. */
+export function loadLibc(): Libc | string {
+  try {
+    loaded ??= bindLibc();
+  } catch (error) {
+    loaded = messageOf(error).split('\n', 1).join('');
+  }
+  return loaded;
+}
+
+/** The last failure, with the `code` that Node's own errors carry. */
+export function systemError(libc: Libc, call: string): Error {
+  const code = getSystemErrorName(-libc.errno());
+  return Object.assign(new Error(`${call} ${code}`), { code });
+}

@@ -1,0 +1,69 @@
+import { isIPv4 } from 'node:net';
+import { type HostPort, parseAddress } from '../base/address.ts';
+import type { Binding } from './channel.ts';
+import { type Libc, systemError } from './libc.ts';
+
+const AF_INET = 2;
+const AF_INET6 = 10;
+const SOCKET_TYPES = { tcp: 1, udp: 2 } as const;
+const SOCK_NONBLOCK = 0x800;
+const SOCK_CLOEXEC = 0x80000;
+
+/** Level and number. */
+export const SocketOption = {
+  REUSE_ADDRESS: [1, 2],
+  SEND_BUFFER: [1, 7],
+  RECEIVE_BUFFER: [1, 8],
+  REUSE_PORT: [1, 15],
+  IPV4_PACKET_INFO: [0, 8],
+  IPV6_ONLY: [41, 26],
+  IPV6_PACKET_INFO: [41, 49],
+} as const;
+
+export type SocketSetting = readonly [option: readonly [number, number], value: number];
+
+/** A `sockaddr_in` or `sockaddr_in6`. The host is an IP address, with or without a `%zone`. */
+export function socketAddress(libc: Libc, { host, port }: HostPort): Buffer {
+  const [text = '', zone] = host.split('%');
+  const address = parseAddress(text);
+  if (address === undefined) throw new Error(`${JSON.stringify(host)} is not an IP address`);
+  const ipv4 = address.length === 4;
+  const bytes = Buffer.alloc(ipv4 ? 16 : 28);
+  bytes.writeUInt16LE(ipv4 ? AF_INET : AF_INET6, 0);
+  bytes.writeUInt16BE(port, 2);
+  bytes.write(address, ipv4 ? 4 : 8, 'latin1');
+  if (zone && !ipv4) bytes.writeUInt32LE(Number(zone) || libc.interfaceIndex(zone), 24);
+  return bytes;
+}
+
+/**
+ * Returns the descriptor of a bound, non-blocking socket. SO_REUSEPORT always ends up set, so that a
+ * reload, a worker or a successor can join; but unless the binding is shared it is set only after
+ * binding, so a port that someone else holds is still an error.
+ */
+export function bindSocket(
+  libc: Libc,
+  protocol: 'udp' | 'tcp',
+  binding: Binding,
+  settings: readonly SocketSetting[],
+): number {
+  const address = socketAddress(libc, binding);
+  const family = isIPv4(binding.host) ? AF_INET : AF_INET6;
+  const descriptor = libc.socket(family, SOCKET_TYPES[protocol] | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+  if (descriptor < 0) throw systemError(libc, 'socket');
+
+  function check(call: string, result: number): void {
+    if (result === 0) return;
+    const error = systemError(libc, call);
+    libc.close(descriptor);
+    throw error;
+  }
+  const set = ([[level, option], value]: SocketSetting): void =>
+    check('setsockopt', libc.setsockopt(descriptor, level, option, Int32Array.of(value), 4));
+
+  settings.forEach(set);
+  set([SocketOption.REUSE_PORT, Number(binding.shared)]);
+  check('bind', libc.bind(descriptor, address, address.length));
+  set([SocketOption.REUSE_PORT, 1]);
+  return descriptor;
+}

@@ -1,0 +1,32 @@
+import { once } from 'node:events';
+import { isIP, type Server } from 'node:net';
+import { codeOf } from '../base/errors.ts';
+import type { Binding } from './channel.ts';
+import type { Libc } from './libc.ts';
+import { bindSocket, SocketOption, type SocketSetting } from './native-socket.ts';
+import { isWildcard } from './udp-common.ts';
+
+const BACKLOG = 1024;
+
+function bindEverywhere(libc: Libc, binding: Binding, reuse: SocketSetting): number {
+  try {
+    return bindSocket(libc, 'tcp', { ...binding, host: '::' }, [reuse, [SocketOption.IPV6_ONLY, 0]]);
+  } catch (error) {
+    if (codeOf(error) !== 'EAFNOSUPPORT') throw error;
+    return bindSocket(libc, 'tcp', { ...binding, host: '0.0.0.0' }, [reuse]);
+  }
+}
+
+/** Makes a TCP or HTTP server listen. Only with `libc` can the port be shared: Node 20 has no SO_REUSEPORT. */
+export async function listenStream(libc: Libc | undefined, server: Server, binding: Binding): Promise<void> {
+  const { host, port } = binding;
+  const everywhere = host === '' || isWildcard(host);
+  if (libc && (everywhere || isIP(host))) {
+    const reuse: SocketSetting = [SocketOption.REUSE_ADDRESS, 1];
+    const fd = everywhere ? bindEverywhere(libc, binding, reuse) : bindSocket(libc, 'tcp', binding, [reuse]);
+    server.listen({ fd }, BACKLOG);
+  } else {
+    server.listen({ port, backlog: BACKLOG, ...(everywhere ? {} : { host }) });
+  }
+  await once(server, 'listening');
+}

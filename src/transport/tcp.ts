@@ -1,0 +1,95 @@
+import { createServer, type Socket } from 'node:net';
+import { setImmediate as nextTurn } from 'node:timers/promises';
+import type { Server as TlsServer } from 'node:tls';
+import type { Runtime } from '../base/runtime.ts';
+import type { ListenerTls, TcpLimits } from '../chain/block-settings.ts';
+import type { Binding, Listener, Receiver } from './channel.ts';
+import type { ConnectionPool } from './connection-pool.ts';
+import type { Libc } from './libc.ts';
+import { listenStream } from './stream-socket.ts';
+import { type ConnectionOwner, TcpConnection } from './tcp-connection.ts';
+
+export const DEFAULT_TCP_LIMITS: TcpLimits = {
+  readTimeout: 3000,
+  writeTimeout: 5000,
+  idleTimeout: 10_000,
+  maxQueries: Number.POSITIVE_INFINITY,
+};
+
+const keyOf = (socket: Socket): string =>
+  `${socket.remoteAddress} ${socket.remotePort} ${socket.localAddress}`;
+
+/** Serves DNS over TCP or TLS on one port. Its limits and certificates can change while it listens. */
+export class TcpListener implements Listener {
+  limits: TcpLimits = DEFAULT_TCP_LIMITS;
+  readonly #runtime: Runtime;
+  readonly #pool: ConnectionPool;
+  readonly #owner: ConnectionOwner;
+  readonly #connections = new Set<TcpConnection>();
+  /** Node does not say which socket a TLS stream came from, so they are matched by their addresses. */
+  readonly #handshakes = new Map<string, TcpConnection>();
+  readonly #server = createServer({ allowHalfOpen: true, noDelay: true }, (socket) => this.#accept(socket));
+  #tls: TlsServer | undefined;
+
+  constructor(receiver: Receiver, pool: ConnectionPool, runtime: Runtime) {
+    this.#runtime = runtime;
+    this.#pool = pool;
+    this.#owner = {
+      receiver,
+      clock: runtime.clock,
+      limits: () => this.limits,
+      setStalled: (connection, stalled) => pool.setStalled(connection, stalled),
+      forget: (connection) => {
+        this.#connections.delete(connection);
+        pool.remove(connection);
+      },
+    };
+  }
+
+  async listen(libc: Libc | undefined, binding: Binding): Promise<void> {
+    await listenStream(libc, this.#server, binding);
+    this.#server.on('error', (error) =>
+      this.#runtime.log.debug(`cannot accept a connection: ${error.message}`),
+    );
+  }
+
+  /** Applies to connections made from now on. */
+  setTls(options: ListenerTls | undefined): void {
+    this.#tls = undefined;
+    if (!options) return;
+    const { createServer: createTlsServer } = process.getBuiltinModule('node:tls');
+    this.#tls = createTlsServer({ minVersion: 'TLSv1.2', ...options, allowHalfOpen: true }, (stream) => {
+      const connection = this.#handshakes.get(keyOf(stream));
+      if (connection) connection.serve(stream);
+      else stream.destroy();
+    });
+  }
+
+  async stopReceiving(): Promise<void> {
+    // One turn accepts the connections that are waiting, and the next reads their queries.
+    await nextTurn();
+    await nextTurn();
+    this.#server.close();
+    await nextTurn();
+    for (const connection of this.#connections) connection.finish();
+  }
+
+  close(): void {
+    this.#server.close();
+    for (const connection of this.#connections) connection.destroy();
+  }
+
+  #accept(socket: Socket): void {
+    const connection = new TcpConnection(socket, this.#owner);
+    this.#connections.add(connection);
+    this.#pool.add(connection, this.#tls !== undefined);
+    if (!this.#tls) {
+      connection.serve(socket);
+      return;
+    }
+    const key = keyOf(socket);
+    this.#handshakes.set(key, connection);
+    socket.once('close', () => this.#handshakes.get(key) === connection && this.#handshakes.delete(key));
+    this.#tls.emit('connection', socket);
+  }
+}

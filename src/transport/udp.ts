@@ -1,0 +1,42 @@
+import { codeOf } from '../base/errors.ts';
+import type { Runtime } from '../base/runtime.ts';
+import { BatchedUdpSocket } from './batched-udp.ts';
+import type { Binding, Listener, Receiver } from './channel.ts';
+import type { Libc } from './libc.ts';
+import { isWildcard } from './udp-common.ts';
+
+export function combineListeners(listeners: readonly Listener[]): Listener {
+  return {
+    async stopReceiving(): Promise<void> {
+      await Promise.all(listeners.map((listener) => listener.stopReceiving()));
+    },
+    close(): void {
+      for (const listener of listeners) listener.close();
+    },
+  };
+}
+
+/** Batched with `libc`, through `node:dgram` without. As in Go, any wildcard means both address families. */
+export async function listenUdp(
+  libc: Libc | undefined,
+  binding: Binding,
+  receiver: Receiver,
+  runtime: Runtime,
+): Promise<Listener> {
+  const listeners: Listener[] = [];
+  const everywhere = binding.host === '' || isWildcard(binding.host);
+  for (const host of everywhere ? ['0.0.0.0', '::'] : [binding.host]) {
+    try {
+      if (libc) listeners.push(new BatchedUdpSocket(libc, { ...binding, host }, receiver, runtime));
+      else {
+        const { listenDgram } = await import('./dgram-udp.ts');
+        listeners.push(...(await listenDgram({ ...binding, host }, receiver, runtime)));
+      }
+    } catch (error) {
+      if (host === '::' && codeOf(error) === 'EAFNOSUPPORT') continue;
+      combineListeners(listeners).close();
+      throw error;
+    }
+  }
+  return combineListeners(listeners);
+}
