@@ -1,0 +1,82 @@
+import { resolve } from 'node:path';
+import type { BlockSettings } from '../chain/block-settings.ts';
+import type { Block, Start } from '../chain/plugin.ts';
+import type { ServerBlock } from '../corefile/corefile.ts';
+import type { Directive } from '../corefile/directive.ts';
+import { IGNORED_DIRECTIVES, REFUSED_DIRECTIVES } from '../plugins/unbuilt.ts';
+import type { Directives } from './directives.ts';
+import type { Findings } from './findings.ts';
+import { modernise } from './legacy.ts';
+
+export interface PluginPlan {
+  readonly name: string;
+  readonly directive: Directive;
+  readonly start: Start;
+}
+
+/** A server block whose directives have been checked but not started. */
+export interface BlockPlan {
+  readonly source: ServerBlock;
+  readonly settings: BlockSettings;
+  /** In chain order. */
+  readonly plugins: readonly PluginPlan[];
+}
+
+export async function planBlock(
+  source: ServerBlock,
+  known: Directives,
+  workingDirectory: string,
+  findings: Findings,
+): Promise<BlockPlan> {
+  const directives = modernise(source.directives, findings);
+  for (const directive of directives) {
+    if (!known.order.includes(directive.name)) reportUnknown(directive, findings);
+  }
+  const settings: BlockSettings = {
+    bindAddresses: [],
+    tcpLimits: {},
+    tls: undefined,
+    view: undefined,
+    root: workingDirectory,
+    allowsAnyClass: false,
+  };
+  const block: Block = {
+    keys: source.keys,
+    zones: [...new Set(source.keys.map(({ zone }) => zone))],
+    settings,
+    directives: (name) => directives.filter((directive) => directive.name === name),
+    resolvePath: (path) => resolve(settings.root, path),
+    warn: (line, problem, remedy) => findings.warn(line, problem, remedy),
+  };
+  const plugins: PluginPlan[] = [];
+  for (const name of known.order) {
+    const uses = block.directives(name);
+    const [directive] = uses;
+    if (!directive) continue;
+    try {
+      const configure = await known.load(name);
+      const start = await configure(uses, block);
+      if (start) plugins.push({ name, directive, start });
+    } catch (error) {
+      findings.caught(directive, error);
+    }
+  }
+  return { source, settings, plugins };
+}
+
+function reportUnknown(directive: Directive, findings: Findings): void {
+  const { name } = directive;
+  if (Object.hasOwn(IGNORED_DIRECTIVES, name)) {
+    findings.warn(
+      directive,
+      'this directive is not built and has no effect',
+      IGNORED_DIRECTIVES[name] as string,
+    );
+  } else if (Object.hasOwn(REFUSED_DIRECTIVES, name)) {
+    const problem = 'this directive is not built, and answers would differ without it';
+    findings.error(directive, problem, REFUSED_DIRECTIVES[name] as string);
+  } else {
+    const remedy = 'check its spelling and its braces; "truename -plugins" lists the directives';
+    findings.error(directive, `unknown directive ${JSON.stringify(name)}`, remedy);
+  }
+}

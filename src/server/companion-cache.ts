@@ -1,0 +1,32 @@
+import type { Dependencies } from '../chain/dependencies.ts';
+import type { Companions } from '../table/answer-table.ts';
+
+/** Enough for the usual mix of types and rcodes. */
+const RECENT = 8;
+
+/** Lets table entries with the same observers share one object, so that most entries take no heap. */
+export class CompanionCache {
+  readonly #recent: Companions[] = [];
+  #next = 0;
+
+  of({ observers, serialSource }: Dependencies): Companions {
+    for (const known of this.#recent) {
+      if (known.serialSource === serialSource && sameItems(known.observers, observers)) return known;
+    }
+    const companions = { observers: observers.slice(), serialSource };
+    this.#recent[this.#next] = companions;
+    this.#next = (this.#next + 1) % RECENT;
+    return companions;
+  }
+
+  clear(): void {
+    this.#recent.length = 0;
+    this.#next = 0;
+  }
+}
+
+function sameItems<T>(one: readonly T[], other: readonly T[]): boolean {
+  if (one.length !== other.length) return false;
+  for (let index = 0; index < one.length; index++) if (one[index] !== other[index]) return false;
+  return true;
+}

@@ -1,0 +1,158 @@
+import type { HostPort } from '../base/address.ts';
+import { sleep } from '../base/clock.ts';
+import { messageOf } from '../base/errors.ts';
+import type { Runtime } from '../base/runtime.ts';
+import type { Capability, Closable, Host, HttpHandler, Reporter } from '../chain/plugin.ts';
+import { describeProblem } from '../corefile/directive.ts';
+import type { BlockPlan } from './block-plan.ts';
+import { ChainBuilder } from './chain-builder.ts';
+import { ConfigurationError } from './findings.ts';
+import type { ListenerPlan } from './listener-plan.ts';
+import type { Plan } from './plan.ts';
+import { type ChainRoute, Router } from './router.ts';
+import type { SharedResources } from './shared-resources.ts';
+
+export type Provision = readonly [capability: Capability<unknown>, value: unknown];
+
+/** What a configuration borrows from the server that outlives it. */
+export interface Surroundings {
+  readonly runtime: Runtime;
+  readonly shared: SharedResources;
+  readonly provisions: readonly Provision[];
+  /** Gives the function that stops serving the path. */
+  serveHttp(address: HostPort, path: string, handler: HttpHandler): Promise<() => Promise<void>>;
+  reloadIfChanged(): Promise<void>;
+}
+
+type Action = () => void | Promise<void>;
+
+const DRAIN_LIMIT = 5000;
+const DRAIN_POLL_INTERVAL = 10;
+
+/** One Corefile, running: its plugins, their chains and a router for each listener. */
+export class Configuration {
+  readonly plan: Plan;
+  readonly routers = new Map<ListenerPlan, Router>();
+  readonly #surroundings: Surroundings;
+  readonly #provisions: { readonly provision: Provision; readonly block: BlockPlan | undefined }[];
+  readonly #unroutedReporters = new Map<string, Reporter>();
+  readonly #delays: Promise<unknown>[] = [];
+  readonly #onServing: Action[] = [];
+  readonly #onShutdown: Action[] = [];
+  readonly #onStop: Action[] = [];
+
+  constructor(plan: Plan, surroundings: Surroundings) {
+    this.plan = plan;
+    this.#surroundings = surroundings;
+    this.#provisions = surroundings.provisions.map((provision) => ({ provision, block: undefined }));
+  }
+
+  /** Resolves once every plugin is ready for queries. If it fails, `stop` releases what did start. */
+  async start(): Promise<void> {
+    const { blocks, listeners, order } = this.plan;
+    const routes = new Map<ListenerPlan, ChainRoute[]>(listeners.map((listener) => [listener, []]));
+    for (const block of blocks) {
+      const chain = new ChainBuilder(order);
+      const filter = block.settings.view;
+      const own = listeners.flatMap((listener) => {
+        const made = listener.routes
+          .filter((route) => route.block === block)
+          .map(({ key }) => ({
+            server: listener.server,
+            zone: key.zone,
+            view: filter?.name ?? '',
+            chain,
+            filter,
+          }));
+        routes.get(listener)?.push(...made);
+        return made;
+      });
+      for (const { name, directive, start } of block.plugins.toReversed()) {
+        try {
+          await start(this.#hostFor(name, block, chain, own));
+        } catch (error) {
+          const problem = messageOf(error);
+          const isPlaced = problem.startsWith(`${directive.file}:`);
+          throw new ConfigurationError([
+            isPlaced ? problem : describeProblem(directive, 'cannot start', problem),
+          ]);
+        }
+      }
+      chain.build();
+    }
+    const unrouted = [...this.#unroutedReporters.values()];
+    for (const [listener, own] of routes) {
+      this.routers.set(listener, new Router(this.#surroundings.runtime.versions, listener, own, unrouted));
+    }
+    await Promise.all(this.#delays);
+  }
+
+  provided<T>(capability: Capability<T>, block?: BlockPlan): T[] {
+    return this.#provisions
+      .filter((entry) => entry.provision[0] === capability && (!block || entry.block === block))
+      .map(({ provision }) => provision[1] as T);
+  }
+
+  beginServing(): void {
+    for (const action of this.#onServing) void this.#attempt(action);
+  }
+
+  async shutDown(): Promise<void> {
+    await Promise.all(this.#onShutdown.splice(0).map((action) => this.#attempt(action)));
+  }
+
+  get isIdle(): boolean {
+    return [...this.routers.values()].every(({ pending }) => pending === 0);
+  }
+
+  /** Waits, for a bounded time, until its waiting queries are answered. */
+  async drain(cancelled: () => boolean): Promise<void> {
+    const { clock } = this.#surroundings.runtime;
+    const deadline = clock.now() + DRAIN_LIMIT;
+    while (!this.isIdle && clock.now() < deadline && !cancelled()) await sleep(clock, DRAIN_POLL_INTERVAL);
+  }
+
+  async stop(): Promise<void> {
+    for (let action = this.#onStop.pop(); action; action = this.#onStop.pop()) await this.#attempt(action);
+  }
+
+  async #attempt(action: Action): Promise<void> {
+    try {
+      await action();
+    } catch (error) {
+      this.#surroundings.runtime.log.error(
+        `a plugin failed as the server changed state: ${messageOf(error)}`,
+      );
+    }
+  }
+
+  #hostFor(plugin: string, block: BlockPlan, chain: ChainBuilder, routes: readonly ChainRoute[]): Host {
+    const { shared, serveHttp, reloadIfChanged } = this.#surroundings;
+    const runtime = runtimeFor(plugin, this.#surroundings.runtime);
+    return {
+      ...runtime,
+      routes,
+      corefileHash: this.plan.hash,
+      reloadIfChanged,
+      use: (middleware, before) => chain.add(plugin, middleware, before),
+      report: (reporter) => void chain.reporters.push(reporter),
+      reportUnrouted: (reporter) => void this.#unroutedReporters.set(plugin, reporter),
+      provide: (capability, value) => void this.#provisions.push({ provision: [capability, value], block }),
+      provided: (capability, scope) => this.provided(capability, scope === 'server' ? undefined : block),
+      share: <T extends Closable>(key: string, open: (runtime: Runtime) => T | Promise<T>): Promise<T> => {
+        this.#onStop.push(() => shared.release(key));
+        return shared.acquire(key, () => open(runtime));
+      },
+      serveHttp: async (address, path, handler) =>
+        void this.#onStop.push(await serveHttp(address, path, handler)),
+      delayServing: (ready) => void this.#delays.push(ready),
+      onServing: (action) => void this.#onServing.push(action),
+      onShutdown: (action) => void this.#onShutdown.push(action),
+      onStop: (action) => void this.#onStop.push(action),
+    };
+  }
+}
+
+function runtimeFor(plugin: string, { clock, random, log, metrics, versions }: Runtime): Runtime {
+  return { clock, random, log: log.forPlugin(plugin), metrics, versions };
+}

@@ -1,0 +1,39 @@
+import type { Configure } from '../chain/plugin.ts';
+import { CHAIN_ORDER } from '../plugins/chain-order.ts';
+
+/** A directive of the embedding program's own. */
+export interface CustomPlugin {
+  readonly name: string;
+  /** The directive that it stands just ahead of in the chain. */
+  readonly before: string;
+  readonly configure: Configure;
+}
+
+/** The directives that a server knows, in chain order. */
+export class Directives {
+  readonly order: readonly string[];
+  readonly #custom: readonly CustomPlugin[];
+
+  constructor(custom: readonly CustomPlugin[] = []) {
+    const order = [...CHAIN_ORDER];
+    for (const { name, before } of custom) {
+      if (order.includes(name)) throw new Error(`there is already a directive named "${name}"`);
+      if (!order.includes(before))
+        throw new Error(`"${name}" cannot stand before "${before}", which is unknown`);
+      order.splice(order.indexOf(before), 0, name);
+    }
+    this.order = order;
+    this.#custom = custom;
+  }
+
+  /** A directive's code is loaded only if a Corefile uses it. `name` must be in `order`. */
+  async load(name: string): Promise<Configure> {
+    const custom = this.#custom.find((plugin) => plugin.name === name);
+    if (custom) return custom.configure;
+    const extension = import.meta.url.slice(-2);
+    const plugin: { configure: Configure } = await import(
+      /* @vite-ignore */ `../plugins/${name}/plugin.${extension}`
+    );
+    return plugin.configure;
+  }
+}

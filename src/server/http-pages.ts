@@ -1,0 +1,58 @@
+import type { HostPort } from '../base/address.ts';
+import type { Logger } from '../base/log.ts';
+import type { HttpHandler } from '../chain/plugin.ts';
+import { bindError } from './bind-error.ts';
+import { socketKey } from './listener-plan.ts';
+import type { Network } from './network.ts';
+import { SharedResources } from './shared-resources.ts';
+
+/** Opens a port for the first page that needs it and closes it after the last. */
+export class HttpPages {
+  readonly #network: Network;
+  readonly #log: Logger;
+  readonly #endpoints = new SharedResources();
+
+  constructor(network: Network, log: Logger) {
+    this.#network = network;
+    this.#log = log;
+  }
+
+  /** Gives the function that stops serving the path. */
+  async serve({ host, port }: HostPort, path: string, handler: HttpHandler): Promise<() => Promise<void>> {
+    // Not looked up: the resolver may be this very server.
+    const address = { host: host === 'localhost' ? '127.0.0.1' : host, port };
+    const key = socketKey(address);
+    try {
+      const endpoint = await this.#endpoints.acquire(key, () => this.#open(address));
+      const remove = endpoint.add(path, handler);
+      return () => {
+        remove();
+        return this.#endpoints.release(key);
+      };
+    } catch (error) {
+      await this.#endpoints.release(key);
+      throw bindError(key, error);
+    }
+  }
+
+  async #open(
+    address: HostPort,
+  ): Promise<{ add(path: string, handler: HttpHandler): () => void; close(): void }> {
+    const { HttpEndpoint } = await import('./http-endpoint.ts');
+    const endpoint = new HttpEndpoint(this.#log);
+    const { binding, release } = this.#network.claim('http', address);
+    try {
+      await endpoint.listen(this.#network.libc, binding);
+    } catch (error) {
+      release();
+      throw error;
+    }
+    return {
+      add: (path, handler) => endpoint.add(path, handler),
+      close(): void {
+        endpoint.close();
+        release();
+      },
+    };
+  }
+}

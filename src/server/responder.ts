@@ -1,0 +1,229 @@
+import type { Clock } from '../base/clock.ts';
+import type { Cell, Family } from '../base/metrics.ts';
+import type { Runtime } from '../base/runtime.ts';
+import type { Query } from '../chain/query.ts';
+import type { Reply } from '../chain/reply.ts';
+import { Trail } from '../chain/trail.ts';
+import { type AnswerTable, type Companions, NOT_FOUND } from '../table/answer-table.ts';
+import { headerWord, ImageCompiler } from '../table/compile.ts';
+import type { ImageMemory } from '../table/image.ts';
+import { Renderer } from '../table/render.ts';
+import { Request } from '../table/request.ts';
+import { type Channel, type HeldChannel, MAX_QUERY_SIZE } from '../transport/channel.ts';
+import { encodeMessage } from '../wire/encode.ts';
+import type { ResourceRecord } from '../wire/message.ts';
+import { rcodeNames } from '../wire/mnemonics.ts';
+import { Asker, queryOf } from './asker.ts';
+import { CompanionCache } from './companion-cache.ts';
+import { Panics } from './panics.ts';
+import type { Router } from './router.ts';
+import { screen } from './screening.ts';
+import { SentExchange } from './sent-exchange.ts';
+import { streamRecords } from './zone-transfer.ts';
+
+/** A query that the table could not answer. */
+interface Miss {
+  readonly router: Router;
+  readonly query: Query;
+  readonly trail: Trail;
+  readonly asker: Asker;
+  readonly receivedAt: number;
+}
+
+/** Takes each message from a transport to its reply: through the answer table if it can, or else the chain. */
+export class Responder {
+  readonly #runtime: Runtime;
+  readonly #clock: Clock;
+  readonly #table: AnswerTable | undefined;
+  readonly #request = new Request();
+  readonly #compiler = new ImageCompiler();
+  readonly #companions = new CompanionCache();
+  readonly #renderer: Renderer;
+  readonly #exchange: SentExchange;
+  readonly #panics: Panics;
+  readonly #packet = Buffer.allocUnsafeSlow(MAX_QUERY_SIZE);
+  readonly #hits: Cell;
+  readonly #misses: Cell;
+  readonly #rejected: Family<Cell>;
+
+  constructor(runtime: Runtime, table: AnswerTable | undefined) {
+    this.#runtime = runtime;
+    this.#clock = runtime.clock;
+    this.#table = table;
+    this.#renderer = new Renderer(runtime.random);
+    this.#exchange = new SentExchange(this.#request, this.#renderer);
+    this.#panics = new Panics(runtime);
+    const lookups = runtime.metrics.counter({
+      name: 'truename_table_lookups_total',
+      help: 'Queries, by whether the answer table held their reply.',
+      labels: ['result'],
+    });
+    this.#hits = lookups.with('hit');
+    this.#misses = lookups.with('miss');
+    this.#rejected = runtime.metrics.counter({
+      name: 'truename_rejected_messages_total',
+      help: 'Messages that were not acceptable queries, by the rcode sent or "dropped".',
+      labels: ['outcome'],
+    });
+  }
+
+  respond(router: Router, bytes: Buffer, start: number, end: number, channel: Channel, now: number): void {
+    const request = this.#request;
+    const table = this.#table;
+    try {
+      const isPlain = end - start <= MAX_QUERY_SIZE && request.scan(bytes, start, end);
+      if (!isPlain && !this.#admit(bytes, start, end, channel)) return;
+      const slot = table ? table.find(router.scope, request, now) : NOT_FOUND;
+      if (table && slot !== NOT_FOUND) {
+        this.#hits.value++;
+        this.#send(table.memory, table.imageAt(slot), table.companionsAt(slot), channel, now);
+      } else {
+        this.#misses.value++;
+        this.#askChain(router, channel, now);
+      }
+    } catch (error) {
+      this.#panics.record(error);
+    }
+  }
+
+  /** For a change of configuration: nothing stored so far can be asked for again. */
+  forgetAnswers(): void {
+    this.#table?.clear();
+    this.#companions.clear();
+  }
+
+  #admit(bytes: Buffer, start: number, end: number, channel: Channel): boolean {
+    const screening = screen(bytes, start, end);
+    if (screening.verdict === 'query') {
+      this.#request.adopt(bytes, start, end, screening.message);
+      return true;
+    }
+    if (screening.verdict === 'drop') {
+      this.#rejected.with('dropped').value++;
+      return false;
+    }
+    this.#rejected.with(rcodeNames.format(screening.reply.rcode)).value++;
+    this.#runtime.log.debug(`refused a message: ${screening.reason}`);
+    channel.send(encodeMessage(screening.reply).copy(channel.output, channel.reserve()));
+    return false;
+  }
+
+  #askChain(router: Router, channel: Channel, receivedAt: number): void {
+    const asker = new Asker(this.#request, channel, router.port);
+    const miss: Miss = {
+      router,
+      query: queryOf(this.#request),
+      trail: new Trail(router, asker),
+      asker,
+      receivedAt,
+    };
+    let reply: Reply | Promise<Reply>;
+    try {
+      reply = router.dispatch(miss.query, miss.trail);
+    } catch (error) {
+      reply = this.#panics.replyFor(error);
+    }
+    if (reply instanceof Promise) this.#await(miss, reply, channel.hold());
+    else this.#finish(miss, reply, channel);
+  }
+
+  #await(miss: Miss, reply: Promise<Reply>, channel: HeldChannel): void {
+    miss.router.pending++;
+    reply.then(
+      (late) => this.#resume(miss, late, channel),
+      (error) => this.#resume(miss, this.#panics.replyFor(error), channel),
+    );
+  }
+
+  #resume(miss: Miss, reply: Reply, channel: HeldChannel): void {
+    try {
+      const packet = this.#packet;
+      const size = packet.write(miss.asker.packet, 'latin1');
+      if (!this.#request.scan(packet, 0, size)) this.#request.adopt(packet, 0, size, miss.asker.request);
+      this.#finish(miss, reply, channel);
+    } catch (error) {
+      this.#panics.record(error);
+    }
+    miss.router.pending--;
+    channel.release();
+  }
+
+  #finish(miss: Miss, reply: Reply, channel: Channel): void {
+    if (reply.dropped) {
+      this.#observe(miss.trail.dependencies, channel, miss.receivedAt, this.#clock.now());
+      return;
+    }
+    const { router, query, trail, receivedAt } = miss;
+    const { dependencies } = trail;
+    const compiler = this.#compiler;
+    for (const report of router.reportersOf(trail)) {
+      const observer = report(query, reply, trail);
+      if (observer) trail.observe(observer);
+    }
+    if (reply.transfer) {
+      this.#transfer(miss, reply, reply.transfer, channel);
+      return;
+    }
+    compiler.compile(query, reply, dependencies);
+    if (compiler.repeatable) {
+      this.#table?.store(router.scope, this.#request, compiler.memory, this.#companions.of(dependencies));
+    }
+    this.#send(compiler.memory, 0, dependencies, channel, receivedAt);
+  }
+
+  #transfer(miss: Miss, reply: Reply, records: Iterable<ResourceRecord>, channel: Channel): void {
+    const { router, query, trail, asker, receivedAt } = miss;
+    // Over UDP, an empty truncated reply sends the client to TCP.
+    const overUdp = channel.protocol === 'udp';
+    this.#compiler.compile(query, { ...reply, truncated: overUdp }, trail.dependencies);
+    if (overUdp) {
+      this.#send(this.#compiler.memory, 0, trail.dependencies, channel, receivedAt);
+      return;
+    }
+    // Rendered but not sent, so that observers have sizes to read.
+    this.#renderer.render(
+      this.#compiler.memory,
+      0,
+      this.#request,
+      true,
+      0,
+      0,
+      channel.output,
+      channel.reserve(),
+    );
+    this.#observe(trail.dependencies, channel, receivedAt, this.#clock.now());
+    const held = channel.hold();
+    router.pending++;
+    streamRecords(records, asker.request, headerWord(query, reply), held)
+      .catch((error) => this.#panics.record(error))
+      .finally(() => {
+        router.pending--;
+        held.release();
+      });
+  }
+
+  #send(
+    memory: ImageMemory,
+    image: number,
+    companions: Companions,
+    channel: Channel,
+    receivedAt: number,
+  ): void {
+    const now = this.#clock.now();
+    const serial = companions.serialSource?.serial ?? 0;
+    const overTcp = channel.protocol === 'tcp';
+    const to = channel.reserve();
+    channel.send(
+      this.#renderer.render(memory, image, this.#request, overTcp, serial, now, channel.output, to),
+    );
+    this.#observe(companions, channel, receivedAt, now);
+  }
+
+  #observe({ observers }: Companions, channel: Channel, receivedAt: number, finishedAt: number): void {
+    const exchange = this.#exchange;
+    exchange.channel = channel;
+    exchange.receivedAt = receivedAt;
+    exchange.finishedAt = finishedAt;
+    for (const observer of observers) observer(exchange);
+  }
+}

@@ -1,0 +1,202 @@
+import { setImmediate as nextTurn } from 'node:timers/promises';
+import { messageOf } from '../base/errors.ts';
+import type { Cell } from '../base/metrics.ts';
+import type { Runtime } from '../base/runtime.ts';
+import type { Capability } from '../chain/plugin.ts';
+import type { Corefile } from '../corefile/corefile.ts';
+import { AnswerTable } from '../table/answer-table.ts';
+import { Configuration, type Provision, type Surroundings } from './configuration.ts';
+import { type CustomPlugin, Directives } from './directives.ts';
+import { DnsPort } from './dns-port.ts';
+import { ConfigurationError } from './findings.ts';
+import { HttpPages } from './http-pages.ts';
+import { type ListenerPlan, socketKey } from './listener-plan.ts';
+import { Network } from './network.ts';
+import { makePlan } from './plan.ts';
+import { Responder } from './responder.ts';
+import { SharedResources } from './shared-resources.ts';
+
+export interface ServerOptions {
+  /** Called at the start and for each reload. It may throw. */
+  readCorefile(): Corefile;
+  readonly runtime: Runtime;
+  /** The base of relative paths where a block has no `root`. */
+  readonly workingDirectory?: string;
+  /** Shares every port with another process, for an upgrade without loss. */
+  readonly reusePort?: boolean;
+  /** False serves UDP through `node:dgram`. */
+  readonly batched?: boolean;
+  /** False sends every query through the chain. Nothing but speed may change. */
+  readonly table?: boolean;
+  /** What plugins find through `host.provided(capability, 'server')`. */
+  readonly provisions?: readonly Provision[];
+  readonly plugins?: readonly CustomPlugin[];
+}
+
+const portKey = (listener: ListenerPlan): string => `${listener.scheme} ${socketKey(listener)}`;
+
+/** Owns what outlives a configuration (sockets, the answer table, shared resources) and swaps one for the next. */
+export class Server {
+  readonly #options: ServerOptions;
+  readonly #directives: Directives;
+  readonly #network: Network;
+  readonly #responder: Responder;
+  readonly #surroundings: Surroundings;
+  readonly #failedReloads: Cell;
+  /** Replaced configurations that still answer their last queries, with the ports that went with them. */
+  readonly #retiring = new Map<Configuration, readonly DnsPort[]>();
+  #ports = new Map<string, DnsPort>();
+  #current!: Configuration;
+  /** Changes of configuration happen one at a time. */
+  #changes: Promise<unknown> = Promise.resolve();
+  #queuedReload: Promise<boolean> | undefined;
+  #ending = false;
+  #closed = false;
+
+  private constructor(options: ServerOptions) {
+    const { runtime } = options;
+    this.#options = options;
+    this.#directives = new Directives(options.plugins);
+    this.#network = new Network(runtime, options.batched ?? true, options.reusePort ?? false);
+    this.#responder = new Responder(
+      runtime,
+      options.table === false ? undefined : new AnswerTable(runtime.versions),
+    );
+    const pages = new HttpPages(this.#network, runtime.log);
+    this.#surroundings = {
+      runtime,
+      shared: new SharedResources(),
+      provisions: options.provisions ?? [],
+      serveHttp: (address, path, handler) => pages.serve(address, path, handler),
+      reloadIfChanged: async () => void (await this.#inTurn(() => this.#reload(false))),
+    };
+    this.#failedReloads = runtime.metrics
+      .counter({
+        name: 'coredns_reload_failed_total',
+        help: 'Reloads that left the old configuration serving.',
+      })
+      .with();
+  }
+
+  /** Resolves once it takes queries. @throws ConfigurationError, or an Error if a port cannot be bound. */
+  static async start(options: ServerOptions): Promise<Server> {
+    const server = new Server(options);
+    await server.#inTurn(() => server.#switchTo(options.readCorefile()));
+    return server;
+  }
+
+  get configuration(): Configuration {
+    return this.#current;
+  }
+
+  /** What the plugins of the serving configuration offer. */
+  provided<T>(capability: Capability<T>): readonly T[] {
+    return this.#current.provided(capability);
+  }
+
+  /** Tells whether the new configuration serves. If not, the reason is logged and the old one goes on. */
+  reload(): Promise<boolean> {
+    this.#queuedReload ??= this.#inTurn(() => {
+      this.#queuedReload = undefined;
+      return this.#reload(true);
+    });
+    return this.#queuedReload;
+  }
+
+  /** Serves through `lameduck`, answers the queries that have arrived, and closes. */
+  async shutDown(): Promise<void> {
+    this.#ending = true;
+    await this.#changes;
+    const all = [this.#current, ...this.#retiring.keys()];
+    await Promise.all(all.map((configuration) => configuration.shutDown()));
+    await Promise.all([...this.#ports.values()].map((port) => port.stopReceiving()));
+    await Promise.all(all.map((configuration) => configuration.drain(() => this.#closed)));
+    // The last replies leave in the next turn.
+    await nextTurn();
+    await this.close();
+  }
+
+  /** Closes at once. */
+  async close(): Promise<void> {
+    this.#ending = true;
+    this.#closed = true;
+    await this.#changes;
+    for (const [configuration, ports] of this.#retiring) await this.#stop(configuration, ports);
+    await this.#stop(this.#current, [...this.#ports.values()]);
+  }
+
+  #inTurn<T>(change: () => Promise<T>): Promise<T> {
+    const result = this.#changes.then(change);
+    this.#changes = result.catch(() => undefined);
+    return result;
+  }
+
+  async #reload(evenIfUnchanged: boolean): Promise<boolean> {
+    if (this.#ending) return false;
+    const { log } = this.#options.runtime;
+    try {
+      const corefile = this.#options.readCorefile();
+      if (!evenIfUnchanged && corefile.errors.length === 0 && corefile.hash === this.#current.plan.hash)
+        return true;
+      log.info('Reloading');
+      await this.#switchTo(corefile);
+      log.info('Reloading complete');
+      return true;
+    } catch (error) {
+      this.#failedReloads.value++;
+      for (const problem of error instanceof ConfigurationError ? error.problems : [messageOf(error)]) {
+        log.error(`Restart failed: ${problem}`);
+      }
+      return false;
+    }
+  }
+
+  async #switchTo(corefile: Corefile): Promise<void> {
+    const { runtime, workingDirectory = process.cwd() } = this.#options;
+    const plan = await makePlan(corefile, this.#directives, workingDirectory);
+    if (plan.errors.length > 0) throw new ConfigurationError(plan.errors);
+    for (const warning of plan.warnings) runtime.log.warning(warning);
+
+    const next = new Configuration(plan, this.#surroundings);
+    const ports = new Map<string, DnsPort>();
+    try {
+      await next.start();
+      for (const [listener, router] of next.routers) {
+        const kept = this.#ports.get(portKey(listener));
+        const port = kept ?? (await DnsPort.open(listener, router, this.#responder, this.#network, runtime));
+        ports.set(portKey(listener), port);
+      }
+    } catch (error) {
+      await this.#stop(next, portsNotIn(ports, this.#ports));
+      throw error;
+    }
+
+    const previous: Configuration | undefined = this.#current;
+    const leaving = portsNotIn(this.#ports, ports);
+    for (const [listener, router] of next.routers) ports.get(portKey(listener))?.adopt(listener, router);
+    this.#ports = ports;
+    this.#current = next;
+    this.#responder.forgetAnswers();
+    next.beginServing();
+    if (previous) await this.#retire(previous, leaving);
+  }
+
+  async #retire(configuration: Configuration, ports: readonly DnsPort[]): Promise<void> {
+    this.#retiring.set(configuration, ports);
+    await Promise.all(ports.map((port) => port.stopReceiving()));
+    const { isIdle } = configuration;
+    const stopped = configuration.drain(() => this.#closed).then(() => this.#stop(configuration, ports));
+    // A slow upstream must not hold up the next reload.
+    if (isIdle) await stopped;
+  }
+
+  async #stop(configuration: Configuration, ports: readonly DnsPort[]): Promise<void> {
+    this.#retiring.delete(configuration);
+    for (const port of ports) port.close();
+    await configuration.stop();
+  }
+}
+
+function portsNotIn(ports: ReadonlyMap<string, DnsPort>, others: ReadonlyMap<string, DnsPort>): DnsPort[] {
+  return [...ports].filter(([key]) => !others.has(key)).map(([, port]) => port);
+}
