@@ -50,9 +50,10 @@ export interface Source {
   close(): void | Promise<void>;
   /**
    * The slices of one Service as they are at some moment after the call, under the wanted selector.
+   * Those that the sink already has may be missing. `urgent` says that the watch was lately seen to be late.
    * A source that cannot be late leaves it out, and its denials need no confirming.
    */
-  readSlices?(service: ObjectName, signal: AbortSignal): Promise<readonly Slice[]>;
+  readSlices?(service: ObjectName, signal: AbortSignal, urgent?: boolean): Promise<readonly Slice[]>;
 }
 
 export interface SourceProvider {

@@ -22,7 +22,7 @@ export class SliceReader {
     this.#labelSelector = labelSelector;
   }
 
-  async read(service: ObjectName, signal: AbortSignal, expectChange: boolean): Promise<readonly Slice[]> {
+  async read(service: ObjectName, signal: AbortSignal, urgent: boolean): Promise<readonly Slice[]> {
     const selectors = [`${SERVICE_NAME_LABEL}=${service.name}`, this.#labelSelector];
     const call: Call = {
       path: pathOf('endpointslices', service.namespace),
@@ -32,7 +32,7 @@ export class SliceReader {
       maxBytes: MAX_REPLY_BYTES,
     };
     const id = idOf(service);
-    const last = expectChange ? undefined : this.#remembered.get(id);
+    const last = urgent ? undefined : this.#remembered.get(id);
     const slices = last && (await this.#isUnchanged(call, last)) ? last : await this.#readWhole(call);
     this.#remembered.delete(id);
     if (slices.reduce((bytes, { endpoints }) => bytes + endpoints.length, 0) >= WORTH_CHECKING_FIRST) {

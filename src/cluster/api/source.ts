@@ -30,8 +30,8 @@ export class ApiSource implements Source {
     }
   }
 
-  readSlices(service: ObjectName, signal: AbortSignal, expectChange = false): Promise<readonly Slice[]> {
-    return this.#reader.read(service, signal, expectChange);
+  readSlices(service: ObjectName, signal: AbortSignal, urgent = false): Promise<readonly Slice[]> {
+    return this.#reader.read(service, signal, urgent);
   }
 
   close(): void {
