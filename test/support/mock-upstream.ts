@@ -195,9 +195,9 @@ export class MockUpstream {
     const { name, type } = message.questions[0] as Question;
     const write = (reply: Buffer): void => void (this.#closed || peer.write(reply));
     const send = (reply: MockReply | Buffer): void => {
-      if (Buffer.isBuffer(reply)) return write(reply);
-      const encoded = encodeReply(message, reply, protocol === 'udp');
-      if (reply.delay) (this.#settings.clock ?? systemClock).after(reply.delay, () => write(encoded));
+      const encoded = Buffer.isBuffer(reply) ? reply : encodeReply(message, reply, protocol === 'udp');
+      const delay = Buffer.isBuffer(reply) ? 0 : reply.delay;
+      if (delay) (this.#settings.clock ?? systemClock).after(delay, () => write(encoded));
       else write(encoded);
     };
     const source = { protocol, sourceAddress, sourcePort, hangUp: peer.hangUp };
