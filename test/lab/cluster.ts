@@ -25,6 +25,7 @@ export class Cluster {
   readonly #tenant: number;
   #namespaces = 0;
   #addresses = 0;
+  #clusterIPs = 0;
 
   constructor({ admin, dns, certificate, tenant }: ClusterDetails) {
     this.api = new ApiClient(admin);
@@ -51,5 +52,15 @@ export class Cluster {
     const serial = ++this.#addresses;
     if (family === 6) return `fd00:244:${(this.#tenant + 1).toString(16)}::${serial.toString(16)}`;
     return `10.${128 + this.#tenant}.${serial >> 8}.${serial & 0xff}`;
+  }
+
+  /**
+   * One of eight cluster IPs that no other test uses. They lie in the lowest 256, which the API server
+   * keeps for those who ask by address, so only the first 30 users of a control plane can have any.
+   */
+  newClusterIP(): string {
+    const last = 16 + this.#tenant * 8 + this.#clusterIPs;
+    if (this.#clusterIPs++ >= 8 || last > 255) throw new Error('the reserved cluster IPs are used up');
+    return `10.96.0.${last}`;
   }
 }

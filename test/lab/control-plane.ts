@@ -1,12 +1,12 @@
 import { randomUUID } from 'node:crypto';
 import { join } from 'node:path';
 import { createAuthority } from '../support/certificates.ts';
+import { freePort } from '../support/free-port.ts';
 import { type ApiAccess, writeKubeconfig } from './api-access.ts';
 import { ApiClient } from './api-client.ts';
 import { Child, type Command } from './child.ts';
 import { Cluster, type ClusterDetails } from './cluster.ts';
 import { Etcd } from './etcd.ts';
-import { freeTcpPort } from './listening.ts';
 import { API_SERVICE_ADDRESS } from './namespace.ts';
 import { atHome } from './network-switch.ts';
 import { DEFAULT_NODE, node, service } from './objects.ts';
@@ -70,7 +70,7 @@ export class ControlPlane extends Cluster {
     const authority = createAuthority();
     const certificate = authority.issue(['127.0.0.1', '::1', 'localhost', API_SERVICE_ADDRESS]);
     const signer = authority.issue([]);
-    const admin = { port: await freeTcpPort(), ca: authority.cert, token: randomUUID() };
+    const admin = { port: await freePort(), ca: authority.cert, token: randomUUID() };
     const directory = scratchDirectory({ tokens: `${admin.token},admin,admin,system:masters\n` });
     const command = [
       'kube-apiserver',

@@ -1,8 +1,8 @@
 import { rmSync } from 'node:fs';
 import { join } from 'node:path';
+import { freePort } from '../support/free-port.ts';
 import { Child, run } from './child.ts';
 import { httpRequest } from './http.ts';
-import { freeTcpPort } from './listening.ts';
 import { atHome } from './network-switch.ts';
 import { releaseLater, scratchDirectory } from './resources.ts';
 
@@ -29,7 +29,7 @@ export class Etcd {
   }
 
   static async start(): Promise<Etcd> {
-    const etcd = new Etcd(await freeTcpPort(), await freeTcpPort());
+    const etcd = new Etcd(await freePort(), await freePort());
     await etcd.#launch();
     return etcd;
   }

@@ -16,10 +16,3 @@ export async function listen(server: Server, host = '127.0.0.1', port = 0): Prom
   await once(server.listen(port, host), 'listening');
   return (server.address() as AddressInfo).port;
 }
-
-export async function freeTcpPort(): Promise<number> {
-  const server = createServer();
-  const port = await listen(server);
-  await once(server.close(), 'close');
-  return port;
-}
