@@ -42,13 +42,18 @@ export function kubeadmCorefile(changes: KubeadmChanges = {}): string {
 }
 
 export const POD_ADDRESS = '10.244.0.53';
-const UPSTREAM_ADDRESS = '10.0.0.2';
+export const NODE_ADDRESS = '10.244.0.1';
 
-export interface DnsPod {
+export interface PodNetwork {
+  readonly namespace: NetworkNamespace;
+  /** The pod's gateway. Resolvers live here, since a server's wildcard bind leaves no port 53 in the pod. */
+  readonly node: NetworkNamespace;
+}
+
+export interface DnsPod extends PodNetwork {
   readonly server: DnsServer;
   /** The resolver that the pod's resolv.conf names. */
   readonly upstream: MockUpstream;
-  readonly namespace: NetworkNamespace;
 }
 
 export interface DnsPodOptions extends Omit<DnsServerOptions, 'namespace'> {
@@ -69,19 +74,34 @@ export async function startUpstreamIn(
   return upstream;
 }
 
+/** A pod with in-cluster credentials, whose resolv.conf names its node. */
+export async function createPodNetwork(access: ApiAccess): Promise<PodNetwork> {
+  const [namespace, node] = await Promise.all([
+    NetworkNamespace.create({ resolvConf: `nameserver ${NODE_ADDRESS}\n` }),
+    NetworkNamespace.create(),
+  ]);
+  await NetworkNamespace.link(
+    { namespace: node, device: 'pod0', addresses: [`${NODE_ADDRESS}/24`, 'fd00:244::1/64'] },
+    {
+      namespace,
+      device: 'eth0',
+      addresses: [`${POD_ADDRESS}/24`, 'fd00:244::53/64'],
+      gateways: [NODE_ADDRESS, 'fd00:244::1'],
+    },
+  );
+  await namespace.joinCluster(access);
+  return { namespace, node };
+}
+
 /**
  * Starts the server as the kubelet would: on port 53, with in-cluster credentials and the node's
  * resolv.conf. Resolves once it is ready. Start pods one after the other.
  */
 export async function startDnsPod(access: ApiAccess, options: DnsPodOptions = {}): Promise<DnsPod> {
-  const namespace = await NetworkNamespace.create({
-    resolvConf: `nameserver ${UPSTREAM_ADDRESS}\n`,
-    addresses: [POD_ADDRESS, UPSTREAM_ADDRESS],
-  });
-  await namespace.joinCluster(access);
-  const upstream = await startUpstreamIn(namespace, UPSTREAM_ADDRESS, options.upstream ?? denying);
+  const { namespace, node } = await createPodNetwork(access);
+  const upstream = await startUpstreamIn(node, NODE_ADDRESS, options.upstream ?? denying);
   const corefile = options.corefile ?? kubeadmCorefile();
   const server = await DnsServer.start(corefile, { host: POD_ADDRESS, ...options, namespace });
   await server.untilReady();
-  return { server, upstream, namespace };
+  return { server, upstream, namespace, node };
 }

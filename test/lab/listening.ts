@@ -1,5 +1,5 @@
 import { once } from 'node:events';
-import { type AddressInfo, createServer, type Server, type Socket } from 'node:net';
+import type { AddressInfo, Server, Socket } from 'node:net';
 import { releaseLater } from './resources.ts';
 
 /** Listens until the present scope ends, and returns the port. */
