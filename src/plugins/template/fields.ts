@@ -1,0 +1,73 @@
+import { formatAddress } from '../../base/address.ts';
+import { asString, type Value } from '../../base/expression/values.ts';
+import { Flag } from '../../wire/constants.ts';
+import { classNames, typeNames } from '../../wire/mnemonics.ts';
+import { type Member, Struct, structOf } from './language/data.ts';
+import type { Match } from './match.ts';
+
+const FIELDS: ReadonlyMap<string, (match: Match) => Value> = new Map(
+  Object.entries<(match: Match) => Value>({
+    Name: ({ query }) => query.name,
+    Zone: ({ zone }) => zone,
+    Class: (match) => classNames.format(match.class),
+    Type: (match) => typeNames.format(match.type),
+    Regex: ({ pattern }) => pattern?.source ?? '.*',
+    Match: ({ groups }) => groups,
+    Group: groupsByName,
+    Var: ({ variables }) => variables,
+    Remote: ({ trail }) => formatAddress(trail.client().address),
+    Question: question,
+    Message: message,
+  }),
+);
+
+/** What `.` is in a record's template. */
+export function templateData(match: Match): Struct {
+  return new Struct((name) => {
+    if (name === 'Meta') return (label) => match.trail.label(asString(label)) ?? '';
+    const read = FIELDS.get(name);
+    return read && (() => read(match));
+  });
+}
+
+function groupsByName({ pattern, groups }: Match): Value {
+  const byName = new Map<string, Value>();
+  for (const [number, group] of groups.entries()) byName.set(String(number), group);
+  for (const [name, number] of pattern?.groupNumbers ?? []) byName.set(name, groups[number] ?? '');
+  return byName;
+}
+
+function question({ query }: Match): Struct {
+  return structOf({
+    Name: () => query.name,
+    Qtype: () => BigInt(query.type),
+    Qclass: () => BigInt(query.class),
+  });
+}
+
+/** The header's fields carry the names that Go's DNS library gives them. */
+function message(match: Match): Struct {
+  const { query, trail } = match;
+  const flag =
+    (bit: number): Member =>
+    () =>
+      (trail.client().request.flags & bit) !== 0;
+  const header = {
+    Id: () => BigInt(trail.client().request.id),
+    Opcode: () => BigInt(trail.client().request.opcode),
+    Rcode: () => BigInt(trail.client().request.rcode),
+    Response: flag(Flag.QR),
+    Authoritative: flag(Flag.AA),
+    Truncated: flag(Flag.TC),
+    RecursionAvailable: flag(Flag.RA),
+    RecursionDesired: () => query.recursionDesired,
+    AuthenticatedData: () => query.authenticData,
+    CheckingDisabled: () => query.checkingDisabled,
+  } satisfies Record<string, Member>;
+  return structOf({
+    ...header,
+    MsgHdr: () => structOf(header),
+    Question: () => [question(match)],
+    Len: () => BigInt(trail.client().requestSize),
+  });
+}
