@@ -22,3 +22,12 @@ export function parseDuration(text: string): number | undefined {
   } while (term.lastIndex < body.length);
   return text.startsWith('-') ? -total : total;
 }
+
+/** As Go prints one: `1m30s`, `5m0s`, `250ms`. */
+export function formatDuration(milliseconds: number): string {
+  if (milliseconds > 0 && milliseconds < 1000) return `${milliseconds}ms`;
+  const hours = Math.floor(milliseconds / 3_600_000);
+  const minutes = Math.floor(milliseconds / 60_000) % 60;
+  const larger = hours > 0 ? `${hours}h${minutes}m` : minutes > 0 ? `${minutes}m` : '';
+  return `${larger}${(milliseconds % 60_000) / 1000}s`;
+}

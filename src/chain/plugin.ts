@@ -3,7 +3,7 @@ import type { Runtime } from '../base/runtime.ts';
 import type { ServerKey } from '../corefile/corefile.ts';
 import type { Directive } from '../corefile/directive.ts';
 import type { LowerName } from '../wire/name.ts';
-import type { BlockSettings } from './block-settings.ts';
+import type { BlockSettings, ListenerTls } from './block-settings.ts';
 import type { Observer } from './exchange.ts';
 import type { Query } from './query.ts';
 import type { Reply } from './reply.ts';
@@ -85,7 +85,7 @@ export interface Host extends Runtime {
    */
   share<T extends Closable>(key: string, open: (runtime: Runtime) => T | Promise<T>): Promise<T>;
   /** Serves a path. The socket carries over a reload. If blocks share address and path, the first one answers. */
-  serveHttp(address: HostPort, path: string, handler: HttpHandler): Promise<void>;
+  serveHttp(address: HostPort, path: string, handler: HttpHandler, tls?: ListenerTls): Promise<void>;
 
   /** The configuration takes no queries until `ready` settles. Give it a deadline. */
   delayServing(ready: Promise<unknown>): void;

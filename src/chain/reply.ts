@@ -1,6 +1,7 @@
 import { joinBytes, uint16Bytes, utf8Bytes } from '../base/bytes.ts';
-import { OptionCode, Rcode } from '../wire/constants.ts';
+import { Flag, OptionCode, Rcode } from '../wire/constants.ts';
 import type { EdnsOption, ResourceRecord, Sections } from '../wire/message.ts';
+import type { Query } from './query.ts';
 
 /** What to say. The ID, the question, the OPT record and truncation are added when it is sent. */
 export interface Reply extends Sections {
@@ -67,4 +68,18 @@ export function mapRecords(reply: Reply, change: (record: ResourceRecord) => Res
     authority: reply.authority.map(change),
     additional: reply.additional.map(change),
   };
+}
+
+/** The flags and the low bits of the rcode, as the reply's header has them. */
+export function headerWord(query: Query, reply: Reply): number {
+  return (
+    Flag.QR |
+    (reply.authoritative ? Flag.AA : 0) |
+    (reply.truncated ? Flag.TC : 0) |
+    ((reply.recursionDesired ?? query.recursionDesired) ? Flag.RD : 0) |
+    (reply.recursionAvailable ? Flag.RA : 0) |
+    (reply.authenticData ? Flag.AD : 0) |
+    (query.checkingDisabled ? Flag.CD : 0) |
+    (reply.rcode & 0xf)
+  );
 }

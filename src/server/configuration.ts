@@ -1,8 +1,7 @@
-import type { HostPort } from '../base/address.ts';
 import { sleep } from '../base/clock.ts';
 import { messageOf } from '../base/errors.ts';
 import type { Runtime } from '../base/runtime.ts';
-import type { Capability, Closable, Host, HttpHandler, Reporter } from '../chain/plugin.ts';
+import type { Capability, Closable, Host, Reporter } from '../chain/plugin.ts';
 import { describeProblem } from '../corefile/directive.ts';
 import type { BlockPlan } from './block-plan.ts';
 import { ChainBuilder } from './chain-builder.ts';
@@ -20,7 +19,7 @@ export interface Surroundings {
   readonly shared: SharedResources;
   readonly provisions: readonly Provision[];
   /** Gives the function that stops serving the path. */
-  serveHttp(address: HostPort, path: string, handler: HttpHandler): Promise<() => Promise<void>>;
+  serveHttp(...page: Parameters<Host['serveHttp']>): Promise<() => Promise<void>>;
   reloadIfChanged(): Promise<void>;
 }
 
@@ -143,8 +142,7 @@ export class Configuration {
         this.#onStop.push(() => shared.release(key));
         return shared.acquire(key, () => open(runtime));
       },
-      serveHttp: async (address, path, handler) =>
-        void this.#onStop.push(await serveHttp(address, path, handler)),
+      serveHttp: async (...page) => void this.#onStop.push(await serveHttp(...page)),
       delayServing: (ready) => void this.#delays.push(ready),
       onServing: (action) => void this.#onServing.push(action),
       onShutdown: (action) => void this.#onShutdown.push(action),

@@ -1,7 +1,8 @@
-import { createServer, type IncomingMessage, type ServerResponse } from 'node:http';
+import type { IncomingMessage, Server, ServerResponse } from 'node:http';
 import type { Socket } from 'node:net';
 import { messageOf } from '../base/errors.ts';
 import type { Logger } from '../base/log.ts';
+import type { ListenerTls } from '../chain/block-settings.ts';
 import type { Closable, HttpHandler, HttpReply } from '../chain/plugin.ts';
 import type { Binding } from '../transport/channel.ts';
 import type { Libc } from '../transport/libc.ts';
@@ -27,18 +28,24 @@ export class HttpEndpoint implements Closable {
   readonly #pages = new Set<Page>();
   /** With the number of its requests that are not yet answered. */
   readonly #sockets = new Map<Socket, number>();
-  readonly #server = createServer(
-    {
+  readonly #server: Server;
+
+  constructor(log: Logger, tls: ListenerTls | undefined) {
+    const options = {
       requestTimeout: REQUEST_TIMEOUT,
       keepAliveTimeout: IDLE_TIMEOUT,
       connectionsCheckingInterval: REQUEST_TIMEOUT,
-    },
-    (request, response) => void this.#answer(request, response),
-  );
-
-  constructor(log: Logger) {
+    };
     this.#log = log;
-    this.#server.on('connection', (socket) => this.#admit(socket));
+    // Not imported: that would touch every export of node:http, and some load megabytes of code.
+    this.#server = tls
+      ? process
+          .getBuiltinModule('node:https')
+          .createServer({ ...options, ...tls, handshakeTimeout: REQUEST_TIMEOUT })
+      : process.getBuiltinModule('node:http').createServer(options);
+    this.#server.on('request', (request, response) => void this.#answer(request, response));
+    this.#server.on(tls ? 'secureConnection' : 'connection', (socket) => this.#admit(socket));
+    this.#server.maxConnections = 2 * MAX_CONNECTIONS;
   }
 
   async listen(libc: Libc | undefined, binding: Binding): Promise<void> {

@@ -1,7 +1,9 @@
 import type { HostPort } from '../base/address.ts';
 import type { Logger } from '../base/log.ts';
+import type { ListenerTls } from '../chain/block-settings.ts';
 import type { HttpHandler } from '../chain/plugin.ts';
 import { bindError } from './bind-error.ts';
+import { HttpEndpoint } from './http-endpoint.ts';
 import { socketKey } from './listener-plan.ts';
 import type { Network } from './network.ts';
 import { SharedResources } from './shared-resources.ts';
@@ -18,12 +20,17 @@ export class HttpPages {
   }
 
   /** Gives the function that stops serving the path. */
-  async serve({ host, port }: HostPort, path: string, handler: HttpHandler): Promise<() => Promise<void>> {
+  async serve(
+    { host, port }: HostPort,
+    path: string,
+    handler: HttpHandler,
+    tls?: ListenerTls,
+  ): Promise<() => Promise<void>> {
     // Not looked up: the resolver may be this very server.
     const address = { host: host === 'localhost' ? '127.0.0.1' : host, port };
-    const key = socketKey(address);
+    const key = socketKey(address) + (tls ? JSON.stringify(tls) : '');
     try {
-      const endpoint = await this.#endpoints.acquire(key, () => this.#open(address));
+      const endpoint = await this.#endpoints.acquire(key, () => this.#open(address, tls));
       const remove = endpoint.add(path, handler);
       return () => {
         remove();
@@ -31,15 +38,12 @@ export class HttpPages {
       };
     } catch (error) {
       await this.#endpoints.release(key);
-      throw bindError(key, error);
+      throw bindError(socketKey(address), error);
     }
   }
 
-  async #open(
-    address: HostPort,
-  ): Promise<{ add(path: string, handler: HttpHandler): () => void; close(): void }> {
-    const { HttpEndpoint } = await import('./http-endpoint.ts');
-    const endpoint = new HttpEndpoint(this.#log);
+  async #open(address: HostPort, tls: ListenerTls | undefined): Promise<Pick<HttpEndpoint, 'add' | 'close'>> {
+    const endpoint = new HttpEndpoint(this.#log, tls);
     const { binding, release } = this.#network.claim('http', address);
     try {
       await endpoint.listen(this.#network.libc, binding);

@@ -67,7 +67,7 @@ export class Server {
       runtime,
       shared: new SharedResources(),
       provisions: options.provisions ?? [],
-      serveHttp: (address, path, handler) => pages.serve(address, path, handler),
+      serveHttp: (...page) => pages.serve(...page),
       reloadIfChanged: async () => void (await this.#inTurn(() => this.#reload(false))),
     };
     this.#failedReloads = runtime.metrics

@@ -1,6 +1,6 @@
 import type { Dependencies } from '../chain/dependencies.ts';
 import type { Query } from '../chain/query.ts';
-import type { Reply } from '../chain/reply.ts';
+import { headerWord, type Reply } from '../chain/reply.ts';
 import { Flag, MAX_MESSAGE_SIZE, OPT_SIZE, RecordType } from '../wire/constants.ts';
 import type { ResourceRecord, Sections } from '../wire/message.ts';
 import { isAddressType, SOA_NUMBERS_SIZE } from '../wire/records.ts';
@@ -12,19 +12,6 @@ const MAX_OPTIONS_SIZE = 4096;
 const MAX_RECORDS = Math.ceil(MAX_MESSAGE_SIZE / 11);
 /** From the start of a record's data back to its TTL. */
 const TTL_DISTANCE = 6;
-
-export function headerWord(query: Query, reply: Reply): number {
-  return (
-    Flag.QR |
-    (reply.authoritative ? Flag.AA : 0) |
-    (reply.truncated ? Flag.TC : 0) |
-    ((reply.recursionDesired ?? query.recursionDesired) ? Flag.RD : 0) |
-    (reply.recursionAvailable ? Flag.RA : 0) |
-    (reply.authenticData ? Flag.AD : 0) |
-    (query.checkingDisabled ? Flag.CD : 0) |
-    (reply.rcode & 0xf)
-  );
-}
 
 function sameRecords(reply: Sections, other: Sections | undefined): boolean {
   return (

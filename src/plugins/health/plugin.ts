@@ -1,0 +1,35 @@
+import { formatHostPort } from '../../base/address.ts';
+import { sleep } from '../../base/clock.ts';
+import type { Configure } from '../../chain/plugin.ts';
+import {
+  expectArgs,
+  onlyArg,
+  onlyOne,
+  readDuration,
+  readListenAddress,
+  readOptions,
+} from '../../corefile/arguments.ts';
+import { probeSelf } from './self-probe.ts';
+
+export const configure: Configure = (directives) => {
+  const directive = onlyOne(directives);
+  const [addressText = ':8080'] = expectArgs(directive, 0, 1, 'health [ADDRESS]');
+  const address = readListenAddress(directive, addressText);
+  let lameduck = { text: '', duration: 0 };
+  readOptions(directive, {
+    lameduck: (line) => {
+      const text = onlyArg(line, 'lameduck DURATION');
+      lameduck = { text, duration: readDuration(line, text) };
+    },
+  });
+
+  return async (host) => {
+    await host.serveHttp(address, '/health', () => ({ status: 200, body: 'OK' }));
+    await host.share(`health probe ${formatHostPort(address)}`, (runtime) => probeSelf(address, runtime));
+    if (lameduck.duration === 0) return;
+    host.onShutdown(() => {
+      host.log.info(`Going into lameduck mode for ${lameduck.text}`);
+      return sleep(host.clock, lameduck.duration);
+    });
+  };
+};

@@ -1,0 +1,111 @@
+import { type Address, formatAddress } from '../../base/address.ts';
+import type { Logger } from '../../base/log.ts';
+import type { Exchange, Observer } from '../../chain/exchange.ts';
+import type { Query } from '../../chain/query.ts';
+import { headerWord, type Reply } from '../../chain/reply.ts';
+import type { Trail } from '../../chain/trail.ts';
+import { Flag } from '../../wire/constants.ts';
+import { classNames, rcodeNames, typeNames } from '../../wire/mnemonics.ts';
+
+const COMMON =
+  '{remote}:{port} - {>id} "{type} {class} {name} {proto} {size} {>do} {>bufsize}" {rcode} {>rflags} {rsize} {duration}';
+const COMBINED = `${COMMON} "{>opcode}"`;
+
+/** Known once the chain has answered, and the same each time that the table sends the reply again. */
+type Fixed = (query: Query, reply: Reply, trail: Trail) => string;
+/** Known only as a reply is sent. `flags` is its header word before truncation. */
+type Varying = (exchange: Exchange, flags: number) => string | number;
+
+const FIXED: Readonly<Record<string, Fixed>> = {
+  '{type}': (query) => typeNames.format(query.type),
+  '{class}': (query) => classNames.format(query.class),
+  '{name}': (query) => query.name,
+  '{>do}': (query) => String(query.dnssecOk),
+  '{>opcode}': () => '0',
+  '{rcode}': (_query, reply) => rcodeNames.format(reply.rcode),
+};
+
+const VARYING: Readonly<Record<string, Varying>> = {
+  '{remote}': (exchange) => bracketed(exchange.clientAddress()),
+  '{local}': (exchange) => bracketed(exchange.localAddress()),
+  '{port}': (exchange) => exchange.clientPort,
+  '{proto}': (exchange) => exchange.protocol,
+  '{size}': (exchange) => exchange.requestSize,
+  '{rsize}': (exchange) => exchange.replySize,
+  '{duration}': (exchange) => formatSeconds(exchange.seconds),
+  '{>id}': (exchange) => exchange.id,
+  '{>bufsize}': (exchange) => exchange.bufferSize,
+  '{>rflags}': (exchange, flags) => formatFlags(exchange.truncated ? flags | Flag.TC : flags),
+};
+
+/** A format, cut at the placeholders that vary. The text between two of them is worked out once per reply. */
+export class LineFormat {
+  readonly #stretches: Fixed[][] = [[]];
+  readonly #varying: Varying[] = [];
+
+  constructor(format: string) {
+    const expanded = format.replaceAll('{common}', COMMON).replaceAll('{combined}', COMBINED);
+    for (const piece of expanded.split(/(\{[^{}]*\})/)) {
+      const varying = piece.startsWith('{') ? VARYING[piece] : undefined;
+      if (varying) {
+        this.#varying.push(varying);
+        this.#stretches.push([]);
+      } else if (piece) {
+        this.#stretches.at(-1)?.push(fixedPiece(piece));
+      }
+    }
+  }
+
+  observer(query: Query, reply: Reply, trail: Trail, log: Logger): Observer {
+    const texts = this.#stretches.map((pieces) => pieces.map((piece) => piece(query, reply, trail)).join(''));
+    return lineWriter(texts, this.#varying, headerWord(query, reply), log);
+  }
+}
+
+/** Apart from `observer`, so that the closure which the table keeps holds neither query nor reply. */
+function lineWriter(
+  texts: readonly string[],
+  varying: readonly Varying[],
+  flags: number,
+  log: Logger,
+): Observer {
+  return (exchange) => {
+    let line = texts[0] as string;
+    for (let index = 0; index < varying.length; index++) {
+      line += (varying[index] as Varying)(exchange, flags) + (texts[index + 1] as string);
+    }
+    log.info(line);
+  };
+}
+
+function fixedPiece(piece: string): Fixed {
+  const label = /^\{\/(.*)\}$/.exec(piece)?.[1];
+  if (label !== undefined) return (_query, _reply, trail) => trail.label(label) || '-';
+  return (piece.startsWith('{') ? FIXED[piece] : undefined) ?? (() => piece);
+}
+
+function bracketed(address: Address): string {
+  return address.length === 4 ? formatAddress(address) : `[${formatAddress(address)}]`;
+}
+
+/** To the nanosecond, without an exponent or trailing zeros. */
+function formatSeconds(seconds: number): string {
+  const whole = Math.floor(seconds);
+  let fraction = Math.floor((seconds - whole) * 1e9);
+  if (fraction === 0) return `${whole}s`;
+  let digits = 9;
+  for (; fraction % 10 === 0; fraction /= 10) digits--;
+  return `${whole}.${String(fraction).padStart(digits, '0')}s`;
+}
+
+const flagTexts = new Map<number, string>();
+
+function formatFlags(word: number): string {
+  let text = flagTexts.get(word);
+  if (text === undefined) {
+    const set = Object.entries(Flag).filter(([, bit]) => word & bit);
+    text = set.map(([name]) => name.toLowerCase()).join(',');
+    flagTexts.set(word, text);
+  }
+  return text;
+}

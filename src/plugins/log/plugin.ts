@@ -1,0 +1,57 @@
+import { Logger } from '../../base/log.ts';
+import type { Block, Configure } from '../../chain/plugin.ts';
+import type { Reply } from '../../chain/reply.ts';
+import { expectArgs, readChoice, readOptions, readZones } from '../../corefile/arguments.ts';
+import type { Directive } from '../../corefile/directive.ts';
+import { Rcode, RecordType } from '../../wire/constants.ts';
+import { isWithin, type LowerName, ROOT } from '../../wire/name.ts';
+import { LineFormat } from './format.ts';
+
+const CLASSES = ['success', 'denial', 'error', 'all'] as const;
+type ReplyClass = (typeof CLASSES)[number];
+
+interface Rule {
+  readonly names: readonly LowerName[];
+  readonly classes: ReadonlySet<ReplyClass>;
+  readonly format: LineFormat;
+}
+
+export const configure: Configure = (directives, block) => {
+  const rules = directives.map((directive) => readRule(directive, block));
+  return (host) => {
+    // Query lines carry no plugin name.
+    const log = new Logger(host.log.sink);
+    host.report((query, reply, trail) => {
+      const rule = rules.find(({ names }) => names.some((name) => isWithin(query.name, name)));
+      if (!rule || !(rule.classes.has('all') || rule.classes.has(classOf(reply)))) return undefined;
+      return rule.format.observer(query, reply, trail, log);
+    });
+  };
+};
+
+function readRule(directive: Directive, block: Block): Rule {
+  const { args } = directive;
+  const hasFormat = args.at(-1)?.includes('{') ?? false;
+  if (hasFormat && args.length === 1) {
+    block.warn(directive, 'a format must follow a name, so "." is assumed', `write "log . ${args[0]}"`);
+  }
+  const classes = new Set<ReplyClass>();
+  readOptions(directive, {
+    class: (line) => {
+      for (const text of expectArgs(line, 1, Number.POSITIVE_INFINITY, 'class CLASS…')) {
+        classes.add(readChoice(line, text, CLASSES));
+      }
+    },
+  });
+  return {
+    names: readZones(directive, hasFormat ? args.slice(0, -1) : args, [ROOT]),
+    classes: classes.size > 0 ? classes : new Set(['all']),
+    format: new LineFormat(hasFormat ? (args.at(-1) as string) : '{common}'),
+  };
+}
+
+function classOf({ rcode, answer, authority }: Reply): ReplyClass {
+  if (rcode === Rcode.NXDOMAIN) return 'denial';
+  if (rcode !== Rcode.NOERROR) return 'error';
+  return answer.length === 0 && authority.some(({ type }) => type === RecordType.SOA) ? 'denial' : 'success';
+}
