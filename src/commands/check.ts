@@ -1,0 +1,46 @@
+import { printable } from '../base/printable.ts';
+import { FileError } from '../base/text-file.ts';
+import { Directives } from '../server/directives.ts';
+import { makePlan, type Plan } from '../server/plan.ts';
+import { COREFILE_FLAGS, corefileReader } from './corefile-source.ts';
+import { describeFlags, Flags } from './flags.ts';
+import { print } from './output.ts';
+
+const FLAGS = { ...COREFILE_FLAGS, json: { help: 'print the findings as JSON' } } as const;
+
+export const help = `Usage: truename check [flags]
+
+Reads a Corefile and the files that it names, and prints every error and warning. It binds nothing and
+contacts nothing. Exit code: 0 if the server would accept the Corefile, 1 if not.
+
+${describeFlags(FLAGS)}
+
+Examples:
+  truename check -conf Corefile
+  kubectl -n kube-system get configmap coredns -o jsonpath='{.data.Corefile}' | truename check -conf stdin`;
+
+export async function run(args: readonly string[]): Promise<number> {
+  const flags = new Flags(FLAGS, args);
+  flags.expectNoPositionals();
+  const readCorefile = await corefileReader(flags);
+  let findings: Pick<Plan, 'errors' | 'warnings'>;
+  try {
+    findings = await makePlan(readCorefile(), new Directives(), process.cwd());
+  } catch (error) {
+    if (!(error instanceof FileError)) throw error;
+    findings = { errors: [error.message], warnings: [] };
+  }
+  const { errors, warnings } = findings;
+  const count = (items: readonly string[], noun: string): string =>
+    `${items.length} ${noun}${items.length === 1 ? '' : 's'}`;
+  const lines = [
+    ...errors.map((error) => `error: ${error}`),
+    ...warnings.map((warning) => `warning: ${warning}`),
+    `${flags.text('conf')}: ${count(errors, 'error')}, ${count(warnings, 'warning')}`,
+  ];
+  const valid = errors.length === 0;
+  await print(
+    flags.isOn('json') ? JSON.stringify({ valid, errors, warnings }) : lines.map(printable).join('\n'),
+  );
+  return valid ? 0 : 1;
+}
