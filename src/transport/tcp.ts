@@ -60,7 +60,7 @@ export class TcpListener implements Listener {
     const { createServer: createTlsServer } = process.getBuiltinModule('node:tls');
     this.#tls = createTlsServer({ minVersion: 'TLSv1.2', ...options, allowHalfOpen: true }, (stream) => {
       const connection = this.#handshakes.get(keyOf(stream));
-      if (connection) connection.serve(stream);
+      if (connection && (options.admits?.(stream) ?? true)) connection.serve(stream);
       else stream.destroy();
     });
   }

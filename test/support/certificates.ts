@@ -46,8 +46,8 @@ function createCertificate(
 }
 
 /** A private certificate authority that nothing else trusts. Needs OpenSSL 3. */
-export function createAuthority(): Authority {
-  const authority = createCertificate(`/CN=test authority ${randomBytes(4).toString('hex')}`, [
+export function createAuthority(title = `test authority ${randomBytes(4).toString('hex')}`): Authority {
+  const authority = createCertificate(`/CN=${title}`, [
     'basicConstraints=critical,CA:TRUE',
     'keyUsage=critical,keyCertSign',
   ]);

@@ -1,0 +1,35 @@
+import { hostname } from 'node:os';
+import { expect, it } from 'vitest';
+import { startInFrontOf } from '../../../test/support/forwarding-server.ts';
+import { expectSameWithTableOnAndOff } from '../../../test/support/table-property.ts';
+import { checkCorefile, startServer } from '../../../test/support/test-server.ts';
+import { OptionCode } from '../../wire/constants.ts';
+
+const REQUEST = { options: [{ code: OptionCode.NSID, data: '' }] };
+
+it('goes to exactly those who ask, on misses and hits', async () => {
+  const { server } = await startInFrontOf('nsid rack 7; cache');
+  for (let round = 0; round < 3; round++) {
+    expect((await server.ask('example.org', 'A', REQUEST)).edns.options).toEqual([
+      { code: OptionCode.NSID, data: 'rack 7' },
+    ]);
+    expect((await server.ask('example.org')).edns.options).toEqual([]);
+  }
+});
+
+it('is the host name by default', async () => {
+  const server = await startServer('. {\nnsid\nwhoami\n}');
+  expect((await server.ask('example.org', 'A', REQUEST)).edns.options[0].data).toBe(hostname());
+});
+
+it('refuses an identifier that would not fit a small reply', async () => {
+  expect((await checkCorefile(`. {\nnsid ${'x'.repeat(225)}\n}`)).errors).toEqual([
+    expect.stringContaining('has 225 bytes'),
+  ]);
+});
+
+it('answers the same with the answer table on and off', async () => {
+  expect(
+    await expectSameWithTableOnAndOff('. {\nnsid one\nlocal\n}', { names: ['localhost'] }),
+  ).toBeGreaterThan(0);
+});
