@@ -5,7 +5,7 @@ import { COREDNS, DnsServer, SERVER_COMMAND } from '../test/lab/dns-server.ts';
 import { findProgram } from '../test/lab/programs.ts';
 import { startValidatingResolver, VALIDATING_RESOLVER } from '../test/lab/validating-resolver.ts';
 import type { Answer, AskOptions } from '../test/support/dns-client.ts';
-import type { Scenario } from './scenario.ts';
+import type { Report, Scenario } from './scenario.ts';
 
 /*
  * The incident: a signed name leads through aliases to an address. Each time its TTL ran out, the
@@ -68,7 +68,7 @@ async function countFaults(command: Command, resolver: string): Promise<Map<stri
 const scenario: Scenario = {
   title: 'A cache in front of a validating resolver gives every client the same answer, hit or miss',
   needs: VALIDATING_RESOLVER,
-  async run(report) {
+  async run(report: Report): Promise<void> {
     const resolver = await startValidatingResolver();
     const [ours, theirs] = await Promise.all([
       countFaults(SERVER_COMMAND, resolver),
