@@ -71,14 +71,19 @@ export class HttpClient {
     } catch (error) {
       if (call.signal.aborted) throw error;
       if (!(error instanceof StatusError) || error.status === 401) {
-        // The credentials may have rotated, and whatever killed this connection has killed the idle ones.
+        // Files may have rotated. An exec plugin's credentials last longer, and only a 401 ends them.
         if (error instanceof StatusError || this.#credentialsExpireAt - this.#wallTime <= CREDENTIALS_LIFE) {
-          this.#credentialsExpireAt = 0;
+          this.forgetCredentials();
         }
+        // Whatever killed this connection has probably killed the idle ones.
         for (const socket of Object.values(this.#http.agent.freeSockets).flat()) socket?.destroy();
       }
       throw error;
     }
+  }
+
+  forgetCredentials(): void {
+    this.#credentialsExpireAt = 0;
   }
 
   close(): void {

@@ -1,0 +1,158 @@
+import type { Writable } from 'node:stream';
+import { setImmediate as nextTurn } from 'node:timers/promises';
+import { sleep, type Timer } from '../base/clock.ts';
+import type { Cell, Family } from '../base/metrics.ts';
+import type { Runtime } from '../base/runtime.ts';
+import { encodeFrame } from './frames.ts';
+import type { Hub } from './hub.ts';
+import { HEARTBEAT_INTERVAL, type Subscription } from './protocol.ts';
+import { Snapshots } from './snapshots.ts';
+import { type Heartbeat, Subscriber } from './subscriber.ts';
+
+export const MAX_CONCURRENT_SNAPSHOTS = 32;
+export const STUCK_AFTER = 10_000;
+const SHORTEST_REST = 5;
+const LONGEST_REST = 150;
+const WRITES_PER_TURN = 100;
+
+/**
+ * Sends the log to every node, in rounds. A round costs a write per node however many changes it carries,
+ * so the relay rests as long as the last one took: few nodes hear of a change at once, thousands in batches.
+ */
+export class FanOut {
+  readonly #hub: Hub;
+  readonly #runtime: Runtime;
+  readonly #snapshots: Snapshots;
+  readonly #subscribers = new Set<Subscriber>();
+  readonly #awaitingSnapshot = new Set<Subscriber>();
+  readonly #gettingSnapshot = new Set<Subscriber>();
+  readonly #bytesSent: Cell;
+  readonly #starts: Family<Cell>;
+  readonly #drops: Cell;
+  readonly #timer: Timer;
+  #heartbeat: Heartbeat = { bytes: encodeFrame([]), cursor: 0 };
+  #isHeartbeatDue = false;
+  #isRoundDue = false;
+  #isRunning = false;
+
+  constructor(hub: Hub, runtime: Runtime) {
+    const { clock, metrics } = runtime;
+    this.#hub = hub;
+    this.#runtime = runtime;
+    this.#snapshots = new Snapshots(hub, clock);
+    this.#bytesSent = metrics
+      .counter({ name: 'truename_relay_sent_bytes_total', help: 'Bytes of feeds, before TLS.' })
+      .with();
+    this.#starts = metrics.counter({
+      name: 'truename_relay_feeds_started_total',
+      help: 'Feeds that began, from a snapshot or from where the node had left off.',
+      labels: ['from'],
+    });
+    this.#drops = metrics
+      .counter({
+        name: 'truename_relay_feeds_dropped_total',
+        help: 'Feeds that were ended because the node did not keep up.',
+      })
+      .with();
+    const open = metrics.gauge({ name: 'truename_relay_feeds', help: 'Open feeds.' }).with();
+    const waiting = metrics
+      .gauge({
+        name: 'truename_relay_feeds_waiting',
+        help: 'Open feeds that wait for their turn to get a snapshot.',
+      })
+      .with();
+    metrics.beforeCollect(() => {
+      open.value = this.#subscribers.size;
+      waiting.value = this.#awaitingSnapshot.size;
+    });
+    hub.onChange = () => this.#askForRound();
+    this.#timer = clock.every(HEARTBEAT_INTERVAL, () => {
+      this.#isHeartbeatDue = true;
+      this.#askForRound();
+    });
+  }
+
+  /** The hub must have every kind of the subscription. The feed lasts until the outlet closes. */
+  add(subscription: Subscription, node: string, outlet: Writable): void {
+    if (outlet.destroyed) return;
+    const subscriber = new Subscriber(
+      this.#hub,
+      subscription,
+      node,
+      outlet,
+      this.#bytesSent,
+      this.#runtime.clock.now(),
+    );
+    this.#subscribers.add(subscriber);
+    // By way of the event loop, since an outlet that is always ready would otherwise keep it to itself.
+    outlet.on('drain', () => setImmediate(() => this.#pump(subscriber)));
+    outlet.once('close', () => {
+      this.#subscribers.delete(subscriber);
+      this.#awaitingSnapshot.delete(subscriber);
+      if (this.#gettingSnapshot.delete(subscriber)) this.#admit();
+    });
+    const { needsSnapshot } = subscriber;
+    this.#starts.with(needsSnapshot ? 'snapshot' : 'position').value++;
+    if (needsSnapshot) this.#awaitingSnapshot.add(subscriber);
+    else void this.#begin(subscriber);
+    this.#admit();
+  }
+
+  close(): void {
+    this.#timer.cancel();
+    for (const { outlet } of this.#subscribers) outlet.destroy();
+  }
+
+  #admit(): void {
+    for (const subscriber of this.#awaitingSnapshot) {
+      if (this.#gettingSnapshot.size >= MAX_CONCURRENT_SNAPSHOTS) return;
+      this.#awaitingSnapshot.delete(subscriber);
+      this.#gettingSnapshot.add(subscriber);
+      void this.#begin(subscriber);
+    }
+  }
+
+  async #begin(subscriber: Subscriber): Promise<void> {
+    await subscriber.begin(this.#snapshots);
+    await nextTurn();
+    this.#pump(subscriber);
+  }
+
+  #pump(subscriber: Subscriber): void {
+    const now = this.#runtime.clock.now();
+    subscriber.pump(this.#heartbeat, now);
+    if (subscriber.isPastSnapshots && this.#gettingSnapshot.delete(subscriber)) this.#admit();
+    if (subscriber.outlet.destroyed || (!subscriber.isLost && now - subscriber.progressAt < STUCK_AFTER))
+      return;
+    this.#drops.value++;
+    subscriber.outlet.destroy();
+  }
+
+  #askForRound(): void {
+    this.#isRoundDue = true;
+    if (!this.#isRunning) void this.#runRounds();
+  }
+
+  async #runRounds(): Promise<void> {
+    const { clock } = this.#runtime;
+    const { log } = this.#hub;
+    this.#isRunning = true;
+    await nextTurn();
+    while (this.#isRoundDue) {
+      const startedAt = clock.now();
+      // Taken in the same turn as the log's pending changes, so that the two agree.
+      const states = this.#isHeartbeatDue && this.#hub.states();
+      this.#isRoundDue = false;
+      this.#isHeartbeatDue = false;
+      await log.seal();
+      if (states) this.#heartbeat = { bytes: encodeFrame(states), cursor: log.head };
+      let writes = 0;
+      for (const subscriber of [...this.#subscribers]) {
+        this.#pump(subscriber);
+        if (++writes % WRITES_PER_TURN === 0) await nextTurn();
+      }
+      await sleep(clock, Math.min(Math.max(clock.now() - startedAt, SHORTEST_REST), LONGEST_REST));
+    }
+    this.#isRunning = false;
+  }
+}

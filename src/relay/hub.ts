@@ -1,0 +1,146 @@
+import type { Cell, Family } from '../base/metrics.ts';
+import type { Runtime } from '../base/runtime.ts';
+import type { VersionedSink } from '../cluster/api/reflector.ts';
+import type { Snapshot } from '../cluster/feed.ts';
+import type { ClusterObject, Kind, ObjectName, ObjectsByKind, Pod, Slice } from '../cluster/objects.ts';
+import { ChangeLog } from './change-log.ts';
+import { Mirror } from './mirror.ts';
+import { NodePods } from './node-pods.ts';
+import type { Message, SharedKind } from './protocol.ts';
+import { makePatch } from './slice-patch.ts';
+
+/** The relay's copy of the cluster. It turns what the API server says into messages in the log. */
+export class Hub implements VersionedSink {
+  readonly log = new ChangeLog();
+  readonly pods = new NodePods();
+  /** Called when there is something new for the nodes. */
+  onChange: () => void = () => {};
+  readonly #runtime: Runtime;
+  readonly #mirrors = new Map<Kind, Mirror>();
+  readonly #reached = new Map<Kind, string>();
+  /** Has the kinds that have had a snapshot. */
+  readonly #heardAt = new Map<Kind, number>();
+  readonly #skipped: Family<Cell>;
+
+  constructor(runtime: Runtime) {
+    const { metrics } = runtime;
+    const labels = ['kind'];
+    this.#runtime = runtime;
+    this.#skipped = metrics.counter({
+      name: 'truename_relay_skipped_objects_total',
+      help: 'Objects that made no sense and were not passed on.',
+      labels,
+    });
+    const ages = metrics.gauge({
+      name: 'truename_relay_data_age_seconds',
+      help: "Time since the relay's objects were last known to be current.",
+      labels,
+    });
+    metrics.beforeCollect(() => {
+      for (const [kind, heardAt] of this.#heardAt)
+        ages.with(kind).value = (runtime.clock.now() - heardAt) / 1000;
+    });
+  }
+
+  isSynced(kind: Kind): boolean {
+    return this.#heardAt.has(kind);
+  }
+
+  /** That of pods holds their version alone. */
+  mirror(kind: Kind): Mirror {
+    const mirror = this.#mirrors.get(kind) ?? new Mirror();
+    this.#mirrors.set(kind, mirror);
+    return mirror;
+  }
+
+  states(): Message[] {
+    const now = this.#runtime.clock.now();
+    return [...this.#heardAt].map(([kind, at]) => [
+      'state',
+      kind,
+      this.mirror(kind).position,
+      Math.round(now - at),
+    ]);
+  }
+
+  reaching(kind: Kind, version: string): void {
+    this.#reached.set(kind, version);
+  }
+
+  heard(kind: Kind): void {
+    this.mirror(kind).version = this.#versionOf(kind);
+    this.#heardAt.set(kind, this.#runtime.clock.now());
+  }
+
+  skipped(kind: Kind, reason: string): void {
+    const count = ++this.#skipped.with(kind).value;
+    if (count <= 10 || count % 1000 === 0) this.#runtime.log.warning(`skipped one of the ${kind}: ${reason}`);
+  }
+
+  upsert<K extends Kind>(kind: K, object: ObjectsByKind[K]): void {
+    this.heard(kind);
+    if (kind === 'pods') {
+      if (this.pods.put(object as Pod)) this.onChange();
+      return;
+    }
+    const mirror = this.mirror(kind);
+    const old = kind === 'endpointslices' && mirror.get(object);
+    const patch = old && makePatch(old as Slice, object as Slice);
+    mirror.put(object);
+    this.#publish(kind, [patch ? ['patch', 'endpointslices', patch] : ['put', kind, object]]);
+  }
+
+  remove(kind: Kind, name: ObjectName): void {
+    this.heard(kind);
+    if (kind === 'pods') {
+      if (this.pods.remove(name)) this.onChange();
+      return;
+    }
+    this.mirror(kind).remove(name);
+    this.#publish(kind, [['remove', kind, name, this.#versionOf(kind)]]);
+  }
+
+  beginSnapshot<K extends Kind>(kind: K): Snapshot<ObjectsByKind[K]> {
+    if (kind !== 'pods') return this.#relist(kind);
+    return this.pods.beginSnapshot(() => {
+      this.heard(kind);
+      this.onChange();
+    }) as Snapshot<ClusterObject>;
+  }
+
+  /** Nodes get only the difference, or each restart of the API server would send them all the whole cluster. */
+  #relist(kind: SharedKind): Snapshot<ClusterObject> {
+    const old = this.mirror(kind);
+    const next = new Mirror();
+    const changes: Message[] = [];
+    return {
+      add: (object) => {
+        const twin = old.twinOf(object);
+        next.put(twin ?? object);
+        if (!twin) changes.push(['put', kind, object]);
+      },
+      commit: async () => {
+        const version = this.#versionOf(kind);
+        const isFirst = !this.isSynced(kind);
+        this.#mirrors.set(kind, next);
+        this.heard(kind);
+        if (isFirst) this.log.open(kind, version);
+        for (const { namespace, name } of old.values()) {
+          if (!next.get({ namespace, name })) changes.push(['remove', kind, { namespace, name }, version]);
+        }
+        if (!isFirst)
+          this.#publish(kind, [['begin', kind, version, old.version], ...changes, ['commit', kind]]);
+      },
+      abandon: () => {},
+    };
+  }
+
+  #versionOf(kind: Kind): string {
+    return this.#reached.get(kind) ?? '';
+  }
+
+  #publish(kind: SharedKind, messages: readonly Message[]): void {
+    this.log.add(kind, this.#versionOf(kind), messages);
+    this.onChange();
+  }
+}

@@ -1,0 +1,73 @@
+import type { ClusterObject, Kind, ObjectName, Pod } from '../cluster/objects.ts';
+import { isVersion } from '../cluster/resource-version.ts';
+
+/** What relay and node say to each other. docs/relay.md describes it. */
+
+export const AUDIENCE = 'truename';
+export const FEED_PATH = '/v1/feed';
+/** Followed by `/NAMESPACE/SERVICE`. */
+export const SLICES_PATH = '/v1/slices';
+export const READY_PATH = '/v1/ready';
+export const HEARTBEAT_INTERVAL = 2000;
+
+/** The kinds of which every node gets every object. */
+export type SharedKind = Exclude<Kind, 'pods'>;
+export const SHARED_KINDS: readonly SharedKind[] = [
+  'services',
+  'endpointslices',
+  'namespaces',
+  'serviceimports',
+];
+
+/** A run of the old packed endpoints, as start and length, or new text. */
+export type PatchPart = readonly [start: number, length: number] | string;
+
+export interface SlicePatch extends ClusterObject {
+  /** The version of the slice that it applies to. */
+  readonly base: string;
+  readonly triggeredAt: number;
+  readonly parts: readonly PatchPart[];
+}
+
+/** How far one copy of a kind has come. */
+export interface Position {
+  /** The API server's resource version, so it means the same on every relay. */
+  readonly version: string;
+  /** Equal digests mean equal objects. */
+  readonly digest: number;
+}
+
+export type Message =
+  | readonly ['put', SharedKind, ClusterObject]
+  | readonly ['patch', 'endpointslices', SlicePatch]
+  | readonly ['remove', SharedKind, ObjectName, version: string]
+  /** What follows up to `commit` takes effect together. It starts from nothing, or from version `from`. */
+  | readonly ['begin', SharedKind, version: string, from: string | null]
+  | readonly ['commit', SharedKind]
+  /** All pods of the node that the token names. */
+  | readonly ['pods', 'pods', readonly Pod[], version: string]
+  /** Where everything sent so far leads, and how many milliseconds ago the relay knew that to be current. */
+  | readonly ['state', Kind, Position, age: number];
+
+/** The wanted kinds, each with the node's position if it has one. */
+export type Subscription = ReadonlyMap<Kind, Position | undefined>;
+
+export function formatSubscription(subscription: Subscription): Record<string, string> {
+  return Object.fromEntries(
+    [...subscription].map(([kind, position]) => [
+      kind,
+      position ? `${position.version}.${position.digest}` : 'all',
+    ]),
+  );
+}
+
+export function parseSubscription(query: URLSearchParams): Subscription | undefined {
+  const subscription = new Map<Kind, Position | undefined>();
+  for (const [name, value] of query) {
+    const kind = name === 'pods' ? name : SHARED_KINDS.find((known) => known === name);
+    const [, version, digest] = /^(\d+)\.(\d{1,10})$/.exec(value) ?? [];
+    if (!kind || (value !== 'all' && !isVersion(version))) return undefined;
+    subscription.set(kind, version ? { version, digest: Number(digest) } : undefined);
+  }
+  return subscription.size > 0 ? subscription : undefined;
+}

@@ -1,0 +1,189 @@
+import { setImmediate as nextTurn } from 'node:timers/promises';
+import type { Clock } from '../base/clock.ts';
+import type { Sink } from '../cluster/feed.ts';
+import type { ClusterObject, Kind, ObjectsByKind, Pod, Slice } from '../cluster/objects.ts';
+import { isOlder } from '../cluster/resource-version.ts';
+import { decodeFrame, FrameSplitter } from './frames.ts';
+import { Mirror } from './mirror.ts';
+import type { Message, Position, SharedKind, Subscription } from './protocol.ts';
+import { applyPatch } from './slice-patch.ts';
+
+/**
+ * A relay may be behind what another has told us. But if it has heard from the API server this long after we
+ * got our data, and is behind still, then etcd was restored and it is our data that is wrong.
+ */
+export const RESTORED_AFTER = 15_000;
+const WORK_PER_TURN = 2;
+
+interface Copy {
+  mirror: Mirror;
+  changedAt: number;
+  /** Its position must not be offered to a relay, since only a snapshot can mend it. */
+  isBroken: boolean;
+}
+
+/** A node's end of the feed. It outlives connections, and never lets the sink go back in time. */
+export class Receiver {
+  /** How old the relay said that its stalest data is, in milliseconds. */
+  relayAge = 0;
+  readonly #kinds: readonly Kind[];
+  readonly #sink: Sink;
+  readonly #clock: Clock;
+  readonly #signal: AbortSignal;
+  readonly #copies = new Map<Kind, Copy>();
+  /** Between `begin` and `commit`. Null while a difference that we are past goes by. */
+  readonly #gathering = new Map<SharedKind, Mirror | null>();
+  #frames = new FrameSplitter();
+  /** From a relay that has yet to catch up with the pods that we have. */
+  #earlyPods: readonly Pod[] | undefined;
+  #turnStartedAt = 0;
+
+  constructor(kinds: readonly Kind[], sink: Sink, clock: Clock, signal: AbortSignal) {
+    this.#kinds = kinds;
+    this.#sink = sink;
+    this.#clock = clock;
+    this.#signal = signal;
+  }
+
+  get isSynced(): boolean {
+    return this.#copies.size === this.#kinds.length;
+  }
+
+  versionOf(kind: Kind): string {
+    return this.#copies.get(kind)?.mirror.version ?? '';
+  }
+
+  /** Forgets whatever the last connection left unfinished, and gives what to ask of the next. */
+  reconnect(): Subscription {
+    this.#frames = new FrameSplitter();
+    this.#gathering.clear();
+    this.#earlyPods = undefined;
+    this.relayAge = 0;
+    return new Map(
+      this.#kinds.map((kind) => {
+        const copy = this.#copies.get(kind);
+        return [kind, copy && !copy.isBroken ? copy.mirror.position : undefined];
+      }),
+    );
+  }
+
+  /** One call at a time. @throws if the feed cannot go on. The next connection mends that. */
+  async take(piece: Buffer): Promise<void> {
+    this.#turnStartedAt = this.#clock.now();
+    for (const body of this.#frames.bodiesIn(piece)) {
+      for (const message of decodeFrame(body)) {
+        this.#signal.throwIfAborted();
+        const work = this.#kinds.includes(message[1]) && this.#apply(message);
+        if (work) await work;
+      }
+      if (this.#isTurnOver) await this.#rest();
+    }
+  }
+
+  get #isTurnOver(): boolean {
+    return this.#clock.now() - this.#turnStartedAt > WORK_PER_TURN;
+  }
+
+  async #rest(): Promise<void> {
+    await nextTurn();
+    this.#signal.throwIfAborted();
+    this.#turnStartedAt = this.#clock.now();
+  }
+
+  #apply(message: Message): Promise<void> | undefined {
+    const copy = this.#copies.get(message[1]);
+    switch (message[0]) {
+      case 'begin': {
+        const [, kind, version, from] = message;
+        const mine = this.versionOf(kind);
+        const isPast = from !== null && isOlder(from, mine) && !isOlder(mine, version);
+        const next = isPast ? null : from === null ? new Mirror() : (copy?.mirror.copy() ?? null);
+        if (next) next.version = version;
+        this.#gathering.set(kind, next);
+        return undefined;
+      }
+      case 'commit': {
+        const next = this.#gathering.get(message[1]);
+        this.#gathering.delete(message[1]);
+        return next ? this.#replace(message[1], next, next.values()) : undefined;
+      }
+      case 'pods':
+        this.#earlyPods = message[2];
+        return isOlder(message[3], this.versionOf('pods')) ? undefined : this.#takeEarlyPods(message[3]);
+      case 'state':
+        return copy && this.#compare(message[1], copy, message[2], message[3]);
+      default:
+        this.#change(message, copy);
+        return undefined;
+    }
+  }
+
+  #change(message: Extract<Message, { 0: 'put' | 'patch' | 'remove' }>, copy: Copy | undefined): void {
+    const kind = message[1];
+    const next = this.#gathering.get(kind);
+    if (next !== undefined) {
+      if (message[0] === 'put') next?.put(copy?.mirror.twinOf(message[2]) ?? message[2]);
+      else next?.remove(message[2]);
+      return;
+    }
+    const version = message[0] === 'remove' ? message[3] : message[2].version;
+    if (!copy || !isOlder(copy.mirror.version, version)) return;
+    const { mirror } = copy;
+    if (message[0] === 'remove') {
+      mirror.remove(message[2]);
+      this.#sink.remove(kind, message[2]);
+    } else {
+      const old = mirror.get(message[2]);
+      if (message[0] === 'patch' && old?.version !== message[2].base) throw this.#broken(kind, copy);
+      const object = message[0] === 'patch' ? applyPatch(old as Slice, message[2]) : message[2];
+      mirror.put(object);
+      this.#sink.upsert(kind, object as ObjectsByKind[Kind]);
+    }
+    mirror.version = version;
+    copy.changedAt = this.#clock.now();
+  }
+
+  #compare(kind: Kind, copy: Copy, theirs: Position, age: number): Promise<void> | undefined {
+    const { mirror } = copy;
+    const ownAge = this.#clock.now() - copy.changedAt;
+    const isAhead = isOlder(theirs.version, mirror.version);
+    const agrees = kind === 'pods' ? !this.#earlyPods : theirs.digest === mirror.position.digest;
+    if (kind === this.#kinds[0] || age > this.relayAge) this.relayAge = age;
+    if (agrees) {
+      if (!isAhead) mirror.version = theirs.version;
+      this.#sink.heard(kind, Math.min(age, ownAge));
+    } else if (!isAhead || ownAge - age > RESTORED_AFTER) {
+      if (kind === 'pods') return this.#takeEarlyPods(theirs.version);
+      throw this.#broken(kind, copy);
+    }
+    return undefined;
+  }
+
+  #broken(kind: Kind, copy: Copy): Error {
+    copy.isBroken = true;
+    return new Error(`its ${kind} differ from ours, so they are fetched anew`);
+  }
+
+  #takeEarlyPods(version: string): Promise<void> {
+    const pods = this.#earlyPods ?? [];
+    const mirror = new Mirror();
+    mirror.version = version;
+    this.#earlyPods = undefined;
+    return this.#replace('pods', mirror, pods);
+  }
+
+  async #replace(kind: Kind, mirror: Mirror, objects: Iterable<ClusterObject>): Promise<void> {
+    const snapshot = this.#sink.beginSnapshot(kind);
+    try {
+      for (const object of objects) {
+        snapshot.add(object as ObjectsByKind[Kind]);
+        if (this.#isTurnOver) await this.#rest();
+      }
+    } catch (error) {
+      snapshot.abandon();
+      throw error;
+    }
+    await snapshot.commit();
+    this.#copies.set(kind, { mirror, changedAt: this.#clock.now(), isBroken: false });
+  }
+}

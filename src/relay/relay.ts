@@ -1,0 +1,103 @@
+import type { Writable } from 'node:stream';
+import { pause } from '../base/back-off.ts';
+import type { Runtime } from '../base/runtime.ts';
+import type { ApiClient } from '../cluster/api/api-client.ts';
+import { Reflector } from '../cluster/api/reflector.ts';
+import { SliceReader } from '../cluster/api/slice-reader.ts';
+import type { Wanted } from '../cluster/feed.ts';
+import type { Kind, ObjectName, Service, Slice } from '../cluster/objects.ts';
+import { isOlder } from '../cluster/resource-version.ts';
+import { SharedReads } from '../cluster/shared-reads.ts';
+import { FanOut } from './fan-out.ts';
+import { Hub } from './hub.ts';
+import type { Subscription } from './protocol.ts';
+import { Refusal } from './refusal.ts';
+
+const ALWAYS_WATCHED: readonly Kind[] = ['services', 'endpointslices', 'namespaces'];
+const EVERYTHING: Wanted = {
+  kinds: [],
+  labelSelector: '',
+  namespaceSelector: '',
+  podsOnNode: '',
+  podLabels: false,
+};
+const SYNC_PATIENCE = 3000;
+const SYNC_POLL_INTERVAL = 25;
+
+/** One watch per kind and one budget of reads, however many nodes there are. It knows nothing of who asks. */
+export class Relay {
+  readonly #client: ApiClient;
+  readonly #runtime: Runtime;
+  readonly #signal: AbortSignal;
+  readonly #hub: Hub;
+  readonly #fanOut: FanOut;
+  readonly #reads: SharedReads;
+  readonly #watched = new Set<Kind>();
+
+  /** It runs until `signal` aborts. */
+  constructor(client: ApiClient, runtime: Runtime, signal: AbortSignal) {
+    const reader = new SliceReader(client, '');
+    this.#client = client;
+    this.#runtime = runtime;
+    this.#signal = signal;
+    this.#hub = new Hub(runtime);
+    this.#fanOut = new FanOut(this.#hub, runtime);
+    this.#reads = new SharedReads(
+      reader.read.bind(reader),
+      runtime,
+      'truename_relay_confirmation_reads_total',
+    );
+    for (const kind of ALWAYS_WATCHED) this.#watch(kind);
+    signal.addEventListener('abort', () => {
+      this.#fanOut.close();
+      this.#reads.close();
+    });
+  }
+
+  get isReady(): boolean {
+    return !this.#signal.aborted && ALWAYS_WATCHED.every((kind) => this.#hub.isSynced(kind));
+  }
+
+  /** Pods and ServiceImports are watched from the first time that a node wants them. @throws Refusal */
+  async prepare(kinds: readonly Kind[]): Promise<void> {
+    const { clock } = this.#runtime;
+    const deadline = clock.now() + SYNC_PATIENCE;
+    for (const kind of kinds) this.#watch(kind);
+    for (const kind of kinds) {
+      while (!this.#hub.isSynced(kind)) {
+        if (clock.now() > deadline || this.#signal.aborted)
+          throw new Refusal(503, `the relay has yet to list ${kind}`);
+        await pause(clock, SYNC_POLL_INTERVAL, this.#signal);
+      }
+    }
+  }
+
+  /** After `prepare`. */
+  feed(subscription: Subscription, node: string, outlet: Writable): void {
+    this.#fanOut.add(subscription, node, outlet);
+  }
+
+  /** The slices newer than `since`, from a read that begins after this call. @throws Refusal */
+  async readSlices(name: ObjectName, since: string, urgent: boolean): Promise<Slice[]> {
+    const service = this.#hub.mirror('services').get(name) as Service | undefined;
+    if (!service?.headless) throw new Refusal(404, 'the relay knows no such headless Service');
+    if (urgent) this.#reads.markUrgent(service);
+    const slices = await this.#reads.next(service);
+    if (!slices) throw new Refusal(503, 'no read could be had in time');
+    const newer = slices.filter(({ version }) => isOlder(since, version));
+    // Each of many nodes may ask just once, and then none of them knows that it is urgent.
+    if (newer.some((slice) => this.#hasGrown(slice))) this.#reads.markUrgent(service);
+    return newer;
+  }
+
+  #hasGrown(slice: Slice): boolean {
+    const held = this.#hub.mirror('endpointslices').get(slice) as Slice | undefined;
+    return slice.endpoints.length > (held?.endpoints.length ?? 0);
+  }
+
+  #watch(kind: Kind): void {
+    if (this.#watched.has(kind)) return;
+    this.#watched.add(kind);
+    void new Reflector(this.#client, this.#runtime, kind, EVERYTHING, this.#hub, this.#signal).run();
+  }
+}

@@ -1,0 +1,184 @@
+import { setMaxListeners } from 'node:events';
+import { BackOff, pause } from '../base/back-off.ts';
+import { messageOf } from '../base/errors.ts';
+import type { Runtime } from '../base/runtime.ts';
+import { type Call, collectJson, HttpClient } from '../cluster/api/client.ts';
+import { readBearer, readPem } from '../cluster/api/credentials.ts';
+import { StatusError } from '../cluster/api/errors.ts';
+import type { Sink, Source, Wanted } from '../cluster/feed.ts';
+import type { Kind, ObjectName, Slice } from '../cluster/objects.ts';
+import { FEED_PATH, formatSubscription, HEARTBEAT_INTERVAL, READY_PATH, SLICES_PATH } from './protocol.ts';
+import { Receiver } from './receiver.ts';
+
+export interface RelayAccess {
+  readonly urls: readonly URL[];
+  /** Paths. Both files are read again as they rotate. */
+  readonly caFile: string;
+  readonly tokenFile: string;
+  /** The name that the relay's certificate must have, if not the URL's. */
+  readonly serverName?: string | undefined;
+}
+
+const PATIENCE = 3.5 * HEARTBEAT_INTERVAL;
+const FIRST_RETRY = 500;
+const LONGEST_RETRY = 8000;
+/** A feed that lasted this long worked, so its end starts the back-off afresh. */
+const HEALTHY_AFTER = 5000;
+/** A relay whose data is older than this has lost the API server, which another may still reach. */
+const STALE_AFTER = 30_000;
+const MAX_REPLY_BYTES = 32 << 20;
+
+/** What a relay cannot deliver, in words for the operator. */
+export function refusalOf({
+  kinds,
+  labelSelector,
+  namespaceSelector,
+  podsOnNode,
+}: Wanted): string | undefined {
+  const remedy = 'remove it, or run this server without --relay';
+  if (labelSelector)
+    return `"labels" does not work through a relay, which sends all nodes the same objects; ${remedy}`;
+  if (namespaceSelector) {
+    return '"namespace_labels" does not work through a relay, which sends all nodes the same objects; list them with "namespaces", or run this server without --relay';
+  }
+  if (kinds.includes('pods') && !podsOnNode) {
+    return `"pods verified" does not work through a relay, which tells a node of its own pods alone; ${remedy}`;
+  }
+  return undefined;
+}
+
+/** Cluster data from one of several relays. It never turns to the API server, which thousands would overrun. */
+export class RelaySource implements Source {
+  readonly #access: RelayAccess;
+  readonly #clients: readonly HttpClient[];
+  readonly #runtime: Runtime;
+  readonly #closing = new AbortController();
+  #current: number;
+  #receiver: Receiver | undefined;
+
+  static async open(access: RelayAccess, runtime: Runtime): Promise<RelaySource> {
+    const { urls, caFile, tokenFile, serverName } = access;
+    const credentials = (): { authorization: string; ca: string } => ({
+      authorization: readBearer(tokenFile),
+      ca: readPem(caFile),
+    });
+    const clients = urls.map((server) => HttpClient.open({ server, serverName, credentials }, runtime));
+    return new RelaySource(access, await Promise.all(clients), runtime);
+  }
+
+  private constructor(access: RelayAccess, clients: readonly HttpClient[], runtime: Runtime) {
+    this.#access = access;
+    this.#clients = clients;
+    this.#runtime = runtime;
+    this.#current = runtime.random.below(clients.length);
+    setMaxListeners(0, this.#closing.signal);
+  }
+
+  get isClosed(): boolean {
+    return this.#closing.signal.aborted;
+  }
+
+  get isSynced(): boolean {
+    return this.#receiver?.isSynced ?? false;
+  }
+
+  /** @throws Error if a relay cannot deliver what is wanted. */
+  start(wanted: Wanted, sink: Sink): void {
+    const refusal = refusalOf(wanted);
+    if (refusal) throw new Error(refusal);
+    this.#receiver = new Receiver(wanted.kinds, sink, this.#runtime.clock, this.#closing.signal);
+    void this.#follow(this.#receiver, wanted.kinds);
+  }
+
+  async readSlices(
+    { namespace, name }: ObjectName,
+    signal: AbortSignal,
+    urgent = false,
+  ): Promise<readonly Slice[]> {
+    const query = { since: this.#receiver?.versionOf('endpointslices') ?? '', urgent: urgent ? 'true' : '' };
+    const { slices } = await this.#ask({ path: `${SLICES_PATH}/${namespace}/${name}`, query, signal });
+    if (!Array.isArray(slices)) throw new Error('the relay sent no slices');
+    return slices;
+  }
+
+  /** Tells the relay that this node can answer, upon which it may remove the start-up taint. */
+  async reportReady(): Promise<void> {
+    await this.#ask({ method: 'POST', path: READY_PATH, signal: this.#closing.signal });
+  }
+
+  close(): void {
+    this.#closing.abort();
+    for (const client of this.#clients) client.close();
+  }
+
+  get #client(): HttpClient {
+    return this.#clients[this.#current] as HttpClient;
+  }
+
+  #ask(call: Omit<Call, 'patience' | 'maxBytes'>): ReturnType<typeof collectJson> {
+    return collectJson((consume) =>
+      this.#client.stream({ ...call, patience: PATIENCE, maxBytes: MAX_REPLY_BYTES }, consume),
+    );
+  }
+
+  async #follow(receiver: Receiver, kinds: readonly Kind[]): Promise<void> {
+    const { clock, log, metrics, random } = this.#runtime;
+    const { signal } = this.#closing;
+    const retries = new BackOff(random, FIRST_RETRY, LONGEST_RETRY);
+    const restarts = metrics
+      .counter({
+        name: 'truename_relay_client_restarts_total',
+        help: 'Times that a feed from a relay ended or could not be opened.',
+      })
+      .with();
+    const open = metrics
+      .gauge({ name: 'truename_relay_client_feeds', help: 'Open feeds from relays.' })
+      .with();
+    const complaints = new Map<string, string>();
+    while (!signal.aborted) {
+      const { origin } = this.#access.urls[this.#current] as URL;
+      let acceptedAt: number | undefined;
+      const error = await this.#readFeed(receiver, () => {
+        acceptedAt = clock.now();
+        open.value++;
+        complaints.delete(origin);
+        log.info(`relay ${origin}: following ${kinds.join(', ')}`);
+      });
+      if (acceptedAt !== undefined) open.value--;
+      if (signal.aborted) return;
+      restarts.value++;
+      if (complaints.get(origin) !== messageOf(error)) log.warning(`relay ${origin}: ${messageOf(error)}`);
+      complaints.set(origin, messageOf(error));
+      if (acceptedAt !== undefined && clock.now() - acceptedAt > HEALTHY_AFTER) retries.reset();
+      this.#current = (this.#current + 1) % this.#clients.length;
+      await pause(clock, retries.next() + (error instanceof StatusError ? error.retryAfter : 0), signal);
+    }
+  }
+
+  /** Gives the reason why the feed ended. */
+  async #readFeed(receiver: Receiver, onAccepted: () => void): Promise<unknown> {
+    const { clock } = this.#runtime;
+    const startedAt = clock.now();
+    const call: Call = {
+      path: FEED_PATH,
+      query: formatSubscription(receiver.reconnect()),
+      signal: this.#closing.signal,
+      patience: PATIENCE,
+      maxBytes: Number.POSITIVE_INFINITY,
+      onAccepted,
+    };
+    const consume = async (piece: Buffer): Promise<void> => {
+      await receiver.take(piece);
+      const isStale = Math.min(receiver.relayAge, clock.now() - startedAt) > STALE_AFTER;
+      if (isStale && this.#clients.length > 1) throw new Error('its data is stale');
+    };
+    try {
+      await this.#client.stream(call, consume);
+      throw new Error('it ended the feed');
+    } catch (error) {
+      // A feed ends when its token expires, and the file has a new one by then.
+      this.#client.forgetCredentials();
+      return error;
+    }
+  }
+}

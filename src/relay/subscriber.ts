@@ -1,0 +1,115 @@
+import type { Writable } from 'node:stream';
+import type { Cell } from '../base/metrics.ts';
+import type { Pod } from '../cluster/objects.ts';
+import { encodeFrame } from './frames.ts';
+import type { Hub } from './hub.ts';
+import { SHARED_KINDS, type SharedKind, type Subscription } from './protocol.ts';
+import type { Snapshots } from './snapshots.ts';
+
+const NOTHING_YET = encodeFrame([]);
+
+export interface Heartbeat {
+  readonly bytes: Buffer;
+  /** It is true only for a node that has been sent the log up to here, and no further. */
+  readonly cursor: number;
+}
+
+/** One node's feed: any snapshots that it needs, then the log from its cursor. */
+export class Subscriber {
+  readonly outlet: Writable;
+  /** When the outlet last took all that there was to send, or made room for more. */
+  progressAt: number;
+  readonly #hub: Hub;
+  readonly #subscription: Subscription;
+  readonly #node: string;
+  readonly #bytesSent: Cell;
+  readonly #kinds: readonly SharedKind[];
+  /** Undefined until the feed has begun. */
+  #cursor: number | undefined;
+  /** Last first. */
+  #snapshotFrames: Buffer[] = [];
+  #sentPods: ReadonlySet<Pod> | undefined | null = null;
+  #sentHeartbeat: Heartbeat | undefined;
+
+  constructor(
+    hub: Hub,
+    subscription: Subscription,
+    node: string,
+    outlet: Writable,
+    bytesSent: Cell,
+    now: number,
+  ) {
+    this.#hub = hub;
+    this.#subscription = subscription;
+    this.#node = node;
+    this.outlet = outlet;
+    this.#bytesSent = bytesSent;
+    this.progressAt = now;
+    this.#kinds = SHARED_KINDS.filter((kind) => subscription.has(kind));
+  }
+
+  get needsSnapshot(): boolean {
+    return this.#kinds.some((kind) => this.#resumeAt(kind) === undefined);
+  }
+
+  get isPastSnapshots(): boolean {
+    return this.#cursor !== undefined && this.#snapshotFrames.length === 0;
+  }
+
+  /** The log no longer has what it needs next. */
+  get isLost(): boolean {
+    return this.#cursor !== undefined && this.#kinds.length > 0 && !this.#hub.log.has(this.#cursor);
+  }
+
+  async begin(snapshots: Snapshots): Promise<void> {
+    const starts = this.#kinds.map((kind) => {
+      const cursor = this.#resumeAt(kind);
+      return cursor === undefined ? snapshots.of(kind) : { cursor, frames: [] };
+    });
+    this.#snapshotFrames = (await Promise.all(starts.map(({ frames }) => frames))).flat().reverse();
+    // The node skips the changes that it has, so the earliest cursor serves every kind.
+    this.#cursor = Math.min(this.#hub.log.head, ...starts.map(({ cursor }) => cursor));
+  }
+
+  /** Writes what is due, for as long as the outlet takes it. */
+  pump(heartbeat: Heartbeat, now: number): void {
+    const { outlet } = this;
+    if (outlet.writableNeedDrain || outlet.destroyed) return;
+    this.progressAt = now;
+    outlet.cork();
+    for (let bytes = this.#next(heartbeat); bytes; bytes = this.#next(heartbeat)) {
+      this.#bytesSent.value += bytes.length;
+      if (!outlet.write(bytes)) break;
+    }
+    outlet.uncork();
+  }
+
+  #resumeAt(kind: SharedKind): number | undefined {
+    const { log } = this.#hub;
+    const position = this.#subscription.get(kind);
+    if (!position) return undefined;
+    const isCurrent = position.digest === this.#hub.mirror(kind).position.digest;
+    return log.cursorFor(kind, position.version) ?? (isCurrent ? log.head : undefined);
+  }
+
+  #next(heartbeat: Heartbeat): Buffer | undefined {
+    const hub = this.#hub;
+    if (this.#cursor === undefined) return this.#once(heartbeat) && NOTHING_YET;
+    if (this.#snapshotFrames.length > 0) return this.#snapshotFrames.pop();
+    if (this.#subscription.has('pods') && this.#sentPods !== hub.pods.of(this.#node)) {
+      this.#sentPods = hub.pods.of(this.#node);
+      return encodeFrame([['pods', 'pods', [...(this.#sentPods ?? [])], hub.mirror('pods').version]]);
+    }
+    if (this.#kinds.length === 0) return this.#once(heartbeat);
+    if (this.#cursor === heartbeat.cursor && this.#sentHeartbeat !== heartbeat) return this.#once(heartbeat);
+    const entry = hub.log.at(this.#cursor);
+    if (entry) this.#cursor++;
+    return entry;
+  }
+
+  #once(heartbeat: Heartbeat): Buffer | undefined {
+    if (this.#sentHeartbeat === heartbeat) return undefined;
+    this.#sentHeartbeat = heartbeat;
+    return heartbeat.bytes;
+  }
+}
