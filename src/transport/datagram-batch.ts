@@ -90,6 +90,14 @@ export class DatagramBatch {
     }
   }
 
+  /** For connected sockets, whose datagrams need no address and so no look-up of a route. */
+  withoutAddresses(): this {
+    for (let header = 0; header < FIRST_SLOT; header += HEADER_WORDS) {
+      this.#words.fill(0, header + NAME, header + IOV);
+    }
+    return this;
+  }
+
   /** The pointer to pass to the kernel for the datagrams from `index` on. */
   headersFrom(index: number): number {
     return this.#headersAddress + 4 * HEADER_WORDS * index;

@@ -4,6 +4,7 @@ import type Koffi from 'koffi';
 import { messageOf } from '../base/errors.ts';
 
 export interface Poller {
+  unref(): void;
   close(): void;
 }
 

@@ -67,3 +67,23 @@ export function bindSocket(
   set([SocketOption.REUSE_PORT, 1]);
   return descriptor;
 }
+
+/** Returns the descriptor of a non-blocking UDP socket with a port of its own, connected to `remote`. */
+export function connectSocket(
+  libc: Libc,
+  remote: HostPort,
+  sourceAddress: string | undefined,
+  [[level, option], value]: SocketSetting,
+): number {
+  const peer = socketAddress(libc, remote);
+  const source = sourceAddress && socketAddress(libc, { host: sourceAddress, port: 0 });
+  const family = isIPv4(remote.host) ? AF_INET : AF_INET6;
+  const descriptor = libc.socket(family, SOCKET_TYPES.udp | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+  if (descriptor < 0) throw systemError(libc, 'socket');
+  libc.setsockopt(descriptor, level, option, Int32Array.of(value), 4);
+  const bound = !source || libc.bind(descriptor, source, source.length) === 0;
+  if (bound && libc.connect(descriptor, peer, peer.length) === 0) return descriptor;
+  const error = systemError(libc, bound ? 'connect' : 'bind');
+  libc.close(descriptor);
+  throw error;
+}

@@ -199,6 +199,11 @@ export function decodeMessage(bytes: Uint8Array, start = 0, end: number = bytes.
   };
 }
 
+/** Of a message that is known to have a whole header. */
+export function messageId(bytes: Uint8Array, start: number): number {
+  return ((bytes[start] as number) << 8) | (bytes[start + 1] as number);
+}
+
 /**
  * The header and questions alone. A truncated reply may end in mid-record, and still has to be
  * matched to its query.

@@ -1,0 +1,57 @@
+import type { Runtime } from '../../base/runtime.ts';
+import { batchedLinks } from '../../transport/batched-link.ts';
+import { type OpenLink, openPortableLink } from '../../transport/datagram-link.ts';
+import { loadLibc } from '../../transport/libc.ts';
+import type { Forwarder } from '../../upstream/forwarder.ts';
+import { Occupancy } from '../../upstream/waiting-room.ts';
+import type { LowerName } from '../../wire/name.ts';
+
+/** What all `forward` lines of a server share: the bound on waiting queries, socket buffers and gauges. */
+export class Commons {
+  readonly occupancy = new Occupancy();
+  readonly openLink: OpenLink;
+  /** Each with the zones that it forwards. */
+  readonly forwarders = new Map<Forwarder, readonly LowerName[]>();
+  readonly #runtime: Runtime;
+  readonly #stopRefreshing: () => void;
+
+  constructor(runtime: Runtime) {
+    const libc = loadLibc();
+    this.openLink = typeof libc === 'string' ? openPortableLink : batchedLinks(libc);
+    this.#runtime = runtime;
+    this.#stopRefreshing = runtime.metrics.beforeCollect(() => this.#refreshGauges());
+  }
+
+  close(): void {
+    this.#refreshGauges();
+    this.#stopRefreshing();
+  }
+
+  #refreshGauges(): void {
+    const { metrics } = this.#runtime;
+    const waiting = metrics.gauge({
+      name: 'truename_forward_waiting_queries',
+      help: 'Client queries that wait for an upstream.',
+    });
+    const down = metrics.gauge({
+      name: 'truename_forward_upstream_down',
+      help: 'Whether an upstream fails its health checks.',
+      labels: ['to'],
+    });
+    const looping = metrics.gauge({
+      name: 'truename_forward_loop_quarantined',
+      help: "Whether an upstream is out of use because it sends a zone's queries back here.",
+      labels: ['to', 'zone'],
+    });
+    waiting.with().value = this.occupancy.waiters;
+    down.clear();
+    looping.clear();
+    for (const [{ upstreams }, zones] of this.forwarders) {
+      for (const upstream of upstreams) {
+        down.with(upstream.address).value ||= Number(upstream.health.down);
+        for (const zone of zones)
+          looping.with(upstream.address, zone).value ||= Number(upstream.loopsFor(zone));
+      }
+    }
+  }
+}

@@ -1,0 +1,88 @@
+import { andThen } from '../../chain/and-then.ts';
+import type { Middleware } from '../../chain/plugin.ts';
+import type { Query } from '../../chain/query.ts';
+import { failure, makeReply, type Reply } from '../../chain/reply.ts';
+import type { Trail } from '../../chain/trail.ts';
+import type { Forwarder } from '../../upstream/forwarder.ts';
+import { isProbe } from '../../upstream/loop-probe.ts';
+import { ExtendedError, Rcode, RecordType } from '../../wire/constants.ts';
+import { closestZone, type LowerName } from '../../wire/name.ts';
+import type { ForwardOptions } from './options.ts';
+
+/** One `forward` line, running. */
+export interface Rule {
+  readonly options: ForwardOptions;
+  readonly forwarder: Forwarder;
+}
+
+const NO_TRANSFERS = failure(
+  'forward',
+  Rcode.NOTIMP,
+  ExtendedError.NOT_SUPPORTED,
+  'zone transfers are not forwarded',
+);
+/** Resolvers on the way do not retry a denial, and without an SOA they do not keep it. */
+const PROBE_SEEN = makeReply('forward', { rcode: Rcode.NXDOMAIN, recursionAvailable: true });
+
+/** The zone under which the rule takes the name, if it does. */
+function zoneFor(
+  { from, except, line }: ForwardOptions,
+  name: LowerName,
+  trail: Trail,
+): LowerName | undefined {
+  const zone = closestZone(name, from);
+  if (zone === undefined) return undefined;
+  const exception = closestZone(name, except);
+  if (exception === undefined) return trail.route.zone.length > zone.length ? trail.route.zone : zone;
+  trail.explain?.('forward', `line ${line.line} leaves out ${exception}`);
+  return undefined;
+}
+
+function passesOn({ nextRcodes, nextOnNodata }: ForwardOptions, reply: Reply): boolean {
+  if (reply.error !== undefined) return false;
+  return (
+    nextRcodes.includes(reply.rcode) ||
+    (nextOnNodata && reply.rcode === Rcode.NOERROR && reply.answer.length === 0)
+  );
+}
+
+/** Asks the first rule from `start` on that takes the name. Undefined if none does. */
+function ask(
+  rules: readonly Rule[],
+  start: number,
+  query: Query,
+  trail: Trail,
+): Reply | Promise<Reply> | undefined {
+  for (let index = start; index < rules.length; index++) {
+    const { options, forwarder } = rules[index] as Rule;
+    const zone = zoneFor(options, query.name, trail);
+    if (zone === undefined) continue;
+    trail.doNotStore();
+    if (query.type === RecordType.AXFR || query.type === RecordType.IXFR) return NO_TRANSFERS;
+    trail.explain?.('forward', `line ${options.line.line} takes names under ${zone}`);
+    const reply = forwarder.ask(query, zone, trail);
+    if (options.nextRcodes.length === 0 && !options.nextOnNodata) return reply;
+    return andThen(
+      reply,
+      (first) => (passesOn(options, first) && ask(rules, index + 1, query, trail)) || first,
+    );
+  }
+  return undefined;
+}
+
+export function forwarding(rules: readonly Rule[]): Middleware {
+  return (next) => (query, trail) => ask(rules, 0, query, trail) ?? next(query, trail);
+}
+
+/**
+ * Stops a probe that has come back to the block that sent it. One from another block passes, since
+ * forwarding to another port of the same server is no loop.
+ */
+export function catchingProbes(rules: readonly Rule[]): Middleware {
+  return (next) => (query, trail) => {
+    if (!isProbe(query) || !rules.some(({ forwarder }) => forwarder.recognise(query)))
+      return next(query, trail);
+    trail.doNotStore();
+    return PROBE_SEEN;
+  };
+}

@@ -1,0 +1,99 @@
+import type { Block, Configure, Host } from '../../chain/plugin.ts';
+import { readEach } from '../../corefile/arguments.ts';
+import { Forwarder } from '../../upstream/forwarder.ts';
+import { loopAdvice } from '../../upstream/loop-advice.ts';
+import type { Upstream } from '../../upstream/upstream.ts';
+import type { LowerName } from '../../wire/name.ts';
+import { checkTargets, forwardedZones, usesTls, warnOfDeadOptions } from './checks.ts';
+import { Commons } from './commons.ts';
+import { followSources } from './follow.ts';
+import { catchingProbes, forwarding, type Rule } from './handlers.ts';
+import { resolveHostNames } from './host-names.ts';
+import { type ForwardOptions, readForward } from './options.ts';
+import { FORWARD_LINE, type ForwardLine, type UpstreamStatus } from './status.ts';
+import { loadTlsClient, type TlsClient } from './tls.ts';
+
+function statusOf({
+  address,
+  encrypted,
+  target,
+  health,
+  loopingZones,
+  metrics,
+  roundTrips,
+}: Upstream): UpstreamStatus {
+  return {
+    address,
+    tls: encrypted,
+    file: target.file,
+    health: health.down ? 'down' : health.doubted ? 'doubted' : 'up',
+    loopingZones: [...loopingZones],
+    loopAdvice: loopingZones.size > 0 ? loopAdvice(target) : undefined,
+    loopsDetected: metrics.loops.value,
+    queries: metrics.requests.value,
+    roundTrip: roundTrips.mean,
+  };
+}
+
+function describeLine(forwarder: Forwarder, zones: readonly LowerName[]): ForwardLine {
+  return {
+    status: () => ({ zones, waiting: forwarder.room.count, upstreams: forwarder.upstreams.map(statusOf) }),
+    probeForLoops(insistFor: number): void {
+      const { transport = 'udp' } = forwarder.context.settings;
+      // As in CoreDNS, under the first zone only. A stalled query probes its own.
+      for (const upstream of forwarder.upstreams) {
+        if (zones[0]) upstream.suspectLoop(zones[0], transport, insistFor);
+      }
+    },
+  };
+}
+
+/** A line that a reload leaves as it was keeps its forwarder: sockets, health, quarantines and waiting queries. */
+async function startRule(
+  options: ForwardOptions,
+  tls: TlsClient | undefined,
+  block: Block,
+  host: Host,
+): Promise<Rule> {
+  const { settings } = options;
+  const zones = forwardedZones(options, block);
+  const setsLabel = block.directives('metadata').length > 0;
+  const sources = await resolveHostNames(options);
+  const commons = await host.share('forward', (runtime) => new Commons(runtime));
+  const key = `forward ${JSON.stringify([zones, sources, settings, tls?.fingerprint, setsLabel])}`;
+  const { forwarder } = await host.share(key, (runtime) => {
+    const context = { runtime, settings, openLink: commons.openLink, connectTls: tls?.connect };
+    const forwarder = new Forwarder(context, commons.occupancy, setsLabel);
+    const following = followSources(sources, forwarder);
+    commons.forwarders.set(forwarder, zones);
+    return {
+      forwarder,
+      close(): void {
+        commons.forwarders.delete(forwarder);
+        following.cancel();
+        forwarder.close();
+      },
+    };
+  });
+  host.provide(FORWARD_LINE, describeLine(forwarder, zones));
+  return { options, forwarder };
+}
+
+export const configure: Configure = async (directives, block) => {
+  const lines = readEach(directives, (directive) => {
+    const options = readForward(directive, block);
+    checkTargets(options, block);
+    return options;
+  });
+  for (const options of lines) warnOfDeadOptions(options, lines, block);
+  const tlsClients = await Promise.all(
+    lines.map((options) => (usesTls(options) ? loadTlsClient(options.line, options.tlsFiles) : undefined)),
+  );
+  return async (host) => {
+    const rules: Rule[] = [];
+    for (const [index, options] of lines.entries())
+      rules.push(await startRule(options, tlsClients[index], block, host));
+    host.use(catchingProbes(rules), 'cache');
+    host.use(forwarding(rules));
+  };
+};

@@ -1,0 +1,74 @@
+import { existsSync } from 'node:fs';
+import { isIP } from 'node:net';
+import { type HostPort, parseHostPort } from '../../base/address.ts';
+import { isIpWithZone, readResolvConf } from '../../base/resolv-conf.ts';
+import { badValue } from '../../corefile/arguments.ts';
+import { CorefileError, type Directive } from '../../corefile/directive.ts';
+import type { Target } from '../../upstream/settings.ts';
+
+export const MAX_UPSTREAMS = 15;
+const DNS_PORT = 53;
+const TLS_PORT = 853;
+const HOST_NAME = /^(?:[\w-]{1,63}\.)*[a-z][\w-]{0,62}\.?$/i;
+
+/** One word of TO. The host of a `name` is still to be looked up. */
+export type Source =
+  | { readonly kind: 'address' | 'name'; readonly target: Target }
+  | { readonly kind: 'file'; readonly path: string };
+
+export function parseEndpoint(text: string, defaultPort = DNS_PORT): HostPort | undefined {
+  const endpoint = isIpWithZone(text) ? { host: text, port: defaultPort } : parseHostPort(text, defaultPort);
+  return endpoint?.port ? endpoint : undefined;
+}
+
+export function parseSource(
+  line: Directive,
+  text: string,
+  tlsServerName: string | undefined,
+  resolvePath: (path: string) => string,
+): Source {
+  const [, scheme, rest = text] = /^([a-z0-9]+):\/\/(.*)$/s.exec(text) ?? [];
+  if (scheme !== undefined && scheme !== 'dns' && scheme !== 'tls') {
+    throw new CorefileError(line, `${scheme}:// upstreams are not supported`, 'use dns:// or tls://');
+  }
+  // After tls://, a percent sign brings the server's name and not an IPv6 zone.
+  const ownName = scheme === 'tls' ? /%([^:\]]+)/.exec(rest)?.[1] : undefined;
+  const endpoint = parseEndpoint(
+    ownName ? rest.replace(`%${ownName}`, '') : rest,
+    scheme === 'tls' ? TLS_PORT : DNS_PORT,
+  );
+  const isAddress = endpoint !== undefined && isIpWithZone(endpoint.host);
+  if (!isAddress && scheme === undefined && (/\/|\.conf$/.test(text) || existsSync(resolvePath(text)))) {
+    return { kind: 'file', path: resolvePath(text) };
+  }
+  if (!endpoint || !(isAddress || HOST_NAME.test(endpoint.host))) {
+    throw badValue(
+      line,
+      text,
+      'an IP address or a host name, with a port if need be, or the path of a resolv.conf',
+    );
+  }
+  const tlsName =
+    scheme === 'tls' ? (ownName ?? tlsServerName ?? endpoint.host).replace(/\.$/, '') : undefined;
+  return { kind: isAddress ? 'address' : 'name', target: { ...endpoint, tlsName, file: undefined } };
+}
+
+/**
+ * The upstreams that the sources name at this moment, in written order.
+ * @throws FileError
+ */
+export function targetsOf(sources: readonly Source[], warn: (problem: string) => void): Target[] {
+  return sources.flatMap((source) => {
+    if (source.kind !== 'file') return [source.target];
+    const { nameservers, problems } = readResolvConf(source.path);
+    if (problems[0]) warn(`${source.path}, ${problems[0]}`);
+    return nameservers.map((host) => ({ host, port: DNS_PORT, tlsName: undefined, file: source.path }));
+  });
+}
+
+/** Whether a socket bound to `sourceAddress` can reach the host. Any host name can. */
+export function isReachableFrom(host: string, sourceAddress: string | undefined): boolean {
+  return (
+    sourceAddress === undefined || !isIpWithZone(host) || host.includes(':') === (isIP(sourceAddress) === 6)
+  );
+}

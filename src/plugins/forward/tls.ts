@@ -1,0 +1,53 @@
+import { createHash, X509Certificate } from 'node:crypto';
+import { isIP, type Socket } from 'node:net';
+import type { ConnectionOptions, SecureContext } from 'node:tls';
+import { messageOf } from '../../base/errors.ts';
+import { readTextFile } from '../../base/text-file.ts';
+import { CorefileError, type Directive } from '../../corefile/directive.ts';
+import type { ConnectTls, Target } from '../../upstream/settings.ts';
+
+const MAX_PEM_SIZE = 4 << 20;
+
+export interface TlsClient {
+  readonly connect: ConnectTls;
+  /** Differs when a file does, so that a reload takes up a new certificate. */
+  readonly fingerprint: string;
+}
+
+/** `paths` are those of `tls [CERT KEY] [CA]`. Without an authority, Node's list of public ones applies. */
+export async function loadTlsClient(line: Directive, paths: readonly string[]): Promise<TlsClient> {
+  const tls = await import('node:tls');
+  let texts: string[];
+  let secureContext: SecureContext;
+  try {
+    texts = paths.map((path) => readTextFile(path, MAX_PEM_SIZE));
+    const [cert, key] = texts.length >= 2 ? texts : [];
+    const ca = texts.length % 2 === 1 ? texts.at(-1) : undefined;
+    if (texts.includes('')) throw new Error('a file is empty');
+    // OpenSSL takes any text as a list of authorities, and then trusts none.
+    if (ca !== undefined) new X509Certificate(ca);
+    secureContext = tls.createSecureContext({ cert, key, ca, minVersion: 'TLSv1.2' });
+  } catch (error) {
+    throw new CorefileError(
+      line,
+      `cannot use ${paths.join(', ')}: ${messageOf(error)}`,
+      'give PEM files as "tls CA", "tls CERT KEY" or "tls CERT KEY CA"',
+    );
+  }
+  return {
+    fingerprint: createHash('sha256').update(JSON.stringify(texts)).digest('hex'),
+    connect({ host, port, tlsName = host }: Target, localAddress: string | undefined): Socket {
+      const options: ConnectionOptions & { localAddress: string | undefined } = {
+        host,
+        port,
+        localAddress,
+        secureContext,
+        rejectUnauthorized: true,
+        // An address may not be sent as the server's name (RFC 6066 §3), but is checked like one.
+        servername: isIP(tlsName) ? undefined : tlsName,
+        checkServerIdentity: (_, certificate) => tls.checkServerIdentity(tlsName, certificate),
+      };
+      return tls.connect(options);
+    },
+  };
+}

@@ -1,0 +1,40 @@
+import type { Random } from '../base/random.ts';
+import type { Query } from '../chain/query.ts';
+import { RecordType } from '../wire/constants.ts';
+import { type LowerName, parseLowerName, ROOT } from '../wire/name.ts';
+import { ownQuery } from './messages.ts';
+
+const PREFIX = 'truename-probe-';
+const TOKEN_LENGTH = 14;
+
+/** 64 random bits, as letters and digits. */
+export function randomToken(random: Random): string {
+  const half = (): string =>
+    random
+      .below(2 ** 32)
+      .toString(36)
+      .padStart(TOKEN_LENGTH / 2, '0');
+  return half() + half();
+}
+
+/**
+ * `HINFO truename-probe-<sender><nonce>.<nonce>.<zone>`. The first label says it all, so it survives
+ * a rewritten suffix; the second is there because stub resolvers do not forward single labels.
+ * Undefined if the zone leaves no room for them.
+ */
+export function probeQuery(sender: string, nonce: string, zone: LowerName): Query | undefined {
+  const name = parseLowerName(`${PREFIX}${sender}${nonce}.${nonce}.${zone === ROOT ? '' : zone}`);
+  return name && ownQuery(name, RecordType.HINFO, true);
+}
+
+/** Ours or another server's. */
+export function isProbe(query: Query): boolean {
+  return query.type === RecordType.HINFO && query.name.startsWith(PREFIX);
+}
+
+/** Undefined unless the query is a probe from `sender`. */
+export function nonceOf(query: Query, sender: string): string | undefined {
+  if (!isProbe(query) || !query.name.startsWith(sender, PREFIX.length)) return undefined;
+  const start = PREFIX.length + sender.length;
+  return query.name.slice(start, start + TOKEN_LENGTH);
+}

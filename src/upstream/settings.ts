@@ -1,0 +1,41 @@
+import type { Socket } from 'node:net';
+import type { HostPort } from '../base/address.ts';
+import type { LowerName } from '../wire/name.ts';
+
+/** To an upstream that speaks TLS, both mean its TLS connection. */
+export type Transport = 'udp' | 'tcp';
+
+export type Policy = 'random' | 'round_robin' | 'sequential';
+
+/** `host` is an IP address, perhaps with an IPv6 zone. */
+export interface Target extends HostPort {
+  /** Set for DNS over TLS: the name, or the address, that the certificate must hold. */
+  readonly tlsName: string | undefined;
+  /** The resolv.conf that named it, if any. */
+  readonly file: string | undefined;
+}
+
+/** Emits `secureConnect` once the peer has proved its name, and `error` if it cannot. */
+export type ConnectTls = (target: Target, sourceAddress: string | undefined) => Socket;
+
+/** Plain data, so two equal sets have equal JSON. Times are in milliseconds; no limit is infinity. */
+export interface ForwardSettings {
+  readonly policy: Policy;
+  /** Undefined follows the client. */
+  readonly transport: Transport | undefined;
+  readonly maxConcurrent: number;
+  readonly healthInterval: number;
+  readonly healthName: LowerName;
+  readonly healthRecursion: boolean;
+  /** Zero turns health checks off. */
+  readonly maxFails: number;
+  readonly failFast: boolean;
+  readonly readTimeout: number;
+  /** Undefined is twice the number of upstreams. */
+  readonly maxAttempts: number | undefined;
+  readonly idleTimeout: number;
+  readonly maxAge: number;
+  readonly maxIdleConnections: number;
+  readonly failoverRcodes: readonly number[];
+  readonly sourceAddress: string | undefined;
+}

@@ -1,0 +1,104 @@
+import type { Query } from '../chain/query.ts';
+import type { Reply } from '../chain/reply.ts';
+import type { Trail } from '../chain/trail.ts';
+import type { Fault } from './channel.ts';
+import { type Errand, Flight, type FlightOwner, type UpstreamAttempt } from './flight.ts';
+import { describeAttempt, failureFrom, maskedFor, replyFrom } from './outcome.ts';
+import { type Limit, Waiter, type WaitingRoom } from './waiting-room.ts';
+
+export interface SharedFlightOwner extends FlightOwner {
+  readonly flights: Map<string, SharedFlight>;
+  readonly room: WaitingRoom;
+  /** Whether `metadata` is there to read a label. */
+  readonly setsLabel: boolean;
+  refuse(limit: Limit, trail: Trail): Reply;
+}
+
+/** Equal for two queries exactly when the same message would go upstream in the same way. */
+export function flightKey(query: Query, overTcp: boolean): string {
+  const flags =
+    (query.recursionDesired ? 1 : 0) |
+    (query.checkingDisabled ? 2 : 0) |
+    (query.dnssecOk ? 4 : 0) |
+    (overTcp ? 8 : 0);
+  const key = String.fromCharCode(flags, query.type, query.class) + query.name;
+  return query.upstreamOptions.length === 0 ? key : `${key}\n${JSON.stringify(query.upstreamOptions)}`;
+}
+
+export class Passenger extends Waiter {
+  readonly query: Query;
+  readonly trail: Trail;
+  readonly resolve: (reply: Reply) => void;
+  readonly #flight: SharedFlight;
+
+  constructor(flight: SharedFlight, query: Query, trail: Trail, resolve: (reply: Reply) => void) {
+    super();
+    this.#flight = flight;
+    this.query = query;
+    this.trail = trail;
+    this.resolve = resolve;
+  }
+
+  evicted(limit: Limit): void {
+    this.#flight.turnAway(this, limit);
+  }
+}
+
+/** A flight with every client query that waits for it. It ends early if the last of them is turned away. */
+export class SharedFlight extends Flight {
+  readonly #key: string;
+  readonly #owner: SharedFlightOwner;
+  #passengers: Passenger[] | undefined;
+
+  constructor(key: string, errand: Errand, owner: SharedFlightOwner) {
+    super(errand, owner);
+    this.#key = key;
+    this.#owner = owner;
+  }
+
+  get passengerCount(): number {
+    return this.#passengers?.length ?? 0;
+  }
+
+  /** The first passenger starts the flight. */
+  board(passenger: Passenger): void {
+    if (this.#passengers) {
+      this.#passengers.push(passenger);
+      return;
+    }
+    this.#passengers = [passenger];
+    this.#owner.flights.set(this.#key, this);
+    this.start();
+  }
+
+  turnAway(passenger: Passenger, limit: Limit): void {
+    const passengers = this.#passengers as Passenger[];
+    passengers.splice(passengers.lastIndexOf(passenger), 1);
+    passenger.resolve(this.#owner.refuse(limit, passenger.trail));
+    if (passengers.length > 0) return;
+    this.#owner.flights.delete(this.#key);
+    this.cancel();
+  }
+
+  protected landed(winner: UpstreamAttempt | undefined): void {
+    const { flights, room, setsLabel } = this.#owner;
+    const reply = winner?.message
+      ? replyFrom(winner.peer, this.errand.query, winner.message)
+      : failureFrom(new Map(this.attempts.map(({ peer, fault }) => [peer, fault as Fault])));
+    flights.delete(this.#key);
+    // A query that loops comes back as a passenger, and the hedge that answers it would hide the loop.
+    if (this.passengerCount > 1 && winner !== this.attempts[0]) this.suspectLoops();
+    for (const passenger of this.#passengers as Passenger[]) {
+      const { trail } = passenger;
+      room.leave(passenger);
+      if (trail.explain) this.#explain(trail, winner);
+      if (setsLabel && winner) trail.setLabel('forward/upstream', () => winner.peer.address);
+      passenger.resolve(maskedFor(passenger.query, reply));
+    }
+  }
+
+  #explain(trail: Trail, winner: UpstreamAttempt | undefined): void {
+    for (const attempt of this.attempts)
+      trail.explain?.('forward', describeAttempt(attempt, attempt === winner));
+  }
+}

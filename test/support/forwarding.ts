@@ -1,0 +1,35 @@
+import { uint16At } from '../../src/base/bytes.ts';
+import { OptionCode } from '../../src/wire/constants.ts';
+import type { Message } from '../../src/wire/message.ts';
+import { ManualClock } from './manual-clock.ts';
+import { startServer, type TestServer, type TestServerOptions } from './test-server.ts';
+
+export type ForwardingServer = TestServer & { readonly clock: ManualClock };
+
+export function forwardCorefile(
+  upstreams: readonly { address: string }[],
+  options = '',
+  others = '',
+): string {
+  return `. {\n${others}\nforward . ${upstreams.map(({ address }) => address).join(' ')} {\n${options}\n}\n}`;
+}
+
+/** A server with one `forward`, on a clock that stands still: nothing is hedged or times out by accident. */
+export async function startForwarding(
+  upstreams: readonly { address: string }[],
+  options = '',
+  setting: TestServerOptions & { readonly others?: string } = {},
+): Promise<ForwardingServer> {
+  const clock = new ManualClock();
+  const server = await startServer(forwardCorefile(upstreams, options, setting.others), {
+    ...setting,
+    clock,
+  });
+  return { ...server, clock };
+}
+
+/** The code and text of a reply's Extended DNS Error. */
+export function extendedErrorOf(reply: Message): [number, string] | undefined {
+  const option = reply.edns?.options.find(({ code }) => code === OptionCode.EXTENDED_ERROR);
+  return option && [uint16At(option.data, 0), option.data.slice(2)];
+}
