@@ -125,7 +125,7 @@ export class Trail {
   }
 
   /** Offers a `metadata` label. The value is worked out only if someone reads it. */
-  setLabel(label: string, value: () => string): void {
+  setLabel(label: string, value: () => string | undefined): void {
     this.dependencies.labels ??= new Map();
     this.dependencies.labels.set(label, value);
   }

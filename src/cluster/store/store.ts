@@ -31,7 +31,8 @@ export class ClusterStore implements Sink, Measured {
   readonly #awaited: Set<Kind>;
   readonly #heardAt = new Map<Kind, number>();
   #resolveSynced: () => void = () => {};
-  #changedAt: number;
+  #serial = 0;
+  #transferredSerial = 0;
   #closed = false;
   #skipLog = { since: Number.NEGATIVE_INFINITY, lines: 0 };
 
@@ -40,7 +41,7 @@ export class ClusterStore implements Sink, Measured {
     this.kinds = kinds;
     this.#runtime = runtime;
     this.#awaited = new Set(kinds);
-    this.#changedAt = clock.wallTime();
+    this.#moveSerial();
     this.whenSynced = new Promise((resolve) => {
       this.#resolveSynced = resolve;
     });
@@ -51,7 +52,7 @@ export class ClusterStore implements Sink, Measured {
         // Before the sync, answers depend on nothing but the sync.
         if (!this.synced) return;
         versions.bump(key);
-        this.#changedAt = Math.max(this.#changedAt, clock.wallTime());
+        this.#moveSerial();
       },
     };
     this.local = new Directory(clock, changes, (address) => this.pods.at(address));
@@ -86,7 +87,12 @@ export class ClusterStore implements Sink, Measured {
 
   /** The Unix time of the last change. */
   get serial(): number {
-    return Math.floor(this.#changedAt / 1000);
+    return this.#serial;
+  }
+
+  /** A secondary now has this serial, so the next change needs another, even within the same second. */
+  noteTransfer(): void {
+    this.#transferredSerial = this.#serial;
   }
 
   get endpointsInGrace(): number {
@@ -143,11 +149,16 @@ export class ClusterStore implements Sink, Measured {
     this.#metrics.stores.delete(this);
   }
 
+  #moveSerial(): void {
+    const now = Math.floor(this.#runtime.clock.wallTime() / 1000);
+    this.#serial = Math.max(this.#serial, this.#transferredSerial + 1, now);
+  }
+
   #committed(kind: Kind): void {
     const wasAwaited = this.#awaited.delete(kind);
     this.heard(kind);
     if (!wasAwaited || !this.synced) return;
-    this.#changedAt = Math.max(this.#changedAt, this.#runtime.clock.wallTime());
+    this.#moveSerial();
     this.#runtime.versions.bump(SYNC_KEY);
     this.#resolveSynced();
   }

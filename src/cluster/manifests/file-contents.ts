@@ -1,0 +1,73 @@
+import type { Wanted } from '../feed.ts';
+import { parseLabelSelector } from '../label-selector.ts';
+import { type ClusterObject, idOf, type Kind, type Pod, type Service, type Slice } from '../objects.ts';
+import { SERVICE_NAME_LABEL, Skipped, slim } from '../slim.ts';
+import { type Fields, NO_FIELDS } from '../untrusted.ts';
+import type { Manifest } from './documents.ts';
+
+export interface FileObject {
+  readonly kind: Kind;
+  readonly object: ClusterObject;
+  /** Whether the selectors let it through. */
+  readonly selected: boolean;
+}
+
+/** By kind and id. */
+export type FileContents = Map<string, FileObject>;
+
+export function keyOf(kind: Kind, name: Parameters<typeof idOf>[0]): string {
+  return `${kind}/${idOf(name)}`;
+}
+
+export function selects(wanted: Wanted, kind: Kind, object: ClusterObject, labels: Fields): boolean {
+  if (kind === 'namespaces') {
+    const all = { ...labels, 'kubernetes.io/metadata.name': object.name };
+    return parseLabelSelector(wanted.namespaceSelector)?.(all) ?? false;
+  }
+  if (kind === 'pods' && wanted.podsOnNode && (object as Pod).node !== wanted.podsOnNode) return false;
+  return parseLabelSelector(wanted.labelSelector)?.(labels) ?? false;
+}
+
+/** What an API server or a controller would have filled in, and a file has to say itself. */
+function omissionIn(kind: Kind, object: ClusterObject): string | undefined {
+  if (kind === 'services') {
+    const { headless, clusterAddresses, externalName } = object as Service;
+    if (!headless && !externalName && clusterAddresses.length === 0)
+      return 'it needs a spec.clusterIP, or "None"';
+  }
+  if (kind === 'endpointslices' && !(object as Slice).service && !(object as Slice).importedService) {
+    return `it needs the label ${SERVICE_NAME_LABEL}`;
+  }
+  return undefined;
+}
+
+function slimManifest(kind: Kind, { object }: Manifest, wanted: Wanted): ClusterObject | Skipped {
+  const slimmed = slim(kind, object, wanted);
+  if (slimmed instanceof Skipped) return slimmed;
+  const omission = omissionIn(kind, slimmed);
+  return omission ? new Skipped(`${slimmed.namespace}/${slimmed.name}: ${omission}`, slimmed) : slimmed;
+}
+
+/** An object that an edit has spoilt keeps its `previous` form. */
+export function contentsOf(
+  manifests: readonly Manifest[],
+  wanted: Wanted,
+  previous: FileContents,
+  onSkipped: (kind: Kind, reason: string) => void,
+): FileContents {
+  const contents: FileContents = new Map();
+  for (const manifest of manifests) {
+    const { kind } = manifest;
+    if (!kind) continue;
+    const object = slimManifest(kind, manifest, wanted);
+    if (object instanceof Skipped) {
+      const kept = object.name && previous.get(keyOf(kind, object.name));
+      if (kept) contents.set(keyOf(kind, kept.object), kept);
+      onSkipped(kind, `${object.reason}${kept ? '; its last good form is kept' : ''}`);
+    } else {
+      const selected = selects(wanted, kind, object, Object(manifest.object.metadata.labels ?? NO_FIELDS));
+      contents.set(keyOf(kind, object), { kind, object, selected });
+    }
+  }
+  return contents;
+}

@@ -1,0 +1,66 @@
+import type { SerialSource } from '../../chain/dependencies.ts';
+import { makeReply, type Reply } from '../../chain/reply.ts';
+import type { Trail } from '../../chain/trail.ts';
+import { Rcode, RecordType } from '../../wire/constants.ts';
+import type { ResourceRecord } from '../../wire/message.ts';
+import type { LowerName } from '../../wire/name.ts';
+import { makeRecord, soaData } from '../../wire/records.ts';
+import { PLUGIN } from './finding.ts';
+import { inZone } from './name-parts.ts';
+
+const MAX_SOA_TTL = 300;
+
+interface Prepared {
+  readonly serial: number;
+  readonly soa: ResourceRecord;
+  readonly noData: Reply;
+  readonly noName: Reply;
+}
+
+/** A zone's SOA and the denials that carry it. Most queries are denied, so they are made once per serial. */
+export class Authority {
+  readonly #zone: LowerName;
+  readonly #ttl: number;
+  readonly #source: SerialSource;
+  #prepared: Prepared | undefined;
+
+  constructor(zone: LowerName, ttl: number, source: SerialSource) {
+    this.#zone = zone;
+    this.#ttl = ttl;
+    this.#source = source;
+  }
+
+  /** With a trail, the record follows the serial for as long as the reply is stored. */
+  soa(trail?: Trail): ResourceRecord {
+    return this.#current(trail).soa;
+  }
+
+  denial(nameExists: boolean, trail: Trail): Reply {
+    const { noData, noName } = this.#current(trail);
+    return nameExists ? noData : noName;
+  }
+
+  #current(trail: Trail | undefined): Prepared {
+    const { serial } = this.#source;
+    if (this.#prepared?.serial !== serial) this.#prepared = this.#prepare(serial);
+    trail?.followSerial(this.#prepared.soa, this.#source);
+    return this.#prepared;
+  }
+
+  #prepare(serial: number): Prepared {
+    const zone = this.#zone;
+    const names = { primary: inZone('ns.dns', zone), mailbox: inZone('hostmaster', zone) };
+    const data = soaData({
+      ...names,
+      serial,
+      refresh: 7200,
+      retry: 1800,
+      expire: 86_400,
+      minimum: this.#ttl,
+    });
+    const soa = makeRecord(zone, RecordType.SOA, Math.min(this.#ttl, MAX_SOA_TTL), data);
+    const denial = (rcode: number): Reply =>
+      makeReply(PLUGIN, { rcode, authoritative: true, authority: [soa] });
+    return { serial, soa, noData: denial(Rcode.NOERROR), noName: denial(Rcode.NXDOMAIN) };
+  }
+}

@@ -1,0 +1,61 @@
+import type { LabelProvider } from '../../chain/capabilities.ts';
+import type { Block } from '../../chain/plugin.ts';
+import type { Pod } from '../../cluster/objects.ts';
+import type { ClusterView } from '../../cluster/view.ts';
+import type { Directive } from '../../corefile/directive.ts';
+import { closestZone } from '../../wire/name.ts';
+import { CHAIN_ORDER } from '../chain-order.ts';
+import { partsOf } from './name-parts.ts';
+
+const CLIENT_LABEL = /kubernetes\/client-label\/([\w./-]+)/g;
+
+function wordsOf({ args, options, name }: Directive): string[] {
+  return [name, ...args, ...options.flatMap(wordsOf)];
+}
+
+/** The pod labels that the block mentions. Without any, no pod's labels need be kept. */
+export function clientLabelsUsedIn(block: Block): string[] {
+  const text = CHAIN_ORDER.flatMap((name) => block.directives(name).flatMap(wordsOf)).join(' ');
+  return [...new Set([...text.matchAll(CLIENT_LABEL)].map((match) => match[1] as string))];
+}
+
+function labelsOfPrefix(prefix: string, isMulticluster: boolean): Record<string, string> | undefined {
+  const [first = '', second, ...rest] = prefix.split('.');
+  const none = { endpoint: '', cluster: '', 'port-name': '', protocol: '' };
+  if (rest.length > 0) return rest.at(-1) === '_zone' ? none : undefined;
+  if (second === undefined) return { ...none, endpoint: first };
+  if (isMulticluster && !prefix.includes('_')) return { ...none, endpoint: first, cluster: second };
+  return { ...none, 'port-name': first.replace(/^_/, ''), protocol: second.replace(/^_/, '') };
+}
+
+/** The `metadata` labels. The client is looked at only if one of its labels is read. */
+export function labelProvider(
+  view: ClusterView,
+  multiclusterZones: readonly string[],
+  clientLabels: readonly string[],
+): LabelProvider {
+  return (query, trail) => {
+    if (view.watchesPods) {
+      const pod = (): Pod | undefined => view.podAt(trail.client().address, trail);
+      trail.setLabel('kubernetes/client-namespace', () => pod()?.namespace);
+      trail.setLabel('kubernetes/client-pod-name', () => pod()?.name);
+      for (const key of clientLabels) {
+        trail.setLabel(`kubernetes/client-label/${key}`, () =>
+          new Map(Object.entries(pod()?.labels ?? {})).get(key),
+        );
+      }
+    }
+
+    const zone = closestZone(query.name, view.zones);
+    if (zone === undefined) return;
+    const { kind, namespace, object, prefix } = partsOf(query.name, zone);
+    const left = labelsOfPrefix(prefix, multiclusterZones.includes(zone));
+    if (!left || !['', 'svc', 'pod'].includes(kind)) {
+      trail.setLabel('kubernetes/parse-error', () => 'invalid query name');
+      return;
+    }
+    for (const [label, value] of Object.entries({ ...left, kind, namespace, service: object })) {
+      trail.setLabel(`kubernetes/${label}`, () => value);
+    }
+  };
+}

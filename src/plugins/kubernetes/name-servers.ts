@@ -1,0 +1,61 @@
+import { networkInterfaces } from 'node:os';
+import { type Address, parseAddress } from '../../base/address.ts';
+import type { Reader } from '../../cluster/view.ts';
+import { RecordType } from '../../wire/constants.ts';
+import type { LowerName } from '../../wire/name.ts';
+import { addressRecord, makeRecord, nameData } from '../../wire/records.ts';
+import type { Catalog } from './catalog.ts';
+import { type Finding, fitsOnWire, found, type Search } from './finding.ts';
+import { inZone, isReverse, serviceName } from './name-parts.ts';
+
+const UNSPECIFIED = /^(?:0\.0\.0\.0|::)$/;
+
+/** Those that the block binds or else the machine's, without loopback and link-local ones if others exist. */
+export function findLocalAddresses(bound: readonly string[]): Address[] {
+  let texts = bound.filter((text) => !UNSPECIFIED.test(text));
+  if (texts.length === 0) {
+    const all = interfaceAddresses();
+    const reachable = all.filter(({ internal, scopeid }) => !internal && !scopeid);
+    texts = (reachable.length > 0 ? reachable : all).map(({ address }) => address);
+  }
+  return [...new Set(texts.flatMap((text) => parseAddress(text) ?? []))];
+}
+
+function interfaceAddresses(): { address: string; internal: boolean; scopeid?: number | undefined }[] {
+  try {
+    return Object.values(networkInterfaces()).flatMap((addresses) => addresses ?? []);
+  } catch {
+    // Some sandboxes refuse the call. The zone then has a name server without an address.
+    return [];
+  }
+}
+
+/** The Services that this server is an endpoint of, or else itself as `ns.dns`, each with its addresses. */
+export function nameServersOf(
+  catalog: Catalog,
+  zone: LowerName,
+  reader: Reader,
+): Map<LowerName, Set<Address>> {
+  const { local } = catalog.store;
+  const isForward = !isReverse(zone) && catalog.directoryOf(zone) === local;
+  const home = isForward ? zone : catalog.options.primaryZone;
+  const servers = new Map<LowerName, Set<Address>>();
+  for (const member of catalog.localAddresses.flatMap((address) => catalog.membersAt(address, reader))) {
+    const { id, service } = member.held;
+    const name = serviceName(service.headless ? `${catalog.labelsOf(local, member)}.${id}` : id, home);
+    const addresses = service.headless ? [member.endpoint.address] : service.clusterAddresses;
+    if (fitsOnWire(name)) servers.set(name, new Set([...(servers.get(name) ?? []), ...addresses]));
+  }
+  return servers.size > 0 ? servers : new Map([[inZone('ns.dns', zone), new Set(catalog.localAddresses)]]);
+}
+
+export function findNameServers(catalog: Catalog, { zone, reader }: Search): Finding {
+  const { ttl } = catalog.options;
+  const servers = [...nameServersOf(catalog, zone, reader)];
+  return found(
+    servers.map(([name]) => makeRecord(zone, RecordType.NS, ttl, nameData(name))),
+    servers.flatMap(([name, addresses]) =>
+      [...addresses].map((address) => addressRecord(name, ttl, address)),
+    ),
+  );
+}

@@ -1,0 +1,185 @@
+import type { Block } from '../../chain/plugin.ts';
+import { parseLabelSelector } from '../../cluster/label-selector.ts';
+import { isHostLabel } from '../../cluster/untrusted.ts';
+import {
+  badValue,
+  expectArgs,
+  onlyArg,
+  readChoice,
+  readDuration,
+  readFallthrough,
+  readInteger,
+  readOptions,
+  readZones,
+  switchOn,
+} from '../../corefile/arguments.ts';
+import { CorefileError, type Directive } from '../../corefile/directive.ts';
+import { closestZone, type LowerName, ROOT } from '../../wire/name.ts';
+import { IPV4_REVERSE_ZONE, IPV6_REVERSE_ZONE } from '../../wire/reverse-name.ts';
+import { fitsOnWire } from './finding.ts';
+import { inZone, isReverse } from './name-parts.ts';
+import { type SourceOptions, SourceOptionsReader } from './source-options.ts';
+
+/** What shapes the records. */
+export interface RecordOptions {
+  readonly zones: readonly LowerName[];
+  /** Holds the targets of PTR records. */
+  readonly primaryZone: LowerName;
+  readonly multiclusterZones: readonly LowerName[];
+  readonly fallthrough: readonly LowerName[];
+  readonly ttl: number;
+  readonly pods: 'disabled' | 'insecure' | 'verified';
+  readonly endpoints: boolean;
+  readonly endpointPodNames: boolean;
+  readonly ignoreEmptyServices: boolean;
+  readonly zonal: boolean;
+  readonly namespaces: ReadonlySet<string> | undefined;
+  readonly namespaceSelector: string;
+  readonly labelSelector: string;
+}
+
+export interface Options extends RecordOptions {
+  readonly source: SourceOptions;
+  readonly startupTimeout: number;
+}
+
+type Draft = { -readonly [K in Exclude<keyof Options, 'source' | 'primaryZone'>]: Options[K] };
+
+const MAX_TTL = 3600;
+
+function readSelector(line: Directive): string {
+  const text = expectArgs(line, 1, Infinity, `${line.name} EXPRESSION`).join(' ');
+  if (parseLabelSelector(text)) return text;
+  throw badValue(line, text, 'a label selector such as "environment in (qa, live),tier=web"');
+}
+
+function readersOf(draft: Draft, block: Block): Record<string, (line: Directive) => void> {
+  const removed = (line: Directive): void =>
+    block.warn(line, `"${line.name}" was removed from CoreDNS and has no effect`, 'delete the line');
+  return {
+    pods(line): void {
+      draft.pods = readChoice(line, onlyArg(line, 'pods MODE'), ['disabled', 'insecure', 'verified']);
+    },
+    ttl(line): void {
+      draft.ttl = readInteger(line, onlyArg(line, 'ttl SECONDS'), 0, MAX_TTL);
+    },
+    namespaces(line): void {
+      const names = expectArgs(line, 1, Infinity, 'namespaces NAMESPACE...').map((name) =>
+        name.toLowerCase(),
+      );
+      const odd = names.find((name) => !isHostLabel(name));
+      if (odd !== undefined) throw badValue(line, odd, 'names of namespaces, with spaces between them');
+      draft.namespaces = new Set([...(draft.namespaces ?? []), ...names]);
+    },
+    namespace_labels(line): void {
+      draft.namespaceSelector = readSelector(line);
+    },
+    labels(line): void {
+      draft.labelSelector = readSelector(line);
+    },
+    noendpoints(line): void {
+      draft.endpoints = !switchOn(line);
+    },
+    endpoint_pod_names(line): void {
+      draft.endpointPodNames = switchOn(line);
+    },
+    zonal(line): void {
+      draft.zonal = switchOn(line);
+    },
+    ignore(line): void {
+      readChoice(line, onlyArg(line, 'ignore empty_service'), ['empty_service']);
+      draft.ignoreEmptyServices = true;
+    },
+    fallthrough(line): void {
+      draft.fallthrough = readFallthrough(line);
+    },
+    multicluster(line): void {
+      const zones = readZones(line, expectArgs(line, 1, Infinity, 'multicluster ZONE...'));
+      const foreign = zones.find((zone) => !draft.zones.includes(zone) || isReverse(zone));
+      if (foreign) throw badValue(line, foreign, 'a forward zone that is also listed after "kubernetes"');
+      draft.multiclusterZones = [...draft.multiclusterZones, ...zones];
+    },
+    startup_timeout(line): void {
+      draft.startupTimeout = readDuration(line, onlyArg(line, 'startup_timeout DURATION'));
+    },
+    upstream: removed,
+    resyncperiod: removed,
+  };
+}
+
+function conflictsIn(draft: Draft, directive: Directive): CorefileError[] {
+  const conflicts: [problem: string, remedy: string][] = [];
+  if (draft.zones.every(isReverse)) {
+    conflicts.push([
+      'it has no forward zone to put names in',
+      'list the cluster domain, such as cluster.local',
+    ]);
+  }
+  if (!draft.zones.every((zone) => fitsOnWire(inZone('dns-version', zone)))) {
+    conflicts.push(['a zone is too long to hold any name', 'use a shorter cluster domain']);
+  }
+  if (draft.namespaces && draft.namespaceSelector) {
+    conflicts.push(['"namespaces" and "namespace_labels" exclude each other', 'keep one of them']);
+  }
+  if (!draft.endpoints && draft.zonal) {
+    conflicts.push(['"zonal" needs the endpoints that "noendpoints" turns off', 'keep one of them']);
+  }
+  return conflicts.map(([problem, remedy]) => new CorefileError(directive, problem, remedy));
+}
+
+function warnOfTraps(draft: Draft, directive: Directive, block: Block): void {
+  if (!draft.endpoints && draft.ignoreEmptyServices) {
+    const problem = 'with "noendpoints" every Service looks empty, and "ignore empty_service" hides them all';
+    block.warn(directive, problem, 'keep one of the two options');
+  }
+  const swallowed = [IPV4_REVERSE_ZONE, IPV6_REVERSE_ZONE].filter(
+    (zone) =>
+      closestZone(zone, draft.zones) &&
+      closestZone(zone, block.zones) &&
+      !closestZone(zone, draft.fallthrough),
+  );
+  if (swallowed.length > 0 && (block.zones.includes(ROOT) || block.directives('forward').length > 0)) {
+    const zones = swallowed.map((zone) => zone.slice(0, -1)).join(' ');
+    block.warn(
+      directive,
+      'reverse lookups of every address outside the cluster are denied',
+      `add "fallthrough ${zones}"`,
+    );
+  }
+}
+
+/** @throws AggregateError of everything that is wrong. */
+export async function parseOptions(directive: Directive, block: Block): Promise<Options> {
+  const draft: Draft = {
+    zones: [...new Set(readZones(directive, directive.args, block.zones))],
+    multiclusterZones: [],
+    fallthrough: [],
+    ttl: 5,
+    pods: 'disabled',
+    endpoints: true,
+    endpointPodNames: false,
+    ignoreEmptyServices: false,
+    zonal: false,
+    namespaces: undefined,
+    namespaceSelector: '',
+    labelSelector: '',
+    startupTimeout: 5000,
+  };
+  const source = new SourceOptionsReader(block);
+  const readers = { ...readersOf(draft, block), ...source.readers };
+  const errors: unknown[] = [];
+  for (const line of directive.options) {
+    try {
+      readOptions({ ...directive, options: [line] }, readers);
+    } catch (error) {
+      errors.push(error);
+    }
+  }
+  errors.push(...conflictsIn(draft, directive), ...(await source.check()));
+  if (errors.length > 0) throw new AggregateError(errors);
+  warnOfTraps(draft, directive, block);
+  const forward = draft.zones.filter((zone) => !isReverse(zone));
+  const primaryZone =
+    forward.find((zone) => !draft.multiclusterZones.includes(zone)) ?? (forward[0] as LowerName);
+  return { ...draft, primaryZone, source: source.options };
+}

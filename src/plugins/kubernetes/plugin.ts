@@ -1,0 +1,59 @@
+import { waitAtMost } from '../../base/clock.ts';
+import { LABEL_PROVIDER, READINESS, ZONE_SOURCE, type ZoneSource } from '../../chain/capabilities.ts';
+import type { Configure, Host } from '../../chain/plugin.ts';
+import type { ClusterStore } from '../../cluster/store/store.ts';
+import { CLUSTER_VIEW } from '../../cluster/view.ts';
+import { onlyOne } from '../../corefile/arguments.ts';
+import type { ResourceRecord } from '../../wire/message.ts';
+import type { LowerName } from '../../wire/name.ts';
+import { Catalog } from './catalog.ts';
+import { connect } from './connect.ts';
+import { PLUGIN } from './finding.ts';
+import { clientLabelsUsedIn, labelProvider } from './labels.ts';
+import { findLocalAddresses } from './name-servers.ts';
+import { parseOptions } from './options.ts';
+import { viewOf } from './view.ts';
+import { ZoneServer } from './zone-server.ts';
+import { recordSetsOf } from './zone-walk.ts';
+
+export const configure: Configure = async (directives, block) => {
+  const options = await parseOptions(onlyOne(directives), block);
+  const clientLabels = clientLabelsUsedIn(block);
+
+  return async (host) => {
+    const { connection, origin } = await connect(host, options, clientLabels.length > 0);
+    const { store, confirmation } = connection;
+    const catalog = new Catalog(store, options, host.clock, findLocalAddresses(block.settings.bindAddresses));
+    const server = new ZoneServer(catalog, confirmation);
+    const view = viewOf(catalog, origin);
+
+    host.use((next) => (query, trail) => server.answer(query, trail, next));
+    host.provide(CLUSTER_VIEW, view);
+    host.provide(READINESS, { plugin: PLUGIN, isReady: () => store.synced });
+    host.provide(ZONE_SOURCE, zoneSourceOf(catalog, server));
+    host.provide(LABEL_PROVIDER, labelProvider(view, options.multiclusterZones, clientLabels));
+    if (!store.synced) host.delayServing(awaitSync(host, store, options.startupTimeout, origin));
+  };
+};
+
+async function awaitSync(host: Host, store: ClusterStore, limit: number, origin: string): Promise<void> {
+  if (limit > 0 && (await waitAtMost(host.clock, limit, store.whenSynced))) return;
+  const awaited = store.awaited.join(', ');
+  host.log.warning(`still waiting for ${awaited} from ${origin}; until then, cluster names get SERVFAIL`);
+  void store.whenSynced.then(() => host.log.info(`the cluster has been read from ${origin}`));
+}
+
+function zoneSourceOf(catalog: Catalog, server: ZoneServer): ZoneSource {
+  const { store, options } = catalog;
+  function* recordsOf(zone: LowerName): Iterable<ResourceRecord> {
+    store.noteTransfer();
+    for (const records of recordSetsOf(catalog, zone)) yield* records;
+  }
+  return {
+    apexes: () => options.zones,
+    read: (zone) =>
+      store.synced && options.zones.includes(zone)
+        ? { soa: server.authorityOf(zone).soa(), records: recordsOf(zone) }
+        : undefined,
+  };
+}

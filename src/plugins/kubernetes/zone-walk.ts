@@ -1,0 +1,94 @@
+import type { Address } from '../../base/address.ts';
+import type { Port } from '../../cluster/objects.ts';
+import type { Directory } from '../../cluster/store/directory.ts';
+import type { HeldService } from '../../cluster/store/service-table.ts';
+import { UNTRACKED } from '../../cluster/view.ts';
+import { RecordType } from '../../wire/constants.ts';
+import type { ResourceRecord } from '../../wire/message.ts';
+import { closestZone, type LowerName } from '../../wire/name.ts';
+import { reverseName } from '../../wire/reverse-name.ts';
+import type { Catalog } from './catalog.ts';
+import { fitsOnWire } from './finding.ts';
+import { inZone, isReverse, serviceName } from './name-parts.ts';
+import { findRecords } from './records.ts';
+import { pointersOf } from './reverse-records.ts';
+
+type Candidate = readonly [name: LowerName, type: number];
+
+function* addressTypes(name: LowerName): Iterable<Candidate> {
+  yield [name, RecordType.A];
+  yield [name, RecordType.AAAA];
+}
+
+function* exposedServices(catalog: Catalog, directory: Directory): Iterable<HeldService> {
+  for (const held of directory.services.all())
+    if (catalog.exposes(held.service.namespace, UNTRACKED)) yield held;
+}
+
+function* namesOfService(
+  catalog: Catalog,
+  { id, service }: HeldService,
+  zone: LowerName,
+): Iterable<Candidate> {
+  const name = serviceName(id, zone);
+  if (service.externalName) return yield [name, RecordType.CNAME];
+  const directory = catalog.directoryOf(zone);
+  const members = service.headless ? catalog.readyMembers(directory, id, UNTRACKED) : [];
+  const ports: readonly Port[] = service.headless
+    ? members.flatMap(({ listing }) => listing.slice.ports)
+    : service.ports;
+  yield* addressTypes(name);
+  yield [name, RecordType.SRV];
+  for (const labels of new Set(
+    ports.flatMap((port) => (port.name ? `_${port.name}._${port.protocol}` : [])),
+  )) {
+    yield [`${labels}.${name}` as LowerName, RecordType.SRV];
+  }
+  for (const labels of new Set(members.map((member) => catalog.labelsOf(directory, member)))) {
+    yield* addressTypes(`${labels}.${name}` as LowerName);
+  }
+}
+
+/** An address that several Services hold comes up under the one that its first pointer names. */
+function* reverseNames(catalog: Catalog): Iterable<Candidate> {
+  const { local } = catalog.store;
+  for (const { id, service } of exposedServices(catalog, local)) {
+    const name = serviceName(id, catalog.options.primaryZone);
+    const members = catalog.readyMembers(local, id, UNTRACKED);
+    const addresses = new Set<Address>([
+      ...service.clusterAddresses,
+      ...members.map(({ endpoint }) => endpoint.address),
+    ]);
+    for (const address of addresses) {
+      const [first] = pointersOf(catalog, address, UNTRACKED).targets;
+      if (first === name || first?.endsWith(`.${name}`)) yield [reverseName(address), RecordType.PTR];
+    }
+  }
+}
+
+function* candidatesOf(catalog: Catalog, zone: LowerName): Iterable<Candidate> {
+  yield [zone, RecordType.NS];
+  yield* addressTypes(inZone('ns.dns', zone));
+  if (isReverse(zone)) return yield* reverseNames(catalog);
+  yield [inZone('dns-version', zone), RecordType.TXT];
+  for (const held of exposedServices(catalog, catalog.directoryOf(zone)))
+    yield* namesOfService(catalog, held, zone);
+}
+
+/**
+ * Each set of records in a zone but the SOA, lazily, made by the code that answers queries. As in CoreDNS,
+ * it leaves out pod names and the hosts below a Service that has a cluster IP.
+ */
+export function* recordSetsOf(catalog: Catalog, zone: LowerName): Iterable<readonly ResourceRecord[]> {
+  for (const [name, type] of candidatesOf(catalog, zone)) {
+    if (!fitsOnWire(name) || closestZone(name, catalog.options.zones) !== zone) continue;
+    const finding = findRecords(catalog, {
+      name,
+      type,
+      zone,
+      reader: UNTRACKED,
+      limit: Number.POSITIVE_INFINITY,
+    });
+    if (finding && finding.answer.length > 0) yield finding.answer;
+  }
+}
