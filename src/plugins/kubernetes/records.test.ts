@@ -11,7 +11,7 @@ import {
 import { dataOf, linesOf } from '../../../test/support/dns-client.ts';
 import { gistOf } from '../../../test/support/fed-cluster.ts';
 import { ManualClock } from '../../../test/support/manual-clock.ts';
-import { startServer } from '../../../test/support/test-server.ts';
+import { startServer, type TestServer } from '../../../test/support/test-server.ts';
 import { Flag } from '../../wire/constants.ts';
 
 const SQL = [{ name: 'sql', port: 5432 }];
@@ -89,7 +89,7 @@ const REVERSE_6 = `6.${'0.'.repeat(23)}8.b.d.0.1.0.0.2.ip6.arpa.`;
 
 function withOptions(options, rows, { zones = 'cluster.local in-addr.arpa ip6.arpa', more = () => {} } = {}) {
   describe(`kubernetes ${zones} { ${options.join('; ')} }`, () => {
-    let server;
+    let server: TestServer;
     beforeAll(async () => {
       const corefile = `. {
         bind 127.0.0.1
