@@ -1,13 +1,16 @@
+import { CLUSTER_SOURCE } from '../cluster/feed.ts';
 import { CHAIN_ORDER } from '../plugins/chain-order.ts';
 import { Server } from '../server/server.ts';
 import { COREFILE_FLAGS, corefileReader } from './corefile-source.ts';
 import { DAEMON_FLAGS, runDaemon, serviceOf, versionLines } from './daemon.ts';
 import { describeFlags, Flags } from './flags.ts';
 import { print } from './output.ts';
+import { RELAY_FLAGS, relayProviderOf } from './relay-flags.ts';
 
 export const SERVE_FLAGS = {
   ...COREFILE_FLAGS,
   ...DAEMON_FLAGS,
+  ...RELAY_FLAGS,
   dgram: { help: 'serve UDP through node:dgram instead of batched system calls' },
   version: { help: 'print the version' },
   plugins: { help: 'list the directives that are built' },
@@ -38,7 +41,15 @@ export async function run(args: readonly string[]): Promise<number> {
   flags.expectNoPositionals();
   if (await printInformation(flags)) return 0;
   const readCorefile = await corefileReader(flags, DEFAULT_COREFILE);
-  return runDaemon(flags, async (runtime) =>
-    serviceOf(await Server.start({ readCorefile, runtime, batched: !flags.isOn('dgram') })),
-  );
+  const relay = await relayProviderOf(flags);
+  return runDaemon(flags, async (runtime) => {
+    const server = await Server.start({
+      readCorefile,
+      runtime,
+      batched: !flags.isOn('dgram'),
+      provisions: relay ? [[CLUSTER_SOURCE, relay]] : [],
+    });
+    void relay?.reportReady(runtime, new AbortController().signal);
+    return serviceOf(server);
+  });
 }

@@ -52,7 +52,11 @@ export class HttpClient {
   #credentialsExpireAt = 0;
 
   static async open(access: Access, runtime: Runtime, record?: Recorder): Promise<HttpClient> {
-    const http = await (access.server.protocol === 'https:' ? import('node:https') : import('node:http'));
+    // Not imported: that would touch every export of the module, and some load megabytes of code.
+    const http =
+      access.server.protocol === 'https:'
+        ? process.getBuiltinModule('node:https')
+        : process.getBuiltinModule('node:http');
     const agent = new http.Agent({ keepAlive: true, maxFreeSockets: 16, timeout: 60_000, noDelay: true });
     return new HttpClient(access, runtime, { agent, request: http.request }, record);
   }
