@@ -1,0 +1,135 @@
+import { readdirSync } from 'node:fs';
+import { basename, dirname, resolve } from 'node:path';
+import type { Command } from '../test/lab/child.ts';
+import type { Cluster } from '../test/lab/cluster.ts';
+import { ControlPlane } from '../test/lab/control-plane.ts';
+import { NODE_ADDRESS, type PodNetwork } from '../test/lab/dns-pod.ts';
+import { COREDNS, TRUENAME } from '../test/lab/dns-server.ts';
+import { CONTROL_PLANE, NAMESPACES } from '../test/lab/programs.ts';
+import { scoped } from '../test/lab/resources.ts';
+import { inParallel, waitFor } from '../test/lab/waiting.ts';
+import { ask } from '../test/support/dns-client.ts';
+import {
+  type Difference,
+  differingFields,
+  LISTED_DIFFERENCES,
+  type Seen,
+  seenOf,
+} from './corefiles/differences.ts';
+import { type Probe, probesFor } from './corefiles/questions.ts';
+import { surveyCorefile } from './corefiles/survey.ts';
+import { buildWorld, fillCluster } from './corefiles/world.ts';
+import type { Scenario } from './scenario.ts';
+
+const DIFFERENCES_SHOWN = 8;
+
+/** Starts a server on the file and asks it everything. Gives its output instead if it does not start. */
+function interview(
+  command: Command,
+  path: string,
+  world: PodNetwork,
+  probes: readonly Probe[],
+): Promise<Seen[] | string> {
+  const put = ({ server, name, type, options }: Probe, timeout: number): ReturnType<typeof ask> =>
+    world.node.inside(() => ask(server, name, type, { ...options, from: NODE_ADDRESS, timeout }));
+
+  return scoped(async () => {
+    const server = world.namespace.spawn([...command, '-conf', path], { cwd: dirname(path) });
+    for (const { server: address } of probes.filter(({ options }) => options.class)) {
+      const knock = { server: address, name: 'knock.invalid', type: 'A', options: { tcp: true } };
+      await waitFor(`a reply on ${basename(path)}`, () => !server.isRunning || put(knock, 10_000));
+    }
+    if (!server.isRunning) return server.exited.then(() => server.output);
+    const replies = await inParallel(probes, 8, (probe) => put(probe, 10_000).catch(() => undefined));
+    return replies.map(seenOf);
+  });
+}
+
+interface Finding {
+  /** Why the file does not behave as its name says it should. */
+  readonly fault?: string;
+  /** How many replies were compared with CoreDNS's. */
+  readonly compared?: number;
+  readonly differences?: readonly Difference[];
+}
+
+async function examine(cluster: Cluster, path: string): Promise<Finding> {
+  const survey = surveyCorefile(path);
+  const world = await buildWorld(cluster, survey);
+  const probes = probesFor(survey);
+  const check = await world.namespace.spawn([...TRUENAME, 'check', '-conf', path], { cwd: dirname(path) })
+    .exited;
+  const verdict = check.stdout + check.stderr;
+  const ours = await interview(TRUENAME, path, world, probes);
+
+  if (basename(path).startsWith('unsupported-')) {
+    const isClear = (text: string): boolean =>
+      [...survey.directives].some((name) => new RegExp(`${basename(path)}:\\d+: ${name}: .+; .+`).test(text));
+    const refused = check.status === 1 && isClear(verdict) && typeof ours === 'string' && isClear(ours);
+    return refused
+      ? {}
+      : { fault: `no refusal that names the directive, its line and a remedy:\n${verdict}` };
+  }
+  if (check.status !== 0) return { fault: `check failed:\n${verdict}` };
+  if (typeof ours === 'string') return { fault: `it did not start:\n${ours}` };
+  const unanswered = probes.find((_, index) => ours[index]?.rcode === 'no reply');
+  if (unanswered) return { fault: `no reply to ${JSON.stringify(unanswered)}` };
+
+  const peer = await interview(COREDNS, path, world, probes);
+  if (typeof peer === 'string') return {};
+  const differences = probes.flatMap((probe, index) => {
+    const pair = { ours: ours[index] as Seen, theirs: peer[index] as Seen };
+    return differingFields(pair.ours, pair.theirs).map((field) => ({ survey, probe, field, ...pair }));
+  });
+  return { compared: probes.length, differences };
+}
+
+function describe({ probe, field, ours, theirs }: Difference): string {
+  const question = `${probe.type} ${probe.name} ${JSON.stringify(probe.options)}`;
+  return `${question} ${ours.rcode} ${field}: truename "${ours[field]}", CoreDNS "${theirs[field]}"`;
+}
+
+export default {
+  title: 'each *.Corefile in the directory TRUENAME_COREFILES is checked, started, and compared with CoreDNS',
+  needs: [...CONTROL_PLANE, ...NAMESPACES, 'coredns'],
+  onlyWhenNamed: true,
+  async run(report): Promise<void> {
+    const directory = process.env.TRUENAME_COREFILES;
+    if (!directory) throw new Error('set TRUENAME_COREFILES to a directory of files named *.Corefile');
+    const only = new RegExp(process.env.TRUENAME_COREFILES_MATCHING ?? '');
+    const files = readdirSync(directory).filter((file) => file.endsWith('.Corefile') && only.test(file));
+    const cluster = await ControlPlane.start();
+    await fillCluster(cluster);
+
+    const tally = { faults: 0, comparedFiles: 0, comparedReplies: 0, unlisted: 0 };
+    const listed = new Map<string, number>();
+    for (const file of files.sort()) {
+      const {
+        fault,
+        compared = 0,
+        differences = [],
+      } = await scoped(() => examine(cluster, resolve(directory, file)));
+      const unlisted = differences.filter((difference) => {
+        const reason = Object.entries(LISTED_DIFFERENCES).find(([, applies]) => applies(difference))?.[0];
+        if (reason) listed.set(reason, (listed.get(reason) ?? 0) + 1);
+        return !reason;
+      });
+      console.log(
+        `  ${file}: ${fault ?? `${compared} replies compared, ${unlisted.length} unlisted differences`}`,
+      );
+      for (const difference of unlisted.slice(0, DIFFERENCES_SHOWN))
+        console.log(`    ${describe(difference)}`);
+      tally.faults += Number(fault !== undefined);
+      tally.comparedFiles += Number(compared > 0);
+      tally.comparedReplies += compared;
+      tally.unlisted += unlisted.length;
+    }
+
+    report.atLeast('Corefiles', files.length, 1);
+    report.atMost('not accepted and started, or not refused as `unsupported-*` must be', tally.faults, 0);
+    report.note('that CoreDNS runs too', tally.comparedFiles);
+    report.note('replies compared', tally.comparedReplies);
+    for (const [reason, count] of listed) report.note(`listed: ${reason}`, count);
+    report.atMost('unlisted differences', tally.unlisted, 0);
+  },
+} satisfies Scenario;
