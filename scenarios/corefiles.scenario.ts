@@ -37,7 +37,10 @@ function interview(
     const server = world.namespace.spawn([...command, '-conf', path], { cwd: dirname(path) });
     for (const { server: address } of probes.filter(({ options }) => options.class)) {
       const knock = { server: address, name: 'knock.invalid', type: 'A', options: { tcp: true } };
-      await waitFor(`a reply on ${basename(path)}`, () => !server.isRunning || put(knock, 10_000));
+      await waitFor(
+        `a reply on ${basename(path)}`,
+        async () => !server.isRunning || (await put(knock, 10_000)),
+      );
     }
     if (!server.isRunning) return server.exited.then(() => server.output);
     const replies = await inParallel(probes, 8, (probe) => put(probe, 10_000).catch(() => undefined));
