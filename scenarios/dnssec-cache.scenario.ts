@@ -32,6 +32,7 @@ const has = (reply: Answer, type: number): boolean => reply.answer.some((record)
 async function countFaults(command: Command, resolver: string): Promise<Map<string, number>> {
   const corefile = `. {\n bind 127.0.0.1\n cache ${TTL}\n forward . ${resolver}\n}`;
   const server = await DnsServer.start(corefile, { command });
+  await server.process.waitFor('answer over UDP', () => server.ask('ns.example.net'));
   const faults = new Map<string, number>();
   const count = (fault: string, happened: boolean): void =>
     void faults.set(fault, (faults.get(fault) ?? 0) + Number(happened));

@@ -285,6 +285,12 @@ describe('local data', () => {
   });
 });
 
+it('lets the query log name the upstream that answered a miss', async () => {
+  const { server, upstream } = await startInFrontOf('metadata; log . "{/forward/upstream}"; cache 30');
+  for (let round = 0; round < 3; round++) await server.ask(WWW);
+  expect(server.runtime.logLines.slice(-3)).toEqual([`[INFO] ${upstream.address}`, '[INFO] -', '[INFO] -']);
+});
+
 describe('a reload', () => {
   it('keeps the entries until the upstreams or the rules change', async () => {
     const { server, upstream, asked, metric } = await startInFrontOf('cache 30');

@@ -5,14 +5,15 @@ import type { Observer } from '../../chain/exchange.ts';
 import type { Query } from '../../chain/query.ts';
 import { extendedError, type Reply } from '../../chain/reply.ts';
 import type { Handler, Route, Trail } from '../../chain/trail.ts';
+import { maskedFor } from '../../upstream/outcome.ts';
 import { ExtendedError, Rcode, RecordType } from '../../wire/constants.ts';
 import { closestZone } from '../../wire/name.ts';
-import type { Entry } from './entry.ts';
+import { Entry } from './entry.ts';
 import type { Keeper } from './keeper.ts';
 import { fillingQuery, keyOf } from './key.ts';
 import { shelfOf } from './lifetime.ts';
 import type { Meters } from './meters.ts';
-import { understandsAuthenticData, unpack } from './normal-form.ts';
+import { unpack } from './normal-form.ts';
 import type { CacheOptions } from './options.ts';
 import { Refresher } from './refresher.ts';
 
@@ -74,23 +75,22 @@ export class Cache {
   #fetch(key: string, query: Query, trail: Trail, patience: number): Reply | Promise<Reply> {
     const { clock } = this.#runtime;
     trail.doNotStore();
-    let answered: Reply | undefined;
-    const reply = andThen(this.#next(fillingQuery(query), trail.detached()), (fetched) => {
+    const inner = trail.detached();
+    let fromHeld: Reply | undefined;
+    const reply = andThen(this.#next(fillingQuery(query), inner), (fetched) => {
       const now = clock.now();
       const outcome = this.#keeper.admit(key, query, fetched, now, trail.explain);
-      answered ??= outcome === 'held' ? this.#held(key, query, trail, now) : undefined;
-      if (answered) return answered;
+      if (outcome === 'held') fromHeld ??= this.#held(key, query, trail, now);
+      if (fromHeld) return fromHeld;
       trail.observe(this.#metersOf(trail.route).countMiss);
-      if (typeof outcome === 'object')
-        return unpack(outcome.packed, query, Math.ceil(outcome.ttl), fetched.plugin);
-      return fetched.authenticData && !understandsAuthenticData(query)
-        ? { ...fetched, authenticData: false }
-        : fetched;
+      for (const [label, value] of inner.dependencies.labels ?? []) trail.setLabel(label, value);
+      if (!(outcome instanceof Entry)) return maskedFor(query, fetched);
+      return unpack(outcome.packed, query, Math.ceil(outcome.ttl), fetched.plugin);
     });
     if (patience === 0) return reply;
     return withDeadline(clock, patience, reply, () => {
-      answered = this.#held(key, query, trail, clock.now());
-      return answered ?? reply;
+      fromHeld = this.#held(key, query, trail, clock.now());
+      return fromHeld ?? reply;
     });
   }
 

@@ -1,6 +1,7 @@
 import { type ByteString, fromByteString, toByteString } from '../../base/bytes.ts';
 import type { Query } from '../../chain/query.ts';
 import { makeReply, type Reply } from '../../chain/reply.ts';
+import { maskedFor } from '../../upstream/outcome.ts';
 import { Flag, MIN_UDP_SIZE, Opcode, RecordType } from '../../wire/constants.ts';
 import { decodeMessage } from '../../wire/decode.ts';
 import { encodeMessage } from '../../wire/encode.ts';
@@ -46,11 +47,6 @@ export function pack(query: Query, reply: Reply): ByteString | undefined {
   }
 }
 
-/** RFC 6840 §5.8. */
-export function understandsAuthenticData(query: Query): boolean {
-  return query.authenticData || query.dnssecOk;
-}
-
 /**
  * The only way from a kept reply to a client. The query that filled the entry takes it too, so a miss
  * and a hit cannot differ. `note` is added to the upstream's own options.
@@ -65,13 +61,14 @@ export function unpack(
   const message = decodeMessage(fromByteString(packed));
   const aged = (record: ResourceRecord): ResourceRecord => withTtl(record, ttl);
   const options = message.edns?.options ?? [];
-  return makeReply(plugin, {
+  const reply = makeReply(plugin, {
     rcode: message.rcode,
     recursionAvailable: (message.flags & Flag.RA) !== 0,
-    authenticData: (message.flags & Flag.AD) !== 0 && understandsAuthenticData(query),
+    authenticData: (message.flags & Flag.AD) !== 0,
     answer: message.answer.map(aged),
     authority: message.authority.map(aged),
     additional: message.additional.map(aged),
     options: note ? [...options, note] : options,
   });
+  return maskedFor(query, reply);
 }

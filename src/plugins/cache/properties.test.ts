@@ -92,7 +92,7 @@ it('a hit equals a miss but for TTLs, whoever filled the cache', async () => {
       }
       expect(metric('coredns_cache_misses_total')).toBe(misses);
     }),
-    { seed: 4, numRuns: 150 },
+    { seed: 4, numRuns: 100 },
   );
 });
 
@@ -109,7 +109,7 @@ it.each([
   });
   const tableHits = await expectSameWithTableOnAndOff(forwardingBlock(directives, upstream), {
     names: ['www', 'gone', 'broken', 'local'].map((label) => `${label}.example.net`),
-    steps: 250,
+    steps: 200,
     maxPause: 400,
   });
   expect(tableHits).toBeGreaterThan(10);

@@ -9,10 +9,18 @@ const glue = address('ns.example.org', '192.0.2.53');
 const answer = [address('www.example.org', '192.0.2.1')];
 const alias = parseRecord('www.example.org. 60 IN CNAME web.example.org.');
 const proof = parseRecord('*.example.org. 60 IN NSEC z.example.org. A');
+const signature = parseRecord(
+  '*.example.org. 60 IN RRSIG NSEC 13 2 60 20310101000000 20200101000000 1 example.org. AAAA',
+);
 
 it.each([
   ['an answer', { answer, authority: [nameServer], additional: [glue] }, [], []],
-  ["a wildcard's answer", { answer, authority: [nameServer, proof], additional: [glue] }, [proof], []],
+  [
+    "a wildcard's answer",
+    { answer, authority: [nameServer, proof, signature], additional: [glue] },
+    [proof, signature],
+    [],
+  ],
   ['a delegation', { authority: [nameServer], additional: [glue] }, [nameServer], [glue]],
   ['a denial', denying(), [soa('.')], []],
   [

@@ -28,9 +28,8 @@ export const readTtlRule: RuleReader = (line, words) => {
     throw misshapen(line, 'ttl [exact|prefix|suffix|substring|regex] NAME SECONDS|MIN-MAX');
   }
   const [min, max] = readTtlRange(line, range);
-  const clamp = eachRecord((record) =>
-    record.ttl < min || record.ttl > max ? withTtl(record, record.ttl < min ? min : max) : record,
-  );
+  // Every record is copied, even one within the range, or the table would count it down past `min`.
+  const clamp = eachRecord((record) => withTtl(record, Math.min(Math.max(record.ttl, min), max)));
   return replyRule(readMatcher(line, kind, name), clamp, `keeps TTLs between ${min} and ${max} seconds`);
 };
 
