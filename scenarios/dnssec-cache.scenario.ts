@@ -1,8 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Flag, Rcode, RecordType } from '../src/wire/constants.ts';
 import type { Command } from '../test/lab/child.ts';
-import { COREDNS, DnsServer, SERVER_COMMAND } from '../test/lab/dns-server.ts';
-import { findProgram } from '../test/lab/programs.ts';
+import { COREDNS, DnsServer, TRUENAME } from '../test/lab/dns-server.ts';
 import { startValidatingResolver, VALIDATING_RESOLVER } from '../test/lab/validating-resolver.ts';
 import type { Answer, AskOptions } from '../test/support/dns-client.ts';
 import type { Report, Scenario } from './scenario.ts';
@@ -14,6 +13,9 @@ import type { Report, Scenario } from './scenario.ts';
  *
  * Here a real validating resolver is the upstream. The entry expires again and again, a different
  * kind of client fills it each time, and every reply is held against what its client is owed.
+ *
+ * The lost address was mended in CoreDNS before 1.8.4, which plays the story too. That release still
+ * lets the first client decide the AD bit, and hands data fetched with CD to everyone.
  */
 
 const TTL = 2;
@@ -68,15 +70,17 @@ async function countFaults(command: Command, resolver: string): Promise<Map<stri
 
 const scenario: Scenario = {
   title: 'A cache in front of a validating resolver gives every client the same answer, hit or miss',
-  needs: VALIDATING_RESOLVER,
+  needs: [...VALIDATING_RESOLVER, 'coredns'],
   async run(report: Report): Promise<void> {
     const resolver = await startValidatingResolver();
     const [ours, theirs] = await Promise.all([
-      countFaults(SERVER_COMMAND, resolver),
-      findProgram('coredns') ? countFaults(COREDNS, resolver) : [],
+      countFaults(TRUENAME, resolver),
+      countFaults(COREDNS, resolver),
     ]);
     for (const [fault, count] of ours) report.equal(fault, count, 0);
     for (const [fault, count] of theirs) report.note(`CoreDNS: ${fault}`, count);
+    const changedByCoredns = [...theirs.values()].reduce((sum, count) => sum + count);
+    report.atLeast('CoreDNS: faults in all', changedByCoredns, 1);
   },
 };
 

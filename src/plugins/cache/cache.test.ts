@@ -1,4 +1,5 @@
 import { describe, expect, it } from 'vitest';
+import { namespaceObject, service } from '../../../test/lab/objects.ts';
 import { dataOf, linesOf, rcodeOf } from '../../../test/support/dns-client.ts';
 import { forwardingBlock, startInFrontOf } from '../../../test/support/forwarding-server.ts';
 import { address, answering, denying, soa, startUpstream } from '../../../test/support/mock-upstream.ts';
@@ -8,6 +9,10 @@ import { encodeMessage } from '../../wire/encode.ts';
 import { parseRecord } from '../../wire/presentation/parse.ts';
 
 const WWW = 'www.example.net';
+const objects = [namespaceObject('shop'), service('shop', 'web', { clusterIP: '10.96.0.20' })];
+const files = Object.fromEntries(
+  objects.map((object) => [`objects/${object.kind}.json`, JSON.stringify(object)]),
+);
 const ttlsOf = (reply) => [...reply.answer, ...reply.authority, ...reply.additional].map(({ ttl }) => ttl);
 
 describe('what a client gets', () => {
@@ -43,6 +48,21 @@ describe('what a client gets', () => {
     const { server } = await startInFrontOf('cache 30', () => ({ rcode: Rcode.NXDOMAIN, flags: Flag.AD }));
     expect((await server.ask(WWW)).flags & Flag.AD).toBe(0);
     expect((await server.ask(WWW, 'A', { authenticData: true })).flags & Flag.AD).toBe(Flag.AD);
+  });
+
+  it("C15: no reply echoes the client's EDNS options, and none goes upstream", async () => {
+    const { server, upstream } = await startInFrontOf(
+      'kubernetes cluster.local { manifests objects }; cache 30',
+      undefined,
+      { files },
+    );
+    const options = [OptionCode.COOKIE, OptionCode.NSID, 65001].map((code) => ({ code, data: '8 octets' }));
+    for (const name of [WWW, WWW, WWW, 'web.shop.svc.cluster.local']) {
+      const reply = await server.ask(name, 'A', { options });
+      expect([reply.answer.length, reply.edns.options]).toEqual([1, []]);
+    }
+    expect((await server.ask(WWW, 'A', { edns: false })).edns).toBeUndefined();
+    expect(upstream.queriesFor(WWW).map(({ message }) => message.edns.options)).toEqual([[]]);
   });
 
   it('C16: a kept answer is truncated to each buffer, and stays whole', async () => {
@@ -265,6 +285,15 @@ describe('how long a reply is kept', () => {
 });
 
 describe('local data', () => {
+  it('of the cluster is neither capped nor counted', async () => {
+    const directives =
+      'kubernetes cluster.local { manifests objects; ttl 60 }; hosts /dev/null { fallthrough }; cache 30';
+    const { server, metric } = await startInFrontOf(directives, undefined, { files });
+    for (let round = 0; round < 3; round++)
+      expect(ttlsOf(await server.ask('web.shop.svc.cluster.local'))).toEqual([60]);
+    expect([metric('coredns_cache_requests_total'), metric('coredns_cache_entries')]).toEqual([0, 0]);
+  });
+
   it('is capped, is not counted, and beats what is kept', async () => {
     const { server, upstream, metric } = await startInFrontOf('cache 30');
     for (let round = 0; round < 3; round++) await server.ask(WWW);
