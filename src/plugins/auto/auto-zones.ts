@@ -1,0 +1,95 @@
+import { setImmediate as nextTurn } from 'node:timers/promises';
+import { messageOf } from '../../base/errors.ts';
+import { poll } from '../../base/file-watch.ts';
+import { Problems } from '../../base/problems.ts';
+import type { Block, Host } from '../../chain/plugin.ts';
+import { readZones } from '../../corefile/arguments.ts';
+import { CorefileError, type Directive } from '../../corefile/directive.ts';
+import type { LowerName } from '../../wire/name.ts';
+import { readZoneOptions, type ZoneOptions } from '../file/options.ts';
+import { type ServedZone, serveZones } from '../file/serve.ts';
+import { ZONES_VERSION, ZoneLoader } from '../file/zone-loader.ts';
+import { findZoneFiles, readDirectory, type ZoneDirectory } from './directory.ts';
+
+/** Queries are served in between, however many zones there are. */
+const ZONES_PER_TURN = 20;
+
+/** The zones of one directory. A file counts from the moment that it could be loaded once. */
+export class AutoZones {
+  readonly #directive: Directive;
+  readonly #directory: ZoneDirectory;
+  readonly #options: ZoneOptions;
+  readonly #loaders = new Map<LowerName, ZoneLoader>();
+  readonly #catalog = new Map<LowerName, ServedZone>();
+  /** What the latest scan found wrong, which the next need not say again. */
+  #reported: readonly string[] = [];
+
+  constructor(directive: Directive, block: Block) {
+    const directories: ZoneDirectory[] = [];
+    this.#directive = directive;
+    this.#options = readZoneOptions(directive, readZones(directive, directive.args, block.zones), block, {
+      directory: (line) => directories.push(readDirectory(line, block)),
+    });
+    const [directory, another] = directories;
+    if (!directory || another) throw new CorefileError(directive, 'it needs exactly one directory', 'give one "directory DIR" in braces');
+    this.#directory = directory;
+  }
+
+  /** One bad file must not keep the other zones from being served, so it is no error. */
+  async load(block: Block): Promise<void> {
+    const warn = (problem: string): void => block.warn(this.#directive, problem, 'correct it, and until then the rest is served');
+    this.#scan(warn);
+    for (const loader of this.#loaders.values()) {
+      for (const problem of await loader.load().catch((error) => [messageOf(error)])) warn(problem);
+      this.#admit(loader);
+    }
+  }
+
+  start(host: Host): void {
+    serveZones(host, 'auto', this.#catalog, [this.#options]);
+    if (this.#options.reload === 0) return;
+    const timer = poll(host.clock, this.#options.reload, () => this.#refresh(host));
+    host.onStop(() => timer.cancel());
+  }
+
+  async #refresh(host: Host): Promise<void> {
+    this.#scan((problem) => host.log.warning(problem));
+    for (const apex of this.#catalog.keys()) {
+      if (this.#loaders.has(apex)) continue;
+      this.#catalog.delete(apex);
+      host.versions.bump(ZONES_VERSION);
+      host.log.info(`Deleting zone ${JSON.stringify(apex)}`);
+    }
+    for (const [index, loader] of [...this.#loaders.values()].entries()) {
+      await loader.reloadIfChanged(host, this.#options.reloadByMtime);
+      if (this.#admit(loader)) host.versions.bump(ZONES_VERSION);
+      if ((index + 1) % ZONES_PER_TURN === 0) await nextTurn();
+    }
+  }
+
+  /** Tells whether the zone is new. */
+  #admit(loader: ZoneLoader): boolean {
+    if (!loader.zone || this.#catalog.has(loader.apex)) return false;
+    this.#catalog.set(loader.apex, { loader, options: this.#options });
+    return true;
+  }
+
+  /** A directory that cannot be listed changes nothing. */
+  #scan(warn: (problem: string) => void): void {
+    const problems = new Problems();
+    try {
+      const files = findZoneFiles(this.#directory, problems);
+      for (const apex of this.#loaders.keys()) if (!files.has(apex)) this.#loaders.delete(apex);
+      for (const [apex, path] of files) {
+        const loader = this.#loaders.get(apex) ?? new ZoneLoader(apex, path);
+        loader.path = path;
+        this.#loaders.set(apex, loader);
+      }
+    } catch (error) {
+      problems.add(`cannot list ${this.#directory.path}: ${messageOf(error)}`);
+    }
+    const found = problems.list(this.#directory.path);
+    for (const problem of found) if (!this.#reported.includes(problem)) warn(problem);
+    this.#reported = found;
+  }
+}

@@ -1,0 +1,80 @@
+import { readdirSync, statSync } from 'node:fs';
+import { join } from 'node:path';
+import { compilePattern, PatternError } from '../../base/pattern.ts';
+import type { Problems } from '../../base/problems.ts';
+import type { Block } from '../../chain/plugin.ts';
+import { expectArgs } from '../../corefile/arguments.ts';
+import { CorefileError, type Directive } from '../../corefile/directive.ts';
+import { type LowerName, parseLowerName } from '../../wire/name.ts';
+
+const MAX_ENTRIES = 20_000;
+const USAGE = 'directory DIR [REGEXP TEMPLATE]';
+
+export interface ZoneDirectory {
+  readonly path: string;
+  /** The zone that a file of this name holds, if any. */
+  originOf(fileName: string): string | undefined;
+}
+
+export function readDirectory(line: Directive, block: Block): ZoneDirectory {
+  const [directory, source, template] = expectArgs(line, 1, 3, USAGE);
+  const path = block.resolvePath(directory as string);
+  if (source === undefined) return { path, originOf: (fileName) => /db\.(.*)/.exec(fileName)?.[1] };
+  if (template === undefined) throw new CorefileError(line, 'the template is missing', `write it as "${USAGE}"`);
+  try {
+    const pattern = compilePattern(source);
+    if (pattern.groupCount === 0) throw new PatternError('the regular expression has no group');
+    const unknown = [...template.matchAll(/\{(\d+)\}/g)].find(([, group]) => Number(group) > pattern.groupCount);
+    if (unknown) throw new PatternError(`the regular expression has no group ${unknown[0]}`);
+    return {
+      path,
+      originOf(fileName) {
+        const groups = pattern.match(fileName);
+        return groups && template.replace(/\{(\d+)\}/g, (_, group) => groups[Number(group)] as string);
+      },
+    };
+  } catch (error) {
+    if (!(error instanceof PatternError)) throw error;
+    throw new CorefileError(line, error.message, 'give an expression and a template such as db\\.(.*) {1}');
+  }
+}
+
+/** Links to files count. Links to directories are not entered, so the walk cannot loop. */
+function* filesBelow(root: string): Generator<{ path: string; name: string }> {
+  const directories = [root];
+  let entries = 0;
+  for (const directory of directories) {
+    const found = readdirSync(directory, { withFileTypes: true });
+    entries += found.length;
+    if (entries > MAX_ENTRIES) throw new Error(`it has more than ${MAX_ENTRIES} entries`);
+    for (const entry of found.sort((left, right) => (left.name < right.name ? -1 : 1))) {
+      // A ConfigMap keeps the files behind its links in `..2030_01_01…`.
+      if (entry.name.startsWith('..')) continue;
+      const path = join(directory, entry.name);
+      if (entry.isDirectory()) directories.push(path);
+      else if (entry.isFile() || leadsToFile(path)) yield { path, name: entry.name };
+    }
+  }
+}
+
+function leadsToFile(path: string): boolean {
+  try {
+    return statSync(path).isFile();
+  } catch {
+    return false;
+  }
+}
+
+/** The path of each zone's file. @throws if a directory cannot be listed. */
+export function findZoneFiles(directory: ZoneDirectory, problems: Problems): Map<LowerName, string> {
+  const files = new Map<LowerName, string>();
+  for (const { path, name } of filesBelow(directory.path)) {
+    const origin = directory.originOf(name);
+    if (origin === undefined) continue;
+    const apex = parseLowerName(origin);
+    if (apex === undefined) problems.add(`${path} is skipped, since ${JSON.stringify(origin)} is not a domain name`);
+    else if (files.has(apex)) problems.add(`${path} is skipped, since ${files.get(apex)} holds the zone ${apex}`);
+    else files.set(apex, path);
+  }
+  return files;
+}

@@ -1,0 +1,47 @@
+import { andThen } from '../../chain/and-then.ts';
+import type { Configure, Host, Middleware } from '../../chain/plugin.ts';
+import { completeSearch } from '../../chain/search-path.ts';
+import { expectArgs, readEach, readOptions, readZones } from '../../corefile/arguments.ts';
+import { Rcode } from '../../wire/constants.ts';
+import { closestZone, type LowerName } from '../../wire/name.ts';
+import { readSource, type SearchSource } from './sources.ts';
+
+/** The name as asked is tried before the client is looked at, so names that exist stay in the answer table. */
+function autopath(host: Host, zones: readonly LowerName[], source: SearchSource): Middleware {
+  const successes = host.metrics.counter({
+    name: 'coredns_autopath_success_total',
+    help: 'Queries that were answered from a later place in the search path.',
+    labels: ['server'],
+  });
+  return (next) => (query, trail) => {
+    if (closestZone(query.name, zones) === undefined) return next(query, trail);
+    return andThen(next(query, trail), (asAsked) => {
+      // With an answer, the name exists and it is an alias's target that is missing.
+      const isMissing = asAsked.rcode === Rcode.NXDOMAIN && asAsked.answer.length === 0;
+      const domains = isMissing ? source(query.name, trail) : undefined;
+      if (!domains) return asAsked;
+      const walk = { plugin: 'autopath', domains, resolve: next, acceptsNoData: true };
+      return andThen(completeSearch(walk, query, trail), (completed) => {
+        if (!completed) return asAsked;
+        const cell = successes.with(trail.route.server);
+        trail.observe(() => cell.value++);
+        return completed;
+      });
+    });
+  };
+}
+
+export const configure: Configure = (directives, block) => {
+  const uses = readEach(directives, (directive) => {
+    const args = expectArgs(directive, 1, Infinity, 'autopath [ZONES...] RESOLV-CONF|@kubernetes');
+    readOptions(directive, {});
+    const zones = readZones(directive, args.slice(0, -1), block.zones);
+    return { zones, openSource: readSource(directive, args.at(-1) as string, block) };
+  });
+  return (host) => {
+    for (const { zones, openSource } of uses) {
+      const source = openSource(host);
+      if (source) host.use(autopath(host, zones, source));
+    }
+  };
+};

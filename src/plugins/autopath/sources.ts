@@ -1,0 +1,68 @@
+import { messageOf } from '../../base/errors.ts';
+import { readResolvConf } from '../../base/resolv-conf.ts';
+import type { Block, Host } from '../../chain/plugin.ts';
+import { searchDomainsOf } from '../../chain/search-path.ts';
+import type { Trail } from '../../chain/trail.ts';
+import type { Pod } from '../../cluster/objects.ts';
+import { CLUSTER_VIEW, type ClusterView } from '../../cluster/view.ts';
+import { badValue } from '../../corefile/arguments.ts';
+import { CorefileError, type Directive } from '../../corefile/directive.ts';
+import { closestZone, type LowerName } from '../../wire/name.ts';
+import { inZone, partsOf } from '../kubernetes/name-parts.ts';
+
+/** The search domains of the client that asks for `name`. Undefined where they are unknown or cannot matter. */
+export type SearchSource = (name: LowerName, trail: Trail) => readonly LowerName[] | undefined;
+
+/** The server's pod has `dnsPolicy: Default`, so these are the node's, which the kubelet gives every pod. */
+function nodeSearchDomains(): readonly string[] {
+  try {
+    return readResolvConf('/etc/resolv.conf').search;
+  } catch {
+    return [];
+  }
+}
+
+/** A host-network pod shares its address with every process of its node. */
+const searchesCluster = (pod: Pod): boolean => !pod.hostNetwork && pod.dnsPolicy.startsWith('ClusterFirst');
+
+function podSource(view: ClusterView, nodeDomains: readonly string[]): SearchSource {
+  return (name, trail) => {
+    const zone = closestZone(name, view.zones);
+    if (zone === undefined) return undefined;
+    // Reading the client keeps the reply out of the answer table, so rule out first what no pod would ask first.
+    const { kind, namespace, object } = partsOf(name, zone);
+    if (kind !== 'svc' || object === '' || !view.hasNamespace(namespace, trail)) return undefined;
+    const pod = view.podAt(trail.client().address, trail);
+    if (pod?.namespace !== namespace || !searchesCluster(pod)) {
+      trail.explain?.('autopath', `the client is not known as a pod whose search path begins in ${namespace}`);
+      return undefined;
+    }
+    const cluster = [inZone(`${namespace}.svc`, zone), inZone('svc', zone), zone];
+    return searchDomainsOf([...cluster, ...nodeDomains, ...(pod.dnsConfig?.searches ?? [])]);
+  };
+}
+
+function readPodSource(directive: Directive, block: Block): (host: Host) => SearchSource | undefined {
+  const options = block.directives('kubernetes').flatMap((kubernetes) => kubernetes.options);
+  if (!options.some(({ name, args }) => name === 'pods' && args[0] === 'verified')) {
+    block.warn(directive, 'it has no effect while pods are not watched', 'add "pods verified" to "kubernetes" in this block');
+  }
+  const nodeDomains = nodeSearchDomains();
+  return (host) => {
+    const [view] = host.provided(CLUSTER_VIEW);
+    return view?.watchesPods ? podSource(view, nodeDomains) : undefined;
+  };
+}
+
+/** `text` is `@kubernetes` or the path of a resolv.conf. */
+export function readSource(directive: Directive, text: string, block: Block): (host: Host) => SearchSource | undefined {
+  if (text === '@kubernetes') return readPodSource(directive, block);
+  if (text.startsWith('@')) throw badValue(directive, text, '@kubernetes or the path of a resolv.conf');
+  try {
+    const domains = searchDomainsOf(readResolvConf(block.resolvePath(text)).search);
+    if (domains.length === 0) block.warn(directive, `${text} has no search domain`, 'add a "search" line to it');
+    return () => () => domains;
+  } catch (error) {
+    throw new CorefileError(directive, messageOf(error), 'end the line with @kubernetes or the path of a resolv.conf');
+  }
+}
