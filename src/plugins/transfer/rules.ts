@@ -20,6 +20,8 @@ export interface Peer {
 export interface TransferRule {
   readonly zones: readonly LowerName[];
   readonly peers: readonly Peer[];
+  /** The rule leaves out zones below `zones`, which are another directive's to offer. */
+  readonly apexOnly?: boolean;
 }
 
 const EVERYONE: readonly Peer[] = ['0.0.0.0/0', '::/0'].map((text) => ({
@@ -57,16 +59,15 @@ export function readLegacyTransfer(line: Directive, zones: readonly LowerName[],
     '"transfer to" is an old form, read as the "transfer" directive',
     'move it to "transfer { to ... }"',
   );
-  return { zones, peers: readPeers(line, peers) };
+  // The zones of `auto` are the names that its files lie under.
+  return { zones, peers: readPeers(line, peers), apexOnly: line.plugin !== 'auto' };
 }
 
 /** The peers of the rules for the longest zone that holds `name`. None if no rule does. */
 export function peersFor(rules: readonly TransferRule[], name: LowerName): Peer[] {
-  const zone = closestZone(
-    name,
-    rules.flatMap(({ zones }) => zones),
-  );
-  return rules.flatMap(({ zones, peers }) => (zone !== undefined && zones.includes(zone) ? peers : []));
+  const candidates = rules.filter(({ zones, apexOnly }) => !apexOnly || zones.includes(name));
+  const zone = closestZone(name, candidates.flatMap(({ zones }) => zones));
+  return candidates.flatMap(({ zones, peers }) => (zone !== undefined && zones.includes(zone) ? peers : []));
 }
 
 export function admits(peers: readonly Peer[], address: Address): boolean {
