@@ -36,7 +36,10 @@ export function answerFromZone(
     return undefined;
   }
   if (unresolved !== undefined) {
-    return andThen(trail.lookUp(askInstead(query, unresolved)), (rest) => joinAlias(plugin, outcome, rest));
+    return andThen(trail.lookUp(askInstead(query, unresolved)), (rest) => {
+ if (rest.error !== undefined) trail.doNotStore();
+ return joinAlias(plugin, outcome, rest);
+});
   }
   return makeReply(plugin, { rcode, authoritative: !outcome.isReferral, answer, authority, additional });
 }

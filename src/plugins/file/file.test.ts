@@ -155,10 +155,10 @@ test.each([
   ['errors', '', zone(1, 'a A'), 'Corefile:2: file: db:3: the line ends'],
   ['errors', '', zone(1, '@ NSEC3PARAM 1 0 0 -'), 'must be signed with NSEC'],
   ['errors', 'reload 0', undefined, 'cannot read db'],
-  ['errors', 'transfer from 192.0.2.1', zone(1, ''), 'incoming transfers are not supported'],
   ['warnings', '', zone(1, 'a.example.net. A 192.0.2.1'), 'db:3: a.example.net. is outside the zone'],
   ['warnings', '', zone(1, 'a CNAME b\na TXT c'), 'hides its other records'],
   ['warnings', '', `$ORIGIN example.net.\n${zone(1, '')}`, 'the SOA record is for example.net.'],
+  ['warnings', 'no_reload', zone(1, ''), 'write "reload 0"'],
   ['warnings', 'upstream 192.0.2.1', zone(1, ''), '"upstream" has no effect'],
 ] as const)('check gives %s for %j with %j', async (kind, options, db, expected) => {
   const findings = await checkCorefile(corefile(options), { files: db ? { db } : {} });

@@ -2,7 +2,6 @@ import type { Block } from '../../chain/plugin.ts';
 import { onlyArg, readDuration, readFallthrough, readOptions, switchOn } from '../../corefile/arguments.ts';
 import type { Directive } from '../../corefile/directive.ts';
 import type { LowerName } from '../../wire/name.ts';
-import { readLegacyTransfer, type TransferRule } from '../transfer/rules.ts';
 
 /** What `file` and `auto` have in common. */
 export interface ZoneOptions {
@@ -11,7 +10,6 @@ export interface ZoneOptions {
   reload: number;
   reloadByMtime: boolean;
   fallthrough: readonly LowerName[];
-  readonly transfers: TransferRule[];
 }
 
 export function readZoneOptions(
@@ -25,7 +23,7 @@ export function readZoneOptions(
     reload: 60_000,
     reloadByMtime: false,
     fallthrough: [],
-    transfers: [],
+    
   };
   readOptions(directive, {
     ...moreReaders,
@@ -43,7 +41,6 @@ export function readZoneOptions(
       options.reload = 0;
       block.warn(line, '"no_reload" is an old spelling', 'write "reload 0"');
     },
-    transfer: (line) => options.transfers.push(readLegacyTransfer(line, zones, block)),
     upstream: (line) =>
       block.warn(
         line,

@@ -56,10 +56,10 @@ describeWith(['ldns-keygen', 'ldns-signzone', 'delv'], 'a zone signed by ldns', 
       const { stdout, stderr } = await new Child([...command, ...question.replace(' ', '.example.org ').split(' ')]).exited;
       return stdout + stderr;
     }
-    for (const question of ['mail A', 'www AAAA', 'a.b.apps A', 'x.alias A', 'x.old A', 'secure DS']) {
+    for (const question of ['mail A', 'www AAAA', 'a.b.apps A', 'x.alias A', 'x.old A', 'secure DS', 'dangling A']) {
       expect(await verdict(question), question).toMatch(/^; fully validated/);
     }
-    for (const question of ['mail TXT', 'nowhere A', 'zz.zz A', '_tcp A', 'a.apps TXT', 'other.empty.apps A', 'child DS', 'dangling A']) {
+    for (const question of ['mail TXT', 'nowhere A', 'zz.zz A', '_tcp A', 'a.apps TXT', 'other.empty.apps A', 'child DS']) {
       expect(await verdict(question), question).toContain('; negative response, fully validated');
     }
     expect(await verdict('ns A')).not.toContain('fully validated');

@@ -3,7 +3,6 @@ import type { Host } from '../../chain/plugin.ts';
 import type { Query } from '../../chain/query.ts';
 import { RecordClass, RecordType } from '../../wire/constants.ts';
 import { closestZone, type LowerName, parentOf, ROOT } from '../../wire/name.ts';
-import { serveTransfers } from '../transfer/serve.ts';
 import { answerFromZone } from './answer.ts';
 import { locate } from './locate.ts';
 import type { ZoneOptions } from './options.ts';
@@ -55,8 +54,4 @@ export function serveZones(
       return zone && { soa: zone.soa, records: zone.recordsButSoa() };
     },
   });
-  serveTransfers(
-    host,
-    directives.flatMap(({ transfers }) => transfers),
-  );
 }

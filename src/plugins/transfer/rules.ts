@@ -20,8 +20,6 @@ export interface Peer {
 export interface TransferRule {
   readonly zones: readonly LowerName[];
   readonly peers: readonly Peer[];
-  /** The rule leaves out zones below `zones`, which are another directive's to offer. */
-  readonly apexOnly?: boolean;
 }
 
 const EVERYONE: readonly Peer[] = ['0.0.0.0/0', '::/0'].map((text) => ({
@@ -49,25 +47,10 @@ export function readTransferRule(directive: Directive, block: Block): TransferRu
   return { zones: readZones(directive, directive.args, block.zones), peers };
 }
 
-/** `transfer to ADDRESS...` inside the directive that serves `zones`. Hand the result to `serveTransfers`. */
-export function readLegacyTransfer(line: Directive, zones: readonly LowerName[], block: Block): TransferRule {
-  const [direction, ...peers] = expectArgs(line, 2, Infinity, 'transfer to ADDRESS...');
-  if (direction !== 'to')
-    throw badValue(line, direction as string, '"to", since incoming transfers are not supported');
-  block.warn(
-    line,
-    '"transfer to" is an old form, read as the "transfer" directive',
-    'move it to "transfer { to ... }"',
-  );
-  // The zones of `auto` are the names that its files lie under.
-  return { zones, peers: readPeers(line, peers), apexOnly: line.plugin !== 'auto' };
-}
-
 /** The peers of the rules for the longest zone that holds `name`. None if no rule does. */
 export function peersFor(rules: readonly TransferRule[], name: LowerName): Peer[] {
-  const candidates = rules.filter(({ zones, apexOnly }) => !apexOnly || zones.includes(name));
-  const zone = closestZone(name, candidates.flatMap(({ zones }) => zones));
-  return candidates.flatMap(({ zones, peers }) => (zone !== undefined && zones.includes(zone) ? peers : []));
+  const zone = closestZone(name, rules.flatMap(({ zones }) => zones));
+  return rules.flatMap(({ zones, peers }) => (zone !== undefined && zones.includes(zone) ? peers : []));
 }
 
 export function admits(peers: readonly Peer[], address: Address): boolean {

@@ -79,15 +79,12 @@ function answerTransfer(
   return makeReply('transfer', { authoritative: true, transfer });
 }
 
-/** Offers the block's zones at the place of `transfer` in the chain, whichever directive calls it. */
 export function serveTransfers(host: Host, rules: readonly TransferRule[]): void {
-  if (rules.length === 0) return;
   host.use(
     (next) => (query, trail) => {
       const isTransfer = query.type === RecordType.AXFR || query.type === RecordType.IXFR;
       return (isTransfer ? answerTransfer(host, rules, query, trail) : undefined) ?? next(query, trail);
     },
-    'hosts',
   );
   announceChanges(host, rules, (zone) => readZone(host, zone)?.soa);
 }

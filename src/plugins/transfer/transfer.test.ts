@@ -54,9 +54,9 @@ test('IXFR without an SOA is malformed', async () => {
 });
 
 test('"transfer to" inside file offers that zone alone', async () => {
-  const { ask } = await startServer('. {\n file db a.test {\n transfer to 127.0.0.2/32\n transfer to 127.0.0.1/32\n}\n file db b.test\n file db c.a.test\n}', { files });
-  const rcodes = await Promise.all(['a.test', 'b.test', 'c.a.test'].map(async (name) => rcodeOf(await ask(name, 'AXFR', tcp))));
-  expect(rcodes).toEqual(['NOERROR', 'REFUSED', 'REFUSED']);
+  const { ask } = await startServer('. {\n file db a.test {\n transfer to 127.0.0.2/32\n transfer to 127.0.0.1/32\n}\n file db b.test\n}', { files });
+  const rcodes = await Promise.all(['a.test', 'b.test'].map(async (name) => rcodeOf(await ask(name, 'AXFR', tcp))));
+  expect(rcodes).toEqual(['NOERROR', 'REFUSED']);
 });
 
 test('a secondary is notified at the start and of each new serial', async () => {

@@ -1,0 +1,79 @@
+import { andThen } from '../../chain/and-then.ts';
+import type { ZoneSource } from '../../chain/capabilities.ts';
+import { askInstead, type Query } from '../../chain/query.ts';
+import { extendedError, failure, makeReply, type Reply } from '../../chain/reply.ts';
+import type { Trail } from '../../chain/trail.ts';
+import { type ClusterView, UNTRACKED } from '../../cluster/view.ts';
+import { ExtendedError, Rcode, RecordType } from '../../wire/constants.ts';
+import type { ResourceRecord } from '../../wire/message.ts';
+import { closestZone, type LowerName, lowerCase, type Name } from '../../wire/name.ts';
+import { targetOf } from '../../wire/records.ts';
+import { Authority } from '../kubernetes/authority.ts';
+import { type ExternalOptions, PLUGIN } from './options.ts';
+import { ExternalRecords } from './records.ts';
+import { walkZone } from './zone-walk.ts';
+
+/** More than a message can hold. */
+const MAX_SRV_RECORDS = 2400;
+
+const NO_TRANSFER = makeReply(PLUGIN, {
+  rcode: Rcode.REFUSED,
+  options: [extendedError(ExtendedError.PROHIBITED, 'this name is not offered for transfer')],
+});
+
+/** Turns the records into replies: denials, falling through, and following a load balancer's host name. */
+export class ExternalZones implements ZoneSource {
+  readonly #view: ClusterView;
+  readonly #options: ExternalOptions;
+  readonly #records: ExternalRecords;
+  readonly #authorities: ReadonlyMap<LowerName, Authority>;
+
+  constructor(view: ClusterView, options: ExternalOptions) {
+    const { apex, ttl, zones } = options;
+    const identity = { plugin: PLUGIN, primary: `ns1.${apex}`, mailbox: `hostmaster.${apex}` };
+    this.#view = view;
+    this.#options = options;
+    this.#records = new ExternalRecords(view, options);
+    this.#authorities = new Map(zones.map((zone) => [zone, new Authority(zone, ttl, view, identity)]));
+  }
+
+  apexes(): Iterable<LowerName> {
+    return this.#options.zones;
+  }
+
+  read(zone: LowerName): ReturnType<ZoneSource['read']> {
+    const soa = this.#view.isSynced(UNTRACKED) ? this.#authorities.get(zone)?.soa() : undefined;
+    return soa && { soa, records: walkZone(this.#view, this.#records, zone) };
+  }
+
+  /** Undefined passes the query on. */
+  answer(query: Query, trail: Trail): Reply | Promise<Reply> | undefined {
+    const { name, type } = query;
+    const zone = closestZone(name, this.#options.zones);
+    if (zone === undefined) return undefined;
+    const authority = this.#authorities.get(zone) as Authority;
+    const search = { name, type, zone, reader: trail, limit: MAX_SRV_RECORDS };
+    const finding = this.#view.isSynced(trail) ? this.#records.find(search) : undefined;
+    if (!finding?.exists && closestZone(name, this.#options.fallthrough) !== undefined) {
+      trail.explain?.(PLUGIN, 'the name falls through');
+      return undefined;
+    }
+    if (!finding) return failure(PLUGIN, Rcode.SERVFAIL, ExtendedError.NOT_READY, 'the cluster has not been read yet');
+    trail.dependOnConfiguration();
+    if (type === RecordType.AXFR || type === RecordType.IXFR) return NO_TRANSFER;
+    const answer = type === RecordType.SOA && name === zone ? [authority.soa(trail)] : finding.answer;
+    const [first] = answer;
+    if (!first) return authority.denial(finding.exists, trail);
+    if (first.type === RecordType.CNAME && type !== RecordType.CNAME) return follow(first, query, trail);
+    return makeReply(PLUGIN, { authoritative: true, answer, additional: finding.additional });
+  }
+}
+
+/** Whatever becomes of the host name, the Service's own record is given. */
+function follow(alias: ResourceRecord, query: Query, trail: Trail): Reply | Promise<Reply> {
+  const target = lowerCase(targetOf(alias) as Name);
+  return andThen(trail.lookUp(askInstead(query, target)), ({ rcode, answer, truncated }) => {
+    if (rcode !== Rcode.NOERROR && rcode !== Rcode.NXDOMAIN) trail.doNotStore();
+    return makeReply(PLUGIN, { authoritative: true, answer: [alias, ...answer], truncated });
+  });
+}
