@@ -14,7 +14,12 @@ function scratch() {
 test('a file is seen to appear, change and go, once each', async () => {
   const [path, clock, onChange] = [scratch()('file'), new ManualClock(), vi.fn()];
   watchFile(clock, path, 1000, onChange);
-  const steps = [() => {}, () => writeFileSync(path, 'a'), () => writeFileSync(path, 'bb'), () => rmSync(path)];
+  const steps = [
+    () => {},
+    () => writeFileSync(path, 'a'),
+    () => writeFileSync(path, 'bb'),
+    () => rmSync(path),
+  ];
   for (const [changes, step] of steps.entries()) {
     step();
     await clock.advance(3000);

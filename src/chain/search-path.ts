@@ -38,7 +38,11 @@ function remainingNames(name: LowerName, [first, ...later]: readonly LowerName[]
  * `query` through a CNAME. It is undefined if the client should get its NXDOMAIN and go on alone:
  * the name is not in the first domain, no name exists, or a lookup failed.
  */
-export function completeSearch(walk: SearchWalk, query: Query, trail: Trail): Reply | undefined | Promise<Reply | undefined> {
+export function completeSearch(
+  walk: SearchWalk,
+  query: Query,
+  trail: Trail,
+): Reply | undefined | Promise<Reply | undefined> {
   const names = remainingNames(query.name, walk.domains);
 
   function tryFrom(index: number): Reply | undefined | Promise<Reply | undefined> {
@@ -48,7 +52,8 @@ export function completeSearch(walk: SearchWalk, query: Query, trail: Trail): Re
     return andThen(walk.resolve(askInstead(query, name), trail), (reply) => {
       if (reply.rcode === Rcode.NXDOMAIN) return tryFrom(index + 1);
       const failed = reply.rcode !== Rcode.NOERROR || reply.dropped || reply.truncated;
-      if (!failed && (walk.acceptsNoData || reply.answer.some(({ type }) => type === query.type))) return asAlias(query, name, reply);
+      if (!failed && (walk.acceptsNoData || reply.answer.some(({ type }) => type === query.type)))
+        return asAlias(query, name, reply);
       if (failed) trail.doNotStore();
       trail.explain?.(walk.plugin, `${name} gave no clear answer, so the client is left to search by itself`);
       return undefined;
@@ -60,6 +65,8 @@ export function completeSearch(walk: SearchWalk, query: Query, trail: Trail): Re
 /** Nobody signed the alias, so the reply is not authentic. As in CoreDNS, an empty answer stays empty. */
 function asAlias(query: Query, target: LowerName, reply: Reply): Reply {
   const [first] = reply.answer;
-  const answer = first ? [makeRecord(query.name, RecordType.CNAME, first.ttl, nameData(target)), ...reply.answer] : [];
+  const answer = first
+    ? [makeRecord(query.name, RecordType.CNAME, first.ttl, nameData(target)), ...reply.answer]
+    : [];
   return { ...reply, authenticData: false, answer };
 }

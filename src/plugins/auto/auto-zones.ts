@@ -31,13 +31,19 @@ export class AutoZones {
       directory: (line) => directories.push(readDirectory(line, block)),
     });
     const [directory, another] = directories;
-    if (!directory || another) throw new CorefileError(directive, 'it needs exactly one directory', 'give one "directory DIR" in braces');
+    if (!directory || another)
+      throw new CorefileError(
+        directive,
+        'it needs exactly one directory',
+        'give one "directory DIR" in braces',
+      );
     this.#directory = directory;
   }
 
   /** One bad file must not keep the other zones from being served, so it is no error. */
   async load(block: Block): Promise<void> {
-    const warn = (problem: string): void => block.warn(this.#directive, problem, 'correct it, and until then the rest is served');
+    const warn = (problem: string): void =>
+      block.warn(this.#directive, problem, 'correct it, and until then the rest is served');
     this.#scan(warn);
     for (const loader of this.#loaders.values()) {
       for (const problem of await loader.load().catch((error) => [messageOf(error)])) warn(problem);

@@ -5,8 +5,10 @@ import { ManualClock } from '../../../test/support/manual-clock.ts';
 import { expectSameWithTableOnAndOff } from '../../../test/support/table-property.ts';
 import { checkCorefile, startServer } from '../../../test/support/test-server.ts';
 
-const zone = (serial: number) => `@ 60 SOA ns admin ${serial} 1 1 1 30\n@ A 192.0.2.${serial}\n;${'.'.repeat(serial)}`;
-const corefile = (directory = 'zones', zones = '') => `. {\n auto ${zones} {\n directory ${directory}\n}\n whoami\n}`;
+const zone = (serial: number) =>
+  `@ 60 SOA ns admin ${serial} 1 1 1 30\n@ A 192.0.2.${serial}\n;${'.'.repeat(serial)}`;
+const corefile = (directory = 'zones', zones = '') =>
+  `. {\n auto ${zones} {\n directory ${directory}\n}\n whoami\n}`;
 
 async function start(text: string, files: Record<string, string>) {
   const clock = new ManualClock();
@@ -16,7 +18,10 @@ async function start(text: string, files: Record<string, string>) {
 }
 
 test('zones come, change and go with their files', async () => {
-  const { addressOf, writeFile, directory, clock } = await start(corefile(), { 'zones/db.a.test': zone(1), 'zones/deep/db.b.test': zone(2) });
+  const { addressOf, writeFile, directory, clock } = await start(corefile(), {
+    'zones/db.a.test': zone(1),
+    'zones/deep/db.b.test': zone(2),
+  });
   const all = () => Promise.all(['a.test', 'b.test', 'c.test'].map(addressOf));
   expect(await all()).toEqual(['192.0.2.1', '192.0.2.2', '']);
   writeFile('zones/db.a.test', zone(3));
@@ -27,7 +32,10 @@ test('zones come, change and go with their files', async () => {
 });
 
 test('a bad file spoils no other zone, and is served once corrected', async () => {
-  const { addressOf, writeFile, clock, runtime } = await start(corefile(), { 'zones/db.a.test': 'junk', 'zones/db.b.test': zone(2) });
+  const { addressOf, writeFile, clock, runtime } = await start(corefile(), {
+    'zones/db.a.test': 'junk',
+    'zones/db.b.test': zone(2),
+  });
   expect([await addressOf('a.test'), await addressOf('b.test')]).toEqual(['', '192.0.2.2']);
   expect(runtime.logLines.join()).toContain('db.a.test:1:');
   writeFile('zones/db.a.test', zone(1));
@@ -36,7 +44,10 @@ test('a bad file spoils no other zone, and is served once corrected', async () =
 });
 
 test('follows a ConfigMap, and keeps its zones while the directory is away', async () => {
-  const { addressOf, directory, clock, runtime } = await start(corefile(), { 'zones/..1/db.a.test': zone(1), 'zones/..2/db.a.test': zone(2) });
+  const { addressOf, directory, clock, runtime } = await start(corefile(), {
+    'zones/..1/db.a.test': zone(1),
+    'zones/..2/db.a.test': zone(2),
+  });
   symlinkSync('..data/db.a.test', `${directory}/zones/db.a.test`);
   for (const version of [1, 2]) {
     symlinkSync(`..${version}`, `${directory}/zones/..next`);
@@ -69,18 +80,21 @@ test.each([
 
 test('answers the same with the table on and off while zones come and go', async () => {
   let serial = 1;
-  const hits = await expectSameWithTableOnAndOff('. {\n file root {\n fallthrough\n}\n auto {\n directory zones\n}\n}', {
-    files: { root: zone(1), 'zones/db.test': zone(1) },
-    names: ['test', 'a.test', 'x.a.test'],
-    async between(servers, random, clock) {
-      if (random.below(20) > 0) return;
-      serial++;
-      for (const { writeFile, directory } of servers) {
-        if (serial % 2 === 0) writeFile('zones/db.a.test', zone(serial));
-        else rmSync(`${directory}/zones/db.a.test`);
-      }
-      await clock.advance(60_000);
+  const hits = await expectSameWithTableOnAndOff(
+    '. {\n file root {\n fallthrough\n}\n auto {\n directory zones\n}\n}',
+    {
+      files: { root: zone(1), 'zones/db.test': zone(1) },
+      names: ['test', 'a.test', 'x.a.test'],
+      async between(servers, random, clock) {
+        if (random.below(20) > 0) return;
+        serial++;
+        for (const { writeFile, directory } of servers) {
+          if (serial % 2 === 0) writeFile('zones/db.a.test', zone(serial));
+          else rmSync(`${directory}/zones/db.a.test`);
+        }
+        await clock.advance(60_000);
+      },
     },
-  });
+  );
   expect(hits).toBeGreaterThan(0);
 });

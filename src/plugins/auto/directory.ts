@@ -20,15 +20,18 @@ export function readDirectory(line: Directive, block: Block): ZoneDirectory {
   const [directory, source, template] = expectArgs(line, 1, 3, USAGE);
   const path = block.resolvePath(directory as string);
   if (source === undefined) return { path, originOf: (fileName) => /db\.(.*)/.exec(fileName)?.[1] };
-  if (template === undefined) throw new CorefileError(line, 'the template is missing', `write it as "${USAGE}"`);
+  if (template === undefined)
+    throw new CorefileError(line, 'the template is missing', `write it as "${USAGE}"`);
   try {
     const pattern = compilePattern(source);
     if (pattern.groupCount === 0) throw new PatternError('the regular expression has no group');
-    const unknown = [...template.matchAll(/\{(\d+)\}/g)].find(([, group]) => Number(group) > pattern.groupCount);
+    const unknown = [...template.matchAll(/\{(\d+)\}/g)].find(
+      ([, group]) => Number(group) > pattern.groupCount,
+    );
     if (unknown) throw new PatternError(`the regular expression has no group ${unknown[0]}`);
     return {
       path,
-      originOf(fileName) {
+      originOf(fileName): string | undefined {
         const groups = pattern.match(fileName);
         return groups && template.replace(/\{(\d+)\}/g, (_, group) => groups[Number(group)] as string);
       },
@@ -72,8 +75,10 @@ export function findZoneFiles(directory: ZoneDirectory, problems: Problems): Map
     const origin = directory.originOf(name);
     if (origin === undefined) continue;
     const apex = parseLowerName(origin);
-    if (apex === undefined) problems.add(`${path} is skipped, since ${JSON.stringify(origin)} is not a domain name`);
-    else if (files.has(apex)) problems.add(`${path} is skipped, since ${files.get(apex)} holds the zone ${apex}`);
+    if (apex === undefined)
+      problems.add(`${path} is skipped, since ${JSON.stringify(origin)} is not a domain name`);
+    else if (files.has(apex))
+      problems.add(`${path} is skipped, since ${files.get(apex)} holds the zone ${apex}`);
     else files.set(apex, path);
   }
   return files;

@@ -18,7 +18,11 @@ const outside: Script = ({ name, type }) => {
 };
 
 function clusterOf(pods: object[]) {
-  const objects = [...['shop', 'blog', 'jobs'].map((name) => namespaceObject(name)), service('blog', 'web', { clusterIP: '10.96.0.1' }), ...pods];
+  const objects = [
+    ...['shop', 'blog', 'jobs'].map((name) => namespaceObject(name)),
+    service('blog', 'web', { clusterIP: '10.96.0.1' }),
+    ...pods,
+  ];
   return { 'cluster/all.yaml': objects.map((object) => JSON.stringify(object)).join('\n---\n') };
 }
 
@@ -34,25 +38,44 @@ test.each([
   const { ask, runtime } = await startServer(await corefile(), { files: clusterOf(PODS) });
   for (const from of [...clients, ...clients, STRANGER]) {
     const reply = await ask(SEARCHED, 'A', { from });
-    expect([rcodeOf(reply), dataOf(reply.answer)]).toEqual(from === SHOP ? ['NOERROR', ['192.0.2.1', 'www.example.net.']] : ['NXDOMAIN', []]);
+    expect([rcodeOf(reply), dataOf(reply.answer)]).toEqual(
+      from === SHOP ? ['NOERROR', ['192.0.2.1', 'www.example.net.']] : ['NXDOMAIN', []],
+    );
   }
   expect(runtime.metric('coredns_autopath_success_total')).toBe(2);
 });
 
-test.each([false, true])('C29: a finished pod does not hold its address (listed last: %s)', async (reversed) => {
-  const pods = [pod('jobs', 'done', [SHOP], { phase: 'Succeeded' }), pod('shop', 'till', [SHOP])];
-  const { ask } = await startServer(await corefile(), { files: clusterOf(reversed ? pods.reverse() : pods) });
-  for (const [type, data] of [['A', '192.0.2.1'], ['AAAA', '2001:db8::1']]) {
-    expect(linesOf((await ask(SEARCHED, type, { from: SHOP })).answer)).toEqual([`${SEARCHED}. 20 IN CNAME www.example.net.`, `www.example.net. 20 IN ${type} ${data}`]);
-  }
-});
+test.each([false, true])(
+  'C29: a finished pod does not hold its address (listed last: %s)',
+  async (reversed) => {
+    const pods = [pod('jobs', 'done', [SHOP], { phase: 'Succeeded' }), pod('shop', 'till', [SHOP])];
+    const { ask } = await startServer(await corefile(), {
+      files: clusterOf(reversed ? pods.reverse() : pods),
+    });
+    for (const [type, data] of [
+      ['A', '192.0.2.1'],
+      ['AAAA', '2001:db8::1'],
+    ]) {
+      expect(linesOf((await ask(SEARCHED, type, { from: SHOP })).answer)).toEqual([
+        `${SEARCHED}. 20 IN CNAME www.example.net.`,
+        `www.example.net. 20 IN ${type} ${data}`,
+      ]);
+    }
+  },
+);
 
 test('finds a Service of another namespace, passes on NODATA, and denies what exists nowhere', async () => {
   const { ask } = await startServer(await corefile(), { files: clusterOf(PODS) });
   const from = { from: SHOP };
-  expect(dataOf((await ask('web.blog.shop.svc.cluster.local', 'A', from)).answer)).toEqual(['10.96.0.1', 'web.blog.svc.cluster.local.']);
+  expect(dataOf((await ask('web.blog.shop.svc.cluster.local', 'A', from)).answer)).toEqual([
+    '10.96.0.1',
+    'web.blog.svc.cluster.local.',
+  ]);
   expect(await ask(SEARCHED, 'TXT', from)).toMatchObject({ rcode: Rcode.NOERROR, answer: [] });
-  expect(await ask('nothing.shop.svc.cluster.local', 'A', from)).toMatchObject({ rcode: Rcode.NXDOMAIN, authority: [{ name: 'cluster.local.' }] });
+  expect(await ask('nothing.shop.svc.cluster.local', 'A', from)).toMatchObject({
+    rcode: Rcode.NXDOMAIN,
+    authority: [{ name: 'cluster.local.' }],
+  });
 });
 
 test.each([
@@ -61,7 +84,9 @@ test.each([
   [{ dnsPolicy: 'None' }, 'www.example.net', 'NXDOMAIN'],
   [{ hostNetwork: true }, 'www.example.net', 'NXDOMAIN'],
 ])('a pod with %j asking for %s gets %s', async (spec, stem, rcode) => {
-  const { ask } = await startServer(await corefile(), { files: clusterOf([pod('shop', 'till', [SHOP], { spec })]) });
+  const { ask } = await startServer(await corefile(), {
+    files: clusterOf([pod('shop', 'till', [SHOP], { spec })]),
+  });
   expect(rcodeOf(await ask(`${stem}.shop.svc.cluster.local`, 'A', { from: SHOP }))).toBe(rcode);
 });
 
@@ -81,11 +106,19 @@ test.each([
   expect((await checkCorefile(`. {\n autopath ${source}\n}`))[kind].join()).toContain(expected);
 });
 
-test.each(['@kubernetes', 'resolv'])('with %s, answers the same with the table on and off', async (source) => {
-  const hits = await expectSameWithTableOnAndOff(await corefile(source), {
-    files: { ...clusterOf(PODS), resolv: 'search shop.svc.cluster.local svc.cluster.local' },
-    names: [SEARCHED, 'web.blog.svc.cluster.local', 'web.blog.shop.svc.cluster.local', 'x.blog.svc.cluster.local'],
-    maxPause: 500,
-  });
-  expect(hits).toBeGreaterThan(0);
-});
+test.each(['@kubernetes', 'resolv'])(
+  'with %s, answers the same with the table on and off',
+  async (source) => {
+    const hits = await expectSameWithTableOnAndOff(await corefile(source), {
+      files: { ...clusterOf(PODS), resolv: 'search shop.svc.cluster.local svc.cluster.local' },
+      names: [
+        SEARCHED,
+        'web.blog.svc.cluster.local',
+        'web.blog.shop.svc.cluster.local',
+        'x.blog.svc.cluster.local',
+      ],
+      maxPause: 500,
+    });
+    expect(hits).toBeGreaterThan(0);
+  },
+);

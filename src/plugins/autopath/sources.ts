@@ -34,7 +34,10 @@ function podSource(view: ClusterView, nodeDomains: readonly string[]): SearchSou
     if (kind !== 'svc' || object === '' || !view.hasNamespace(namespace, trail)) return undefined;
     const pod = view.podAt(trail.client().address, trail);
     if (pod?.namespace !== namespace || !searchesCluster(pod)) {
-      trail.explain?.('autopath', `the client is not known as a pod whose search path begins in ${namespace}`);
+      trail.explain?.(
+        'autopath',
+        `the client is not known as a pod whose search path begins in ${namespace}`,
+      );
       return undefined;
     }
     const cluster = [inZone(`${namespace}.svc`, zone), inZone('svc', zone), zone];
@@ -45,7 +48,11 @@ function podSource(view: ClusterView, nodeDomains: readonly string[]): SearchSou
 function readPodSource(directive: Directive, block: Block): (host: Host) => SearchSource | undefined {
   const options = block.directives('kubernetes').flatMap((kubernetes) => kubernetes.options);
   if (!options.some(({ name, args }) => name === 'pods' && args[0] === 'verified')) {
-    block.warn(directive, 'it has no effect while pods are not watched', 'add "pods verified" to "kubernetes" in this block');
+    block.warn(
+      directive,
+      'it has no effect while pods are not watched',
+      'add "pods verified" to "kubernetes" in this block',
+    );
   }
   const nodeDomains = nodeSearchDomains();
   return (host) => {
@@ -55,14 +62,23 @@ function readPodSource(directive: Directive, block: Block): (host: Host) => Sear
 }
 
 /** `text` is `@kubernetes` or the path of a resolv.conf. */
-export function readSource(directive: Directive, text: string, block: Block): (host: Host) => SearchSource | undefined {
+export function readSource(
+  directive: Directive,
+  text: string,
+  block: Block,
+): (host: Host) => SearchSource | undefined {
   if (text === '@kubernetes') return readPodSource(directive, block);
   if (text.startsWith('@')) throw badValue(directive, text, '@kubernetes or the path of a resolv.conf');
   try {
     const domains = searchDomainsOf(readResolvConf(block.resolvePath(text)).search);
-    if (domains.length === 0) block.warn(directive, `${text} has no search domain`, 'add a "search" line to it');
+    if (domains.length === 0)
+      block.warn(directive, `${text} has no search domain`, 'add a "search" line to it');
     return () => () => domains;
   } catch (error) {
-    throw new CorefileError(directive, messageOf(error), 'end the line with @kubernetes or the path of a resolv.conf');
+    throw new CorefileError(
+      directive,
+      messageOf(error),
+      'end the line with @kubernetes or the path of a resolv.conf',
+    );
   }
 }

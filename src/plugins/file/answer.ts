@@ -37,9 +37,9 @@ export function answerFromZone(
   }
   if (unresolved !== undefined) {
     return andThen(trail.lookUp(askInstead(query, unresolved)), (rest) => {
- if (rest.error !== undefined) trail.doNotStore();
- return joinAlias(plugin, outcome, rest);
-});
+      if (rest.error !== undefined) trail.doNotStore();
+      return joinAlias(plugin, outcome, rest);
+    });
   }
   return makeReply(plugin, { rcode, authoritative: !outcome.isReferral, answer, authority, additional });
 }

@@ -12,8 +12,15 @@ const corefile = (options = '') => `example.org {\n file db {\n${options}\n}\n}`
 
 /** `RCODE answer | authority | additional`, without TTLs or the zone's name. */
 function summary(reply: Answer): string {
-  const short = (line: string) => line.replace(/ \d+ IN/, '').replaceAll('.example.org.', '').replace(/^example\.org\./, '@').replace(/ SOA .*/, ' SOA');
-  const sections = [reply.answer, reply.authority, reply.additional].map((records) => linesOf(records).map(short).join(', '));
+  const short = (line: string) =>
+    line
+      .replace(/ \d+ IN/, '')
+      .replaceAll('.example.org.', '')
+      .replace(/^example\.org\./, '@')
+      .replace(/ SOA .*/, ' SOA');
+  const sections = [reply.answer, reply.authority, reply.additional].map((records) =>
+    linesOf(records).map(short).join(', '),
+  );
   return `${rcodeOf(reply)} ${sections.join(' | ')}`.replace(/ +/g, ' ').replace(/[ |]+$/, '');
 }
 
@@ -74,7 +81,9 @@ test('an alias is followed through the whole server, and a loop across zones end
     files: { db: `${EXAMPLE_ZONE}forth CNAME back.example.net.`, net },
   });
   expect(dataOf((await ask('away.example.org')).answer)).toEqual(['203.0.113.1', 'host.example.net.']);
-  expect(summary(await ask('away.example.org', 'TXT'))).toBe('NOERROR away CNAME host.example.net. | example.net. SOA');
+  expect(summary(await ask('away.example.org', 'TXT'))).toBe(
+    'NOERROR away CNAME host.example.net. | example.net. SOA',
+  );
   expect(rcodeOf(await ask('forth.example.org'))).toBe('SERVFAIL');
 });
 
@@ -87,7 +96,9 @@ test('of a parent and its child, the child answers all but DS', async () => {
 });
 
 test('fallthrough passes on missing names only', async () => {
-  const { ask } = await startServer('example.org {\n file db {\n fallthrough a.example.org\n}\n whoami\n}', { files });
+  const { ask } = await startServer('example.org {\n file db {\n fallthrough a.example.org\n}\n whoami\n}', {
+    files,
+  });
   expect((await ask('x.a.example.org')).additional).toHaveLength(2);
   expect(summary(await ask('b.example.org'))).toBe('NXDOMAIN | @ SOA');
   expect(summary(await ask('mail.example.org', 'TXT'))).toBe('NOERROR | @ SOA');
@@ -96,7 +107,10 @@ test('fallthrough passes on missing names only', async () => {
 describe('reloading', () => {
   async function start(options: string, db?: string) {
     const clock = new ManualClock();
-    const server = await startServer(corefile(options), { clock, files: db ? { db, more: 'a A 192.0.2.1' } : {} });
+    const server = await startServer(corefile(options), {
+      clock,
+      files: db ? { db, more: 'a A 192.0.2.1' } : {},
+    });
     const change = async (path: string, text: string) => {
       await server.ask('a.example.org');
       server.writeFile(path, text);
@@ -112,7 +126,9 @@ describe('reloading', () => {
     expect(await change('db', zone(2, 'a A 192.0.2.33'))).toEqual(['192.0.2.2']);
     expect(runtime.logLines.at(-1)).toContain('still has serial 2');
     expect(await change('db', zone(3, 'a A broken'))).toEqual(['192.0.2.2']);
-    expect(runtime.logLines.at(-1)).toMatch(/db:3: "broken" is not an IPv4 address; zone "example.org." stays at serial 2/);
+    expect(runtime.logLines.at(-1)).toMatch(
+      /db:3: "broken" is not an IPv4 address; zone "example.org." stays at serial 2/,
+    );
     expect(runtime.metric('truename_zone_load_failures_total', { zone: 'example.org.' })).toBe(1);
     expect(await change('db', zone(3, 'a A 192.0.2.4'))).toEqual(['192.0.2.4']);
   });
@@ -135,7 +151,9 @@ describe('reloading', () => {
 
   test('a large zone is swapped in whole, and queries are answered meanwhile', async () => {
     const { change, ask } = await start('', zone(1, 'a A 192.0.2.1'));
-    expect(await change('db', zone(2, 'a A 192.0.2.2\n$GENERATE 1-50000 h$ A 192.0.2.3'))).toEqual(['192.0.2.1']);
+    expect(await change('db', zone(2, 'a A 192.0.2.2\n$GENERATE 1-50000 h$ A 192.0.2.3'))).toEqual([
+      '192.0.2.1',
+    ]);
     await expect.poll(async () => dataOf((await ask('a.example.org')).answer)).toEqual(['192.0.2.2']);
     expect((await ask('h50000.example.org')).answer).toHaveLength(1);
   });
@@ -143,10 +161,15 @@ describe('reloading', () => {
 
 test.each([
   ['CRLF and a BOM', `\ufeff${EXAMPLE_ZONE.replaceAll('\n', '\r\n')}`],
-  ['tabs, blank lines and no final newline', EXAMPLE_ZONE.replaceAll(' ', '\t').replaceAll('\n', '\n \n').trimEnd()],
+  [
+    'tabs, blank lines and no final newline',
+    EXAMPLE_ZONE.replaceAll(' ', '\t').replaceAll('\n', '\n \n').trimEnd(),
+  ],
 ])('reads a file with %s', async (_, db) => {
   const { ask } = await startServer(corefile(), { files: { db } });
-  expect(summary(await ask('web.example.org', 'AAAA'))).toBe('NOERROR web CNAME mail, mail AAAA 2001:db8::25 | @ NS ns');
+  expect(summary(await ask('web.example.org', 'AAAA'))).toBe(
+    'NOERROR web CNAME mail, mail AAAA 2001:db8::25 | @ NS ns',
+  );
   expect((await ask('secure.example.org', 'DS')).answer).toHaveLength(1);
 });
 
@@ -154,6 +177,7 @@ test.each([
   ['errors', '', 'a A 192.0.2.1', 'db has no SOA record'],
   ['errors', '', zone(1, 'a A'), 'Corefile:2: file: db:3: the line ends'],
   ['errors', '', zone(1, '@ NSEC3PARAM 1 0 0 -'), 'must be signed with NSEC'],
+  ['errors', '', zone(1, '$GENERATE 0-10000 a TXT $'), '10000 records at one name'],
   ['errors', 'reload 0', undefined, 'cannot read db'],
   ['warnings', '', zone(1, 'a.example.net. A 192.0.2.1'), 'db:3: a.example.net. is outside the zone'],
   ['warnings', '', zone(1, 'a CNAME b\na TXT c'), 'hides its other records'],

@@ -11,6 +11,11 @@ import {
 } from '../../wire/presentation/zone-file.ts';
 import { canonicalKey, hasType, type Node, type NsecOwner, Zone } from './zone.ts';
 
+/** Empty non-terminals count, and one record can bring over a hundred of them. */
+const MAX_NAMES = 1_000_000;
+/** Each query reads all the records of its name. */
+const MAX_RECORDS_PER_NAME = 10_000;
+
 /** RFC 4035 §2.5. */
 const ALLOWED_BESIDE_CNAME: readonly number[] = [RecordType.RRSIG, RecordType.NSEC, RecordType.KEY];
 
@@ -47,6 +52,10 @@ class ZoneBuilder {
     } else if (record.data !== this.#soa.data) {
       // A saved transfer ends with a copy of the SOA, which is no flaw.
       note('a second SOA record is skipped');
+    }
+    if (this.#nodes.size > MAX_NAMES || (this.#nodes.get(name)?.length ?? 0) > MAX_RECORDS_PER_NAME) {
+      const limits = `${MAX_NAMES} names, and ${MAX_RECORDS_PER_NAME} records at one name`;
+      throw new ZoneFileError(`${path}:${line}: a zone may hold ${limits}`);
     }
   }
 

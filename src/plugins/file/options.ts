@@ -23,7 +23,6 @@ export function readZoneOptions(
     reload: 60_000,
     reloadByMtime: false,
     fallthrough: [],
-    
   };
   readOptions(directive, {
     ...moreReaders,

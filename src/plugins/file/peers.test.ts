@@ -24,24 +24,47 @@ function scratch(files: Record<string, string>): string {
 
 const local = (port: number) => ({ host: '127.0.0.1', port });
 const serialAt = async (port: number) =>
-  dataOf((await ask(local(port), 'example.org', 'SOA', { timeout: 500 }).catch(() => undefined))?.answer ?? [])[0]?.split(' ')[2];
+  dataOf(
+    (await ask(local(port), 'example.org', 'SOA', { timeout: 500 }).catch(() => undefined))?.answer ?? [],
+  )[0]?.split(' ')[2];
 
 async function signedZone(): Promise<{ db: string; anchors: string }> {
   const cwd = scratch({ db: `$ORIGIN example.org.\n${EXAMPLE_ZONE}` });
   const key = (await run(['ldns-keygen', '-k', '-a', 'ECDSAP256SHA256', 'example.org'], { cwd })).trim();
   await run(['ldns-signzone', 'db', key], { cwd });
-  const [flags, protocol, algorithm, material] = dataOf([parseRecord(readFileSync(join(cwd, `${key}.key`), 'utf8'))]).join().split(' ');
-  writeFileSync(join(cwd, 'anchors'), `trust-anchors { example.org. static-key ${flags} ${protocol} ${algorithm} "${material}"; };`);
+  const [flags, protocol, algorithm, material] = dataOf([
+    parseRecord(readFileSync(join(cwd, `${key}.key`), 'utf8')),
+  ])
+    .join()
+    .split(' ');
+  writeFileSync(
+    join(cwd, 'anchors'),
+    `trust-anchors { example.org. static-key ${flags} ${protocol} ${algorithm} "${material}"; };`,
+  );
   return { db: readFileSync(join(cwd, 'db.signed'), 'utf8'), anchors: join(cwd, 'anchors') };
 }
 
 describeWith(['dig'], "BIND's dig", () => {
   test('transfers every type and a large zone, and prints text that reads as the same records', async () => {
-    const samples = RECORD_SAMPLES.filter((data) => !/^(SOA|NSEC3)/.test(data)).map((data, at) => `r${at}.example.org. 60 IN ${data}`);
+    const samples = RECORD_SAMPLES.filter((data) => !/^(SOA|NSEC3)/.test(data)).map(
+      (data, at) => `r${at}.example.org. 60 IN ${data}`,
+    );
     const db = `@ 60 SOA ns admin 1 1 1 1 1\n${samples.join('\n')}\n$GENERATE 1-5000 h$ A 192.0.2.1`;
     const { port } = await startServer(COREFILE, { files: { db } });
-    const text = await run(['dig', '@127.0.0.1', '-p', `${port}`, '+noall', '+answer', 'example.org', 'AXFR']);
-    const lines = text.trim().split('\n').map((line) => formatRecord(parseRecord(line)));
+    const text = await run([
+      'dig',
+      '@127.0.0.1',
+      '-p',
+      `${port}`,
+      '+noall',
+      '+answer',
+      'example.org',
+      'AXFR',
+    ]);
+    const lines = text
+      .trim()
+      .split('\n')
+      .map((line) => formatRecord(parseRecord(line)));
     expect(lines.filter((line) => line.startsWith('r'))).toEqual(samples);
     expect(new Set(lines).size).toBe(samples.length + 5001);
   });
@@ -53,13 +76,32 @@ describeWith(['ldns-keygen', 'ldns-signzone', 'delv'], 'a zone signed by ldns', 
     const { port } = await startServer(COREFILE, { files: { db: db.replace('192.0.2.53', '192.0.2.66') } });
     async function verdict(question: string): Promise<string> {
       const command = ['delv', '@127.0.0.1', '-p', `${port}`, '-a', anchors, '+root=example.org'];
-      const { stdout, stderr } = await new Child([...command, ...question.replace(' ', '.example.org ').split(' ')]).exited;
+      const { stdout, stderr } = await new Child([
+        ...command,
+        ...question.replace(' ', '.example.org ').split(' '),
+      ]).exited;
       return stdout + stderr;
     }
-    for (const question of ['mail A', 'www AAAA', 'a.b.apps A', 'x.alias A', 'x.old A', 'secure DS', 'dangling A']) {
+    for (const question of [
+      'mail A',
+      'www AAAA',
+      'a.b.apps A',
+      'x.alias A',
+      'x.old A',
+      'secure DS',
+      'dangling A',
+    ]) {
       expect(await verdict(question), question).toMatch(/^; fully validated/);
     }
-    for (const question of ['mail TXT', 'nowhere A', 'zz.zz A', '_tcp A', 'a.apps TXT', 'other.empty.apps A', 'child DS']) {
+    for (const question of [
+      'mail TXT',
+      'nowhere A',
+      'zz.zz A',
+      '_tcp A',
+      'a.apps TXT',
+      'other.empty.apps A',
+      'child DS',
+    ]) {
       expect(await verdict(question), question).toContain('; negative response, fully validated');
     }
     expect(await verdict('ns A')).not.toContain('fully validated');
@@ -68,7 +110,9 @@ describeWith(['ldns-keygen', 'ldns-signzone', 'delv'], 'a zone signed by ldns', 
   test('a referral carries the DS or the proof that there is none, and only with DO', async () => {
     const server = await startServer(COREFILE, { files: { db: (await signedZone()).db } });
     const types = async (name: string, dnssecOk: boolean) =>
-      linesOf((await server.ask(`${name}.example.org`, 'A', { dnssecOk })).authority).map((line) => line.split(' ')[3]);
+      linesOf((await server.ask(`${name}.example.org`, 'A', { dnssecOk })).authority).map(
+        (line) => line.split(' ')[3],
+      );
     expect(await types('x.secure', true)).toEqual(['NS', 'DS', 'RRSIG']);
     expect(await types('x.child', true)).toEqual(['NS', 'NSEC', 'RRSIG']);
     expect(await types('x.secure', false)).toEqual(['NS']);
@@ -102,24 +146,57 @@ describeWith(['coredns'], 'CoreDNS', () => {
   const comparable = ({ rcode, flags, answer, authority, additional }: Answer) => ({
     rcode,
     flags: flags & (Flag.AA | Flag.RA),
-    sections: [answer, authority.map((record) => (record.type === RecordType.SOA ? { ...record, ttl: 0 } : record)), additional].map((records) => linesOf(records).sort()),
+    sections: [
+      answer,
+      authority.map((record) => (record.type === RecordType.SOA ? { ...record, ttl: 0 } : record)),
+      additional,
+    ].map((records) => linesOf(records).sort()),
   });
 
   test('gives the same replies from a zone and a hosts file', async () => {
-    const files = { db: EXAMPLE_ZONE, hosts: '192.0.2.1 One.test one.other\n2001:db8::1 one.test\n192.0.2.2 two.test' };
-    const corefile = '. {\n bind 127.0.0.1\n hosts hosts test {\n 192.0.2.3 two.test\n}\n file db example.org\n}';
+    const files = {
+      db: EXAMPLE_ZONE,
+      hosts: '192.0.2.1 One.test one.other\n2001:db8::1 one.test\n192.0.2.2 two.test',
+    };
+    const corefile =
+      '. {\n bind 127.0.0.1\n hosts hosts test {\n 192.0.2.3 two.test\n}\n file db example.org\n}';
     const server = await startServer(corefile, { files });
     const port = await freePort();
-    const coredns = new Child(['coredns', '-dns.port', `${port}`], { cwd: scratch({ ...files, Corefile: corefile }) });
+    const coredns = new Child(['coredns', '-dns.port', `${port}`], {
+      cwd: scratch({ ...files, Corefile: corefile }),
+    });
     await coredns.waitFor('answer', () => serialAt(port));
-    const inZone = ['', 'mail.', 'nowhere.', '_tcp.', '_ldap._tcp.', 'a.apps.', 'a.b.apps.', 'own.apps.', 'child.', 'ns.child.', 'secure.', 'old.'];
-    const names = [...inZone.map((name) => `${name}example.org`), 'one.test', 'two.test', 'three.test', '1.2.0.192.in-addr.arpa'];
+    const inZone = [
+      '',
+      'mail.',
+      'nowhere.',
+      '_tcp.',
+      '_ldap._tcp.',
+      'a.apps.',
+      'a.b.apps.',
+      'own.apps.',
+      'child.',
+      'ns.child.',
+      'secure.',
+      'old.',
+    ];
+    const names = [
+      ...inZone.map((name) => `${name}example.org`),
+      'one.test',
+      'two.test',
+      'three.test',
+      '1.2.0.192.in-addr.arpa',
+    ];
     const questions = [
-      ...names.flatMap((name) => ['A', 'AAAA', 'NS', 'SOA', 'MX', 'SRV', 'TXT', 'DS', 'CNAME', 'PTR'].map((type) => [name, type])),
+      ...names.flatMap((name) =>
+        ['A', 'AAAA', 'NS', 'SOA', 'MX', 'SRV', 'TXT', 'DS', 'CNAME', 'PTR'].map((type) => [name, type]),
+      ),
       ...['www', 'x.alias', 'wild', 'x.old'].map((name) => [`${name}.example.org`, 'A']),
     ] as [string, string][];
     for (const [name, type] of questions) {
-      expect.soft(comparable(await server.ask(name, type)), `${name} ${type}`).toEqual(comparable(await ask(local(port), name, type)));
+      expect
+        .soft(comparable(await server.ask(name, type)), `${name} ${type}`)
+        .toEqual(comparable(await ask(local(port), name, type)));
     }
   });
 });

@@ -15,7 +15,10 @@ fe80::1%eth0 one.example
 192.0.2.9 *.apps.example
 2001:db8::9 own.apps.example
 `;
-const files = { hosts: HOSTS, db: '@ 60 SOA ns admin 1 1 1 1 60\n* 60 A 203.0.113.1\none.example. 60 TXT behind' };
+const files = {
+  hosts: HOSTS,
+  db: '@ 60 SOA ns admin 1 1 1 1 60\n* 60 A 203.0.113.1\none.example. 60 TXT behind',
+};
 const corefile = (options = '', zones = '') => `. {\n hosts hosts ${zones} {\n${options}\n}\n file db\n}`;
 
 test('serves both families, from the file and inline', async () => {
@@ -54,12 +57,19 @@ test.each([
 
 test('a changed file replaces stored answers, also those that fell through; a lost file changes nothing', async () => {
   const clock = new ManualClock();
-  const { ask, writeFile, directory, runtime } = await startServer(corefile('fallthrough\n192.0.2.8 inline'), { files, clock });
+  const { ask, writeFile, directory, runtime } = await startServer(
+    corefile('fallthrough\n192.0.2.8 inline'),
+    { files, clock },
+  );
   const addresses = async (name: string) => dataOf((await ask(name)).answer);
   for (const name of ['one', 'two', 'one', 'two']) await ask(name);
   writeFile('hosts', '192.0.2.7 two');
   await clock.advance(5000);
-  expect(await Promise.all(['one', 'two', 'inline'].map(addresses))).toEqual([['203.0.113.1'], ['192.0.2.7'], ['192.0.2.8']]);
+  expect(await Promise.all(['one', 'two', 'inline'].map(addresses))).toEqual([
+    ['203.0.113.1'],
+    ['192.0.2.7'],
+    ['192.0.2.8'],
+  ]);
   rmSync(`${directory}/hosts`);
   await clock.advance(5000);
   expect(await addresses('two')).toEqual(['192.0.2.7']);
@@ -67,7 +77,10 @@ test('a changed file replaces stored answers, also those that fell through; a lo
 });
 
 test('a file that appears later is read, unless reload is 0', async () => {
-  for (const [reload, count] of [['1s', 1], ['0', 0]]) {
+  for (const [reload, count] of [
+    ['1s', 1],
+    ['0', 0],
+  ]) {
     const clock = new ManualClock();
     const { ask, writeFile } = await startServer(`. {\n hosts late {\n reload ${reload}\n}\n}`, { clock });
     writeFile('late', '192.0.2.7 two');
@@ -82,21 +95,36 @@ test.each([
   ['UTF-16', Buffer.from('\ufeff192.0.2.1 a\r\n192.0.2.2 b', 'utf16le')],
 ])('reads a file with %s', async (_, hosts) => {
   const { ask } = await startServer('. {\n hosts hosts\n}', { files: { hosts } });
-  expect(dataOf([...(await ask('a')).answer, ...(await ask('b')).answer])).toEqual(['192.0.2.1', '192.0.2.2']);
+  expect(dataOf([...(await ask('a')).answer, ...(await ask('b')).answer])).toEqual([
+    '192.0.2.1',
+    '192.0.2.2',
+  ]);
 });
 
 test('check names what is skipped, and the missing fallthrough', async () => {
   const hosts = '192.0.2.1 good\n192.0.2.300 bad\n192.0.2.2 a..b';
-  const { errors, warnings } = await checkCorefile(corefile('10.0.0.256 x\n10.0.0.1 y..z'), { files: { ...files, hosts } });
+  const { errors, warnings } = await checkCorefile(corefile('10.0.0.256 x\n10.0.0.1 y..z'), {
+    files: { ...files, hosts },
+  });
   expect(errors).toEqual([]);
-  for (const part of ['hosts:2: "192.0.2.300"', 'hosts:3: "a..b"', '"10.0.0.256" is skipped', '"y..z"', 'never reaches "file"']) {
+  for (const part of [
+    'hosts:2: "192.0.2.300"',
+    'hosts:3: "a..b"',
+    '"10.0.0.256" is skipped',
+    '"y..z"',
+    'never reaches "file"',
+  ]) {
     expect(warnings.join('\n')).toContain(part);
   }
-  expect((await checkCorefile(corefile('ttl 0\nbogus'), { files })).errors.join()).toContain('from 1 to 65535');
+  expect((await checkCorefile(corefile('ttl 0\nbogus'), { files })).errors.join()).toContain(
+    'from 1 to 65535',
+  );
 });
 
 test('a file past the size limit is not read', async () => {
-  const { warnings } = await checkCorefile('. {\n hosts big\n}', { files: { big: Buffer.alloc(17 << 20, 10) } });
+  const { warnings } = await checkCorefile('. {\n hosts big\n}', {
+    files: { big: Buffer.alloc(17 << 20, 10) },
+  });
   expect(warnings.join()).toContain('the limit is 16777216');
 });
 
@@ -104,7 +132,9 @@ test('fuzzing: junk before a good line never hides it', async () => {
   const clock = new ManualClock();
   const { ask, writeFile } = await startServer('. {\n hosts hosts\n}', { clock });
   const piece = fc.constantFrom('192.0.2.1 ', '::', '*.', ...' \t\r\n#%.\\1aé\0');
-  for (const [index, junk] of fc.sample(fc.string({ unit: piece, maxLength: 60, size: 'max' }), { seed: 5, numRuns: 100 }).entries()) {
+  for (const [index, junk] of fc
+    .sample(fc.string({ unit: piece, maxLength: 60, size: 'max' }), { seed: 5, numRuns: 100 })
+    .entries()) {
     writeFile('hosts', `${junk}\n192.0.2.7 good${index}`);
     await clock.advance(5000);
     await expect.poll(async () => dataOf((await ask(`good${index}`)).answer)).toEqual(['192.0.2.7']);

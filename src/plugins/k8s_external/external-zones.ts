@@ -58,7 +58,8 @@ export class ExternalZones implements ZoneSource {
       trail.explain?.(PLUGIN, 'the name falls through');
       return undefined;
     }
-    if (!finding) return failure(PLUGIN, Rcode.SERVFAIL, ExtendedError.NOT_READY, 'the cluster has not been read yet');
+    if (!finding)
+      return failure(PLUGIN, Rcode.SERVFAIL, ExtendedError.NOT_READY, 'the cluster has not been read yet');
     trail.dependOnConfiguration();
     if (type === RecordType.AXFR || type === RecordType.IXFR) return NO_TRANSFER;
     const answer = type === RecordType.SOA && name === zone ? [authority.soa(trail)] : finding.answer;

@@ -58,27 +58,51 @@ describe('records', () => {
 
   test.each([
     ['NOERROR', ['', 'dns.', 'shop.', 'web.shop.', '_tcp.web.shop.', '_http._tcp.web.shop.']],
-    ['NXDOMAIN', ['ns2.dns.', 'nowhere.', 'inner.shop.', 'x.web.shop.', '_udp.web.shop.', '_ftp._tcp.web.shop.', 'web\\.shop.']],
+    [
+      'NXDOMAIN',
+      [
+        'ns2.dns.',
+        'nowhere.',
+        'inner.shop.',
+        'x.web.shop.',
+        '_udp.web.shop.',
+        '_ftp._tcp.web.shop.',
+        'web\\.shop.',
+      ],
+    ],
   ])('TXT is denied with %s and the SOA at %j', async (rcode, names) => {
     for (const name of names) {
       const reply = await server.ask(`${name}ext.test`, 'TXT');
       expect([rcodeOf(reply), reply.answer], name).toEqual([rcode, []]);
-      expect(linesOf(reply.authority).join()).toMatch(/^ext.test. 5 IN SOA ns1.dns.ext.test. hostmaster.dns.ext.test. \d+ 7200 1800 86400 5$/);
+      expect(linesOf(reply.authority).join()).toMatch(
+        /^ext.test. 5 IN SOA ns1.dns.ext.test. hostmaster.dns.ext.test. \d+ 7200 1800 86400 5$/,
+      );
     }
   });
 
   test('a transfer holds what queries give, and no CNAME beside other records', async () => {
-    const transfer = async (zone: string) => linesOf((await server.ask(zone, 'AXFR', { tcp: true })).answer).slice(1, -1);
+    const transfer = async (zone: string) =>
+      linesOf((await server.ask(zone, 'AXFR', { tcp: true })).answer).slice(1, -1);
     const lines = await transfer('ext.test');
-    expect(lines).toEqual(expect.arrayContaining(['ns1.dns.ext.test. 5 IN A 192.0.2.53', 'web.shop.ext.test. 5 IN AAAA 2001:db8::1', 'db-0.db.shop.ext.test. 5 IN A 10.1.0.1']));
-    expect(lines.filter((line) => /^(cloud|inner)\./.test(line))).toEqual(['cloud.shop.ext.test. 5 IN CNAME lb.example.net.']);
+    expect(lines).toEqual(
+      expect.arrayContaining([
+        'ns1.dns.ext.test. 5 IN A 192.0.2.53',
+        'web.shop.ext.test. 5 IN AAAA 2001:db8::1',
+        'db-0.db.shop.ext.test. 5 IN A 10.1.0.1',
+      ]),
+    );
+    expect(lines.filter((line) => /^(cloud|inner)\./.test(line))).toEqual([
+      'cloud.shop.ext.test. 5 IN CNAME lb.example.net.',
+    ]);
     expect(await transfer('in-addr.arpa')).toContain('1.2.0.192.in-addr.arpa. 5 IN PTR web.shop.ext.test.');
   });
 });
 
 test('apex, ttl and fallthrough apply, and headless Services are hidden by default', async () => {
   const { ask } = await startServer(corefile('apex names\nttl 30\nfallthrough other.ext.test'), { files });
-  expect(linesOf((await ask('ext.test', 'NS')).additional)).toEqual(['ns1.names.ext.test. 30 IN A 192.0.2.53']);
+  expect(linesOf((await ask('ext.test', 'NS')).additional)).toEqual([
+    'ns1.names.ext.test. 30 IN A 192.0.2.53',
+  ]);
   expect(rcodeOf(await ask('db.shop.ext.test'))).toBe('NXDOMAIN');
   expect(dataOf((await ask('other.ext.test')).additional)).toContain('127.0.0.1');
 });
@@ -86,7 +110,10 @@ test('apex, ttl and fallthrough apply, and headless Services are hidden by defau
 test('a new address is served at once', async () => {
   const clock = new ManualClock();
   const { ask, writeFile } = await startServer(corefile(), { files, clock });
-  const state = async () => [dataOf((await ask('web.shop.ext.test')).answer), rcodeOf(await ask('77.2.0.192.in-addr.arpa', 'PTR'))];
+  const state = async () => [
+    dataOf((await ask('web.shop.ext.test')).answer),
+    rcodeOf(await ask('77.2.0.192.in-addr.arpa', 'PTR')),
+  ];
   expect(await state()).toEqual([['192.0.2.1'], 'NXDOMAIN']);
   writeFile('cluster/web.yaml', manifest(balanced('web', { ip: '192.0.2.77' })));
   await clock.advance(5000);
@@ -102,7 +129,13 @@ test.each([
 });
 
 test('answers the same with the table on and off', async () => {
-  const names = ['web.shop.', 'cloud.shop.', 'db.shop.', 'gone.shop.', 'other.', ''].map((name) => `${name}ext.test`);
-  const hits = await expectSameWithTableOnAndOff(corefile('headless\nfallthrough other.ext.test'), { files, names, types: ['A', 'SRV', 'NS'] });
+  const names = ['web.shop.', 'cloud.shop.', 'db.shop.', 'gone.shop.', 'other.', ''].map(
+    (name) => `${name}ext.test`,
+  );
+  const hits = await expectSameWithTableOnAndOff(corefile('headless\nfallthrough other.ext.test'), {
+    files,
+    names,
+    types: ['A', 'SRV', 'NS'],
+  });
   expect(hits).toBeGreaterThan(0);
 });

@@ -1,5 +1,13 @@
 import type { Block } from '../../chain/plugin.ts';
-import { badValue, onlyArg, readFallthrough, readInteger, readOptions, readZones, switchOn } from '../../corefile/arguments.ts';
+import {
+  badValue,
+  onlyArg,
+  readFallthrough,
+  readInteger,
+  readOptions,
+  readZones,
+  switchOn,
+} from '../../corefile/arguments.ts';
 import { CorefileError, type Directive } from '../../corefile/directive.ts';
 import { closestZone, type LowerName, parseLowerName } from '../../wire/name.ts';
 import { inZone, isReverse } from '../kubernetes/name-parts.ts';
@@ -23,8 +31,16 @@ export function readExternalOptions(directive: Directive, block: Block): Externa
   if (block.directives('kubernetes').length === 0) {
     throw new CorefileError(directive, 'it has no cluster to read', 'add "kubernetes" to this block');
   }
-  if (!primaryZone) throw new CorefileError(directive, 'it has only reverse zones', 'add the zone that the names lie in');
-  const options: ExternalOptions = { zones, primaryZone, apex: 'dns', ttl: 5, headless: false, fallthrough: [] };
+  if (!primaryZone)
+    throw new CorefileError(directive, 'it has only reverse zones', 'add the zone that the names lie in');
+  const options: ExternalOptions = {
+    zones,
+    primaryZone,
+    apex: 'dns',
+    ttl: 5,
+    headless: false,
+    fallthrough: [],
+  };
   readOptions(directive, {
     apex(line) {
       const apex = onlyArg(line, 'apex LABEL').toLowerCase();
@@ -32,13 +48,23 @@ export function readExternalOptions(directive: Directive, block: Block): Externa
       if (!fits || !/^[\w.-]+$/.test(apex)) throw badValue(line, apex, 'a label such as dns');
       options.apex = apex;
     },
-    ttl(line) { options.ttl = readInteger(line, onlyArg(line, 'ttl SECONDS'), 0, 3600); },
-    headless(line) { options.headless = switchOn(line); },
-    fallthrough(line) { options.fallthrough = readFallthrough(line); },
+    ttl(line) {
+      options.ttl = readInteger(line, onlyArg(line, 'ttl SECONDS'), 0, 3600);
+    },
+    headless(line) {
+      options.headless = switchOn(line);
+    },
+    fallthrough(line) {
+      options.fallthrough = readFallthrough(line);
+    },
   });
   const takesAll = block.zones.every((zone) => closestZone(zone, zones) !== undefined);
   if (takesAll && options.fallthrough.length === 0 && block.directives('forward').length > 0) {
-    block.warn(directive, 'it answers every name of the block, so none reaches "forward"', 'name its zones or add "fallthrough"');
+    block.warn(
+      directive,
+      'it answers every name of the block, so none reaches "forward"',
+      'name its zones or add "fallthrough"',
+    );
   }
   return options;
 }

@@ -5,7 +5,15 @@ import { RecordType } from '../../wire/constants.ts';
 import { isWithin, type LowerName, labelsOf } from '../../wire/name.ts';
 import { addressRecord, makeRecord, nameData, srvData } from '../../wire/records.ts';
 import { addressOfReverseName } from '../../wire/reverse-name.ts';
-import { type Finding, fitsOnWire, found, foundAddresses, MISSING, NO_DATA, type Search } from '../kubernetes/finding.ts';
+import {
+  type Finding,
+  fitsOnWire,
+  found,
+  foundAddresses,
+  MISSING,
+  NO_DATA,
+  type Search,
+} from '../kubernetes/finding.ts';
 import { inZone, isReverse } from '../kubernetes/name-parts.ts';
 import { foundSrv } from '../kubernetes/srv-records.ts';
 import { type ExternalOptions, PLUGIN } from './options.ts';
@@ -57,10 +65,14 @@ export class ExternalRecords {
     if (isReverse(name)) return this.#findReverse(search);
 
     const labels = labelsOf(name);
-    const [namespace = '', serviceName, ...rest] = labels.slice(0, labels.length - labelsOf(zone).length).reverse();
+    const [namespace = '', serviceName, ...rest] = labels
+      .slice(0, labels.length - labelsOf(zone).length)
+      .reverse();
     if (serviceName === undefined) return this.#view.hasNamespace(namespace, reader) ? NO_DATA : MISSING;
     // A dot inside a label would otherwise read as part of another Service's id.
-    const service = name.includes('\\') ? undefined : this.#view.service({ namespace, name: serviceName }, reader);
+    const service = name.includes('\\')
+      ? undefined
+      : this.#view.service({ namespace, name: serviceName }, reader);
     if (service) return this.#findAtService(service, rest.reverse(), search);
     reader.explain?.(PLUGIN, `no exposed Service is called ${name.slice(0, -zone.length)}`);
     return MISSING;
@@ -78,10 +90,13 @@ export class ExternalRecords {
     const isWanted = portFilter(prefix);
     if (isWanted) {
       const targets = all.map((target) => ({ ...target, ports: target.ports.filter(isWanted) }));
-      const ports = hosts.length > 0 ? service.ports.filter(isWanted) : targets.flatMap((target) => target.ports);
+      const ports =
+        hosts.length > 0 ? service.ports.filter(isWanted) : targets.flatMap((target) => target.ports);
       if (ports.length === 0) return MISSING;
       if (prefix.length === 1 || search.type !== RecordType.SRV) return NO_DATA;
-      return hosts.length > 0 ? this.#atHosts(hosts, ports, search) : this.#atTargets(service, targets, search);
+      return hosts.length > 0
+        ? this.#atHosts(hosts, ports, search)
+        : this.#atTargets(service, targets, search);
     }
     if (prefix.length === 0 && hosts.length > 0) return this.#atHosts(hosts, service.ports, search);
     const targets = prefix.length === 0 ? all : all.filter(({ host }) => host === prefix.join('.'));
@@ -90,7 +105,8 @@ export class ExternalRecords {
 
   #atTargets(service: Service, targets: readonly Target[], search: Search): Finding {
     const ttl = targets.some(({ inGrace }) => inGrace) ? Math.min(this.#options.ttl, 1) : this.#options.ttl;
-    if (search.type !== RecordType.SRV) return foundAddresses(search, new Set(targets.map(({ address }) => address)), ttl);
+    if (search.type !== RecordType.SRV)
+      return foundAddresses(search, new Set(targets.map(({ address }) => address)), ttl);
     const id = idOf(service);
     return foundSrv(search, targets, ({ host }) => inZone(host ? `${host}.${id}` : id, search.zone), ttl);
   }
@@ -98,9 +114,12 @@ export class ExternalRecords {
   /** A name has one CNAME at most (RFC 2181 §10.1), so only SRV can name every host of a load balancer. */
   #atHosts(hosts: readonly string[], ports: readonly Port[], { name, type }: Search): Finding {
     const { ttl } = this.#options;
-    if (type !== RecordType.SRV) return found([makeRecord(name, RecordType.CNAME, ttl, nameData(hosts[0] as LowerName))]);
+    if (type !== RecordType.SRV)
+      return found([makeRecord(name, RecordType.CNAME, ttl, nameData(hosts[0] as LowerName))]);
     const weight = Math.max(Math.floor(100 / (hosts.length * ports.length)), 1);
-    const data = hosts.flatMap((host) => ports.map(({ port }) => srvData({ priority: 0, weight, port, target: host as LowerName })));
+    const data = hosts.flatMap((host) =>
+      ports.map(({ port }) => srvData({ priority: 0, weight, port, target: host as LowerName })),
+    );
     return found([...new Set(data)].map((srv) => makeRecord(name, type, ttl, srv)));
   }
 
@@ -108,7 +127,10 @@ export class ExternalRecords {
     const { ttl, primaryZone } = this.#options;
     const address = addressOfReverseName(name);
     const services = address === undefined ? [] : this.#view.servicesAtExternalAddress(address, reader);
-    reader.explain?.(PLUGIN, `Services with this external address: ${services.map(idOf).join(', ') || 'none'}`);
+    reader.explain?.(
+      PLUGIN,
+      `Services with this external address: ${services.map(idOf).join(', ') || 'none'}`,
+    );
     if (services.length === 0) return MISSING;
     if (type !== RecordType.PTR) return NO_DATA;
     const targets = services.map((service) => inZone(idOf(service), primaryZone)).filter(fitsOnWire);
@@ -120,6 +142,8 @@ export class ExternalRecords {
     const { localAddresses } = this.#view;
     const services = localAddresses.flatMap((address) => this.#view.endpointsAt(address, reader));
     if (services.length === 0) return new Set(localAddresses);
-    return new Set(services.flatMap(({ service }) => this.targetsOf(service, reader).map(({ address }) => address)));
+    return new Set(
+      services.flatMap(({ service }) => this.targetsOf(service, reader).map(({ address }) => address)),
+    );
   }
 }

@@ -27,18 +27,27 @@ function* candidatesOf(view: ClusterView, records: ExternalRecords, zone: LowerN
     }
     const id = idOf(service);
     const targets = records.targetsOf(service, UNTRACKED);
-    const ports = [...service.ports, ...targets.flatMap((target) => target.ports)].filter(({ name }) => name !== '');
+    const ports = [...service.ports, ...targets.flatMap((target) => target.ports)].filter(
+      ({ name }) => name !== '',
+    );
     // Nothing may stand beside a CNAME in a zone.
     yield targets.length > 0 ? [inZone(id, zone), A, AAAA, SRV] : [inZone(id, zone), CNAME];
-    for (const labels of new Set(ports.map(({ name, protocol }) => `_${name}._${protocol}`))) yield [inZone(`${labels}.${id}`, zone), SRV];
-    for (const host of new Set(targets.map((target) => target.host))) if (host) yield [inZone(`${host}.${id}`, zone), A, AAAA];
+    for (const labels of new Set(ports.map(({ name, protocol }) => `_${name}._${protocol}`)))
+      yield [inZone(`${labels}.${id}`, zone), SRV];
+    for (const host of new Set(targets.map((target) => target.host)))
+      if (host) yield [inZone(`${host}.${id}`, zone), A, AAAA];
   }
 }
 
 /** Every record but the SOA, lazily, made by the code that answers queries. */
-export function* walkZone(view: ClusterView, records: ExternalRecords, zone: LowerName): Iterable<ResourceRecord> {
+export function* walkZone(
+  view: ClusterView,
+  records: ExternalRecords,
+  zone: LowerName,
+): Iterable<ResourceRecord> {
   for (const [name, ...types] of candidatesOf(view, records, zone)) {
     if (!fitsOnWire(name) || !isWithin(name, zone)) continue;
-    for (const type of types) yield* records.find({ name, type, zone, reader: UNTRACKED, limit: Infinity }).answer;
+    for (const type of types)
+      yield* records.find({ name, type, zone, reader: UNTRACKED, limit: Infinity }).answer;
   }
 }

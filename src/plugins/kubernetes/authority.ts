@@ -10,6 +10,15 @@ import { inZone } from './name-parts.ts';
 
 const MAX_SOA_TTL = 300;
 
+/** Who speaks for a zone. The names are labels, to which the zone is added. */
+interface Identity {
+  readonly plugin: string;
+  readonly primary: string;
+  readonly mailbox: string;
+}
+
+const CLUSTER_IDENTITY: Identity = { plugin: PLUGIN, primary: 'ns.dns', mailbox: 'hostmaster' };
+
 interface Prepared {
   readonly serial: number;
   readonly soa: ResourceRecord;
@@ -22,9 +31,11 @@ export class Authority {
   readonly #zone: LowerName;
   readonly #ttl: number;
   readonly #source: SerialSource;
+  readonly #identity: Identity;
   #prepared: Prepared | undefined;
 
-  constructor(zone: LowerName, ttl: number, source: SerialSource) {
+  constructor(zone: LowerName, ttl: number, source: SerialSource, identity: Identity = CLUSTER_IDENTITY) {
+    this.#identity = identity;
     this.#zone = zone;
     this.#ttl = ttl;
     this.#source = source;
@@ -49,7 +60,8 @@ export class Authority {
 
   #prepare(serial: number): Prepared {
     const zone = this.#zone;
-    const names = { primary: inZone('ns.dns', zone), mailbox: inZone('hostmaster', zone) };
+    const { plugin, primary, mailbox } = this.#identity;
+    const names = { primary: inZone(primary, zone), mailbox: inZone(mailbox, zone) };
     const data = soaData({
       ...names,
       serial,
@@ -60,7 +72,7 @@ export class Authority {
     });
     const soa = makeRecord(zone, RecordType.SOA, Math.min(this.#ttl, MAX_SOA_TTL), data);
     const denial = (rcode: number): Reply =>
-      makeReply(PLUGIN, { rcode, authoritative: true, authority: [soa] });
+      makeReply(plugin, { rcode, authoritative: true, authority: [soa] });
     return { serial, soa, noData: denial(Rcode.NOERROR), noName: denial(Rcode.NXDOMAIN) };
   }
 }

@@ -49,7 +49,10 @@ export function readTransferRule(directive: Directive, block: Block): TransferRu
 
 /** The peers of the rules for the longest zone that holds `name`. None if no rule does. */
 export function peersFor(rules: readonly TransferRule[], name: LowerName): Peer[] {
-  const zone = closestZone(name, rules.flatMap(({ zones }) => zones));
+  const zone = closestZone(
+    name,
+    rules.flatMap(({ zones }) => zones),
+  );
   return rules.flatMap(({ zones, peers }) => (zone !== undefined && zones.includes(zone) ? peers : []));
 }
 

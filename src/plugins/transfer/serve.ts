@@ -80,11 +80,9 @@ function answerTransfer(
 }
 
 export function serveTransfers(host: Host, rules: readonly TransferRule[]): void {
-  host.use(
-    (next) => (query, trail) => {
-      const isTransfer = query.type === RecordType.AXFR || query.type === RecordType.IXFR;
-      return (isTransfer ? answerTransfer(host, rules, query, trail) : undefined) ?? next(query, trail);
-    },
-  );
+  host.use((next) => (query, trail) => {
+    const isTransfer = query.type === RecordType.AXFR || query.type === RecordType.IXFR;
+    return (isTransfer ? answerTransfer(host, rules, query, trail) : undefined) ?? next(query, trail);
+  });
   announceChanges(host, rules, (zone) => readZone(host, zone)?.soa);
 }

@@ -1,5 +1,12 @@
 import { expect, test } from 'vitest';
-import { type AskOptions, dataOf, linesOf, makeQuery, rcodeOf, send } from '../../../test/support/dns-client.ts';
+import {
+  type AskOptions,
+  dataOf,
+  linesOf,
+  makeQuery,
+  rcodeOf,
+  send,
+} from '../../../test/support/dns-client.ts';
 import { ManualClock } from '../../../test/support/manual-clock.ts';
 import { silent, startUpstream } from '../../../test/support/mock-upstream.ts';
 import { expectSameWithTableOnAndOff } from '../../../test/support/table-property.ts';
@@ -15,8 +22,15 @@ const tcp = { tcp: true };
 test('AXFR gives the zone between two copies of its SOA', async () => {
   const { ask, runtime } = await startServer(corefile('*'), { files });
   const apex = 'a.test. 60 IN SOA ns.a.test. admin.a.test. 10 1 1 1 30';
-  expect(linesOf((await ask('a.test', 'AXFR', tcp)).answer)).toEqual([apex, 'a.test. 60 IN NS ns.a.test.', 'ns.a.test. 60 IN A 192.0.2.53', apex]);
-  expect(runtime.logLines).toContain('[INFO] plugin/transfer: Outgoing transfer of 4 records of zone "a.test." to 127.0.0.1 for 10 SOA serial');
+  expect(linesOf((await ask('a.test', 'AXFR', tcp)).answer)).toEqual([
+    apex,
+    'a.test. 60 IN NS ns.a.test.',
+    'ns.a.test. 60 IN A 192.0.2.53',
+    apex,
+  ]);
+  expect(runtime.logLines).toContain(
+    '[INFO] plugin/transfer: Outgoing transfer of 4 records of zone "a.test." to 127.0.0.1 for 10 SOA serial',
+  );
 });
 
 test.each<[string, AskOptions, string]>([
@@ -32,8 +46,14 @@ test.each<[string, AskOptions, string]>([
 });
 
 test('the rule of the longest zone alone decides', async () => {
-  const { ask } = await startServer('. {\n file db a.test b.test\n transfer {\n to *\n}\n transfer a.test {\n to 127.0.0.2/32\n}\n}', { files });
-  expect([rcodeOf(await ask('a.test', 'AXFR', tcp)), rcodeOf(await ask('b.test', 'AXFR', tcp))]).toEqual(['REFUSED', 'NOERROR']);
+  const { ask } = await startServer(
+    '. {\n file db a.test b.test\n transfer {\n to *\n}\n transfer a.test {\n to 127.0.0.2/32\n}\n}',
+    { files },
+  );
+  expect([rcodeOf(await ask('a.test', 'AXFR', tcp)), rcodeOf(await ask('b.test', 'AXFR', tcp))]).toEqual([
+    'REFUSED',
+    'NOERROR',
+  ]);
 });
 
 test.each([
@@ -44,7 +64,10 @@ test.each([
   [9, false, 1],
 ])('IXFR from serial %d, TCP %s, gives %d records', async (serial, overTcp, count) => {
   const { address } = await startServer(corefile('*'), { files });
-  const query = { ...makeQuery('a.test', 'IXFR'), authority: [parseRecord(`a.test. SOA . . ${serial} 0 0 0 0`)] };
+  const query = {
+    ...makeQuery('a.test', 'IXFR'),
+    authority: [parseRecord(`a.test. SOA . . ${serial} 0 0 0 0`)],
+  };
   expect((await send(address, query, { tcp: overTcp })).answer).toHaveLength(count);
 });
 
@@ -54,8 +77,13 @@ test('IXFR without an SOA is malformed', async () => {
 });
 
 test('"transfer to" inside file offers that zone alone', async () => {
-  const { ask } = await startServer('. {\n file db a.test {\n transfer to 127.0.0.2/32\n transfer to 127.0.0.1/32\n}\n file db b.test\n}', { files });
-  const rcodes = await Promise.all(['a.test', 'b.test'].map(async (name) => rcodeOf(await ask(name, 'AXFR', tcp))));
+  const { ask } = await startServer(
+    '. {\n file db a.test {\n transfer to 127.0.0.2/32\n transfer to 127.0.0.1/32\n}\n file db b.test\n}',
+    { files },
+  );
+  const rcodes = await Promise.all(
+    ['a.test', 'b.test'].map(async (name) => rcodeOf(await ask(name, 'AXFR', tcp))),
+  );
   expect(rcodes).toEqual(['NOERROR', 'REFUSED']);
 });
 
@@ -63,11 +91,16 @@ test('a secondary is notified at the start and of each new serial', async () => 
   const clock = new ManualClock();
   const secondary = await startUpstream(() => ({ answer: [] }));
   const { writeFile } = await startServer(corefile(secondary.address), { files, clock });
-  const notices = () => secondary.queries.map(({ name, message }) => [message.opcode, name, dataOf(message.answer)[0]?.split(' ')[2]].join());
+  const notices = () =>
+    secondary.queries.map(({ name, message }) =>
+      [message.opcode, name, dataOf(message.answer)[0]?.split(' ')[2]].join(),
+    );
   await expect.poll(notices).toEqual([`${Opcode.NOTIFY},a.test.,10`]);
   writeFile('db', zone(111));
   await clock.advance(65_000);
-  await expect.poll(() => [...new Set(notices())]).toEqual([`${Opcode.NOTIFY},a.test.,10`, `${Opcode.NOTIFY},a.test.,111`]);
+  await expect
+    .poll(() => [...new Set(notices())])
+    .toEqual([`${Opcode.NOTIFY},a.test.,10`, `${Opcode.NOTIFY},a.test.,111`]);
 });
 
 test('a silent secondary is tried three times and reported, and no timer is left', async () => {
@@ -79,7 +112,9 @@ test('a silent secondary is tried three times and reported, and no timer is left
     secondary.queries[0]?.send(Buffer.from('junk'));
     await clock.advance(2000);
   }
-  expect(runtime.logLines.join()).toContain(`NOTIFY for zone "a.test." to ${secondary.address} failed: no reply`);
+  expect(runtime.logLines.join()).toContain(
+    `NOTIFY for zone "a.test." to ${secondary.address} failed: no reply`,
+  );
   await close();
   expect(clock.pendingTimers).toBe(0);
 });
@@ -93,6 +128,10 @@ test.each([
 });
 
 test('answers the same with the table on and off, so no client gets what another was allowed', async () => {
-  const hits = await expectSameWithTableOnAndOff(corefile('127.0.0.2/32'), { files, names: ['a.test', 'b.test'], types: ['AXFR', 'IXFR', 'SOA'] });
+  const hits = await expectSameWithTableOnAndOff(corefile('127.0.0.2/32'), {
+    files,
+    names: ['a.test', 'b.test'],
+    types: ['AXFR', 'IXFR', 'SOA'],
+  });
   expect(hits).toBeGreaterThan(0);
 });

@@ -1,5 +1,6 @@
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
+import { RECORD_SAMPLES } from '../../../test/support/record-samples.ts';
 import type { ByteString } from '../../base/bytes.ts';
 import { toName } from '../name.ts';
 import { makeRecord } from '../records.ts';
@@ -7,7 +8,6 @@ import { DATA_SYNTAX } from './data-syntax.ts';
 import { formatData, formatRecord, formatTypedData } from './format.ts';
 import { parseRecord } from './parse.ts';
 import { PresentationError } from './words.ts';
-import { RECORD_SAMPLES } from '../../../test/support/record-samples.ts';
 
 const hexOf = (data: string) => Buffer.from(parseRecord(`x. ${data}`).data, 'latin1').toString('hex');
 const settings = { seed: 5, numRuns: 4000 };
@@ -31,7 +31,9 @@ test.each([
 });
 
 test('service parameters are sorted, and commas inside a protocol survive', () => {
-  expect(hexOf('SVCB 1 . port=53 alpn=h2 mandatory=port,alpn')).toBe('000100' + '0000000400010003' + '00010003026832' + '000300020035');
+  expect(hexOf('SVCB 1 . port=53 alpn=h2 mandatory=port,alpn')).toBe(
+    '000100' + '0000000400010003' + '00010003026832' + '000300020035',
+  );
   expect(hexOf(String.raw`SVCB 1 . alpn="a\\,b,h2"`)).toBe('000100' + '00010007' + '03612c62' + '026832');
 });
 
@@ -69,7 +71,10 @@ test('data that breaks its type is printed in the generic form', () => {
 
 describe('fuzzing', () => {
   const edits = (unit: fc.Arbitrary<string>) =>
-    fc.array(fc.tuple(fc.nat(), fc.nat(2), fc.string({ unit, maxLength: 2 })), { minLength: 1, maxLength: 3 });
+    fc.array(fc.tuple(fc.nat(), fc.nat(2), fc.string({ unit, maxLength: 2 })), {
+      minLength: 1,
+      maxLength: 3,
+    });
   const edited = (text: string, changes: [number, number, string][]) =>
     changes.reduce((sum, [at, cut, added]) => {
       const start = at % (sum.length + 1);

@@ -17,7 +17,9 @@ function read(text: string, others: Record<string, string> = {}): string[] {
 }
 
 test('owners, origins and TTLs carry over from earlier lines', () => {
-  expect(read('a 10 A 192.0.2.1\n\tTXT x\n\n$TTL 1m\n$ORIGIN sub\nb 5 NS @\n ; note\n  MX ( 1 ; one\n c )')).toEqual([
+  expect(
+    read('a 10 A 192.0.2.1\n\tTXT x\n\n$TTL 1m\n$ORIGIN sub\nb 5 NS @\n ; note\n  MX ( 1 ; one\n c )'),
+  ).toEqual([
     'a.example. 10 IN A 192.0.2.1',
     'a.example. 10 IN TXT "x"',
     'b.sub.example. 5 IN NS sub.example.',
@@ -35,7 +37,9 @@ test('an included file is found beside its parent, and leaves the origin as it w
 });
 
 test('$GENERATE counts, with offsets, widths and bases', () => {
-  expect(read('$GENERATE 9-11/2 h${1,3,x} 7 A 192.0.2.$\n$GENERATE 26-26 ${0,5,n} TXT ${-1,0,X}$$\\$')).toEqual([
+  expect(
+    read('$GENERATE 9-11/2 h${1,3,x} 7 A 192.0.2.$\n$GENERATE 26-26 ${0,5,n} TXT ${-1,0,X}$$\\$'),
+  ).toEqual([
     'h00a.example. 7 IN A 192.0.2.9',
     'h00c.example. 7 IN A 192.0.2.11',
     'a.1.0.example. 3600 IN TXT "19$$"',
@@ -59,7 +63,12 @@ test.each([
 
 test('includes are bounded in depth and number, and data in size', () => {
   const chain = (copies: number, length: number) =>
-    Object.fromEntries(Array.from({ length: length + 1 }, (_, at) => [`/z/${at}`, at < length ? `$INCLUDE ${at + 1}\n`.repeat(copies) : '']));
+    Object.fromEntries(
+      Array.from({ length: length + 1 }, (_, at) => [
+        `/z/${at}`,
+        at < length ? `$INCLUDE ${at + 1}\n`.repeat(copies) : '',
+      ]),
+    );
   expect(() => read('$INCLUDE 0', chain(1, 20))).toThrow('nested more than 7 deep');
   expect(() => read('$INCLUDE 0', chain(50, 5))).toThrow('may take 1000 files');
   expect(() => read(`$GENERATE 1-60000 h$ TXT ${'a'.repeat(60_000)}`)).toThrow('bytes of data');
@@ -67,7 +76,20 @@ test('includes are bounded in depth and number, and data in size', () => {
 
 test('fuzzing: any text gives records or an error that names its line', () => {
   const piece = fc.constantFrom(
-    ...['$ORIGIN ', '$TTL ', '$INCLUDE ', '$GENERATE 1-3 ', '\na TXT ', ' IN ', ' NS ', ' A 192.0.2.$', '${', ',', '}', 'db'],
+    ...[
+      '$ORIGIN ',
+      '$TTL ',
+      '$INCLUDE ',
+      '$GENERATE 1-3 ',
+      '\na TXT ',
+      ' IN ',
+      ' NS ',
+      ' A 192.0.2.$',
+      '${',
+      ',',
+      '}',
+      'db',
+    ],
     ...'\n\n \t"\\();.@$1aé\0',
   );
   fc.assert(
