@@ -12,6 +12,10 @@ export interface Command {
 
 /** Each is loaded only when it runs: a command shares its pod's memory limit with the server. */
 const COMMANDS: Readonly<Record<string, { readonly summary: string; load(): Promise<Command> }>> = {
+  node: {
+    summary: 'serve on a node, in place of NodeLocal DNSCache or dnsmasq',
+    load: () => import('./node.ts'),
+  },
   check: { summary: 'find every error in a Corefile, without serving it', load: () => import('./check.ts') },
   relay: { summary: 'watch the API server once, for every node', load: () => import('./relay.ts') },
 };

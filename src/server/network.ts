@@ -36,6 +36,6 @@ export class Network {
     const count = (change: number): void => void this.#held.set(key, (this.#held.get(key) ?? 0) + change);
     const shared = this.#reusePort || (this.#held.get(key) ?? 0) > 0;
     count(1);
-    return { binding: { host, port, shared }, release: () => count(-1) };
+    return { binding: { host, port, shared, handsOver: this.#reusePort }, release: () => count(-1) };
   }
 }

@@ -34,6 +34,8 @@ export interface Receiver {
 export interface Binding extends HostPort {
   /** Binds although another socket that allows it, ours or another process's, holds the port. */
   readonly shared: boolean;
+  /** Another process may be there to take over when this one stops. */
+  readonly handsOver?: boolean;
 }
 
 export interface Listener {

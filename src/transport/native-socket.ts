@@ -15,6 +15,7 @@ export const SocketOption = {
   SEND_BUFFER: [1, 7],
   RECEIVE_BUFFER: [1, 8],
   REUSE_PORT: [1, 15],
+  REUSE_PORT_PROGRAM: [1, 51],
   IPV4_PACKET_INFO: [0, 8],
   IPV6_ONLY: [41, 26],
   IPV6_PACKET_INFO: [41, 49],

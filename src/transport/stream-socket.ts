@@ -17,16 +17,25 @@ function bindEverywhere(libc: Libc, binding: Binding, reuse: SocketSetting): num
   }
 }
 
-/** Makes a TCP or HTTP server listen. Only with `libc` can the port be shared: Node 20 has no SO_REUSEPORT. */
-export async function listenStream(libc: Libc | undefined, server: Server, binding: Binding): Promise<void> {
+/**
+ * Makes a TCP or HTTP server listen. Only with `libc` can the port be shared, since Node 20 has no
+ * SO_REUSEPORT, and only then is the socket's descriptor returned.
+ */
+export async function listenStream(
+  libc: Libc | undefined,
+  server: Server,
+  binding: Binding,
+): Promise<number | undefined> {
   const { host, port } = binding;
   const everywhere = host === '' || isWildcard(host);
+  let fd: number | undefined;
   if (libc && (everywhere || isIP(host))) {
     const reuse: SocketSetting = [SocketOption.REUSE_ADDRESS, 1];
-    const fd = everywhere ? bindEverywhere(libc, binding, reuse) : bindSocket(libc, 'tcp', binding, [reuse]);
+    fd = everywhere ? bindEverywhere(libc, binding, reuse) : bindSocket(libc, 'tcp', binding, [reuse]);
     server.listen({ fd }, BACKLOG);
   } else {
     server.listen({ port, backlog: BACKLOG, ...(everywhere ? {} : { host }) });
   }
   await once(server, 'listening');
+  return fd;
 }

@@ -8,6 +8,7 @@ import type { ConnectionPool } from './connection-pool.ts';
 import type { Libc } from './libc.ts';
 import { listenStream } from './stream-socket.ts';
 import { type ConnectionOwner, TcpConnection } from './tcp-connection.ts';
+import { handOver, type SharedListener } from './tcp-hand-over.ts';
 
 export const DEFAULT_TCP_LIMITS: TcpLimits = {
   readTimeout: 3000,
@@ -30,6 +31,7 @@ export class TcpListener implements Listener {
   readonly #handshakes = new Map<string, TcpConnection>();
   readonly #server = createServer({ allowHalfOpen: true, noDelay: true }, (socket) => this.#accept(socket));
   #tls: TlsServer | undefined;
+  #shared: SharedListener | undefined;
 
   constructor(receiver: Receiver, pool: ConnectionPool, runtime: Runtime) {
     this.#runtime = runtime;
@@ -47,7 +49,10 @@ export class TcpListener implements Listener {
   }
 
   async listen(libc: Libc | undefined, binding: Binding): Promise<void> {
-    await listenStream(libc, this.#server, binding);
+    const descriptor = await listenStream(libc, this.#server, binding);
+    if (libc && descriptor !== undefined && binding.handsOver) {
+      this.#shared = { libc, server: this.#server, descriptor, address: binding };
+    }
     this.#server.on('error', (error) =>
       this.#runtime.log.debug(`cannot accept a connection: ${error.message}`),
     );
@@ -66,6 +71,8 @@ export class TcpListener implements Listener {
   }
 
   async stopReceiving(): Promise<void> {
+    if (this.#shared && this.#server.listening)
+      await handOver(this.#shared, () => this.#connections.size > 0);
     // One turn accepts the connections that are waiting, and the next reads their queries.
     await nextTurn();
     await nextTurn();

@@ -1,3 +1,4 @@
+import { isIPv6 } from 'node:net';
 import { formatHostPort } from '../../base/address.ts';
 import { readTextFile } from '../../base/text-file.ts';
 
@@ -41,7 +42,7 @@ export function readBearer(path: string): string {
 }
 
 export function parseServerUrl(text: string, defaultScheme: 'http' | 'https'): URL {
-  const full = text.includes('://') ? text : `${defaultScheme}://${text}`;
+  const full = text.includes('://') ? text : `${defaultScheme}://${isIPv6(text) ? `[${text}]` : text}`;
   const url = URL.canParse(full) ? new URL(full) : undefined;
   if (url?.protocol === 'http:' || url?.protocol === 'https:') return url;
   throw new Error(`${JSON.stringify(text)} is not an http or https URL`);

@@ -1,0 +1,17 @@
+import { readResolvConf } from '../base/resolv-conf.ts';
+import type { Host } from '../chain/plugin.ts';
+import { CLUSTER_SOURCE } from '../cluster/feed.ts';
+import { CLUSTER_VIEW } from '../cluster/view.ts';
+import { OwnPods } from './own-pods.ts';
+import { searchCompletion } from './search-completion.ts';
+
+/** Adds search-path completion to a block, if that block serves the cluster's names. */
+export async function startSearchCompletion(host: Host): Promise<void> {
+  const [view] = host.provided(CLUSTER_VIEW);
+  const [relay] = host.provided(CLUSTER_SOURCE, 'server');
+  if (!view || !relay) return;
+  // The server's pod has `dnsPolicy: Default`, so its resolv.conf is the one that kubelet starts from.
+  const nodeDomains = readResolvConf('/etc/resolv.conf').search;
+  const pods = await host.share('own pods', async (runtime) => new OwnPods(await relay.open(runtime)));
+  host.use(searchCompletion(host, { view, nodeDomains, podAt: (address) => pods.at(address) }));
+}

@@ -1,0 +1,72 @@
+import { once } from 'node:events';
+import { connect, type Server, type Socket } from 'node:net';
+import { setImmediate as nextTurn, setTimeout as pause } from 'node:timers/promises';
+import type { HostPort } from '../base/address.ts';
+import type { Libc } from './libc.ts';
+import { SocketOption } from './native-socket.ts';
+import { isWildcard } from './udp-common.ts';
+
+/**
+ * Closing a listener resets the connections that wait in its queue or are still shaking hands, even if
+ * another process shares the port. So a leaving process first has the kernel give every new connection
+ * to the other one, with a one-instruction BPF program that returns a listener's position in the group.
+ * Once that position is empty the kernel goes back to choosing by hash.
+ */
+
+const BPF_RETURN_CONSTANT = 0x06;
+/** Real time, since it is the kernel and the clients that are waited for. */
+const SETTLING_TIME = 40;
+const PROBE_TIMEOUT = 500;
+const MAX_LINGER = 1000;
+
+function steerTo(libc: Libc, descriptor: number, position: number): boolean {
+  // One buffer holds the struct sock_fprog and, behind it, the instruction that it points to.
+  const words = new Int32Array(new ArrayBuffer(24));
+  new BigUint64Array(words.buffer).set([1n, BigInt(libc.addressOf(words.buffer) + 16)]);
+  words.set([BPF_RETURN_CONSTANT, position], 4);
+  const [level, option] = SocketOption.REUSE_PORT_PROGRAM;
+  return libc.setsockopt(descriptor, level, option, words, 16) === 0;
+}
+
+/** Nothing tells a socket its own position, so it makes a connection and sees who gets it. */
+async function getsNewConnections(server: Server, { host, port }: HostPort): Promise<boolean> {
+  const accepted = new Set<number | undefined>();
+  const note = (socket: Socket): void => void accepted.add(socket.remotePort);
+  server.on('connection', note);
+  const probe = connect({ host: host === '' || isWildcard(host) ? '127.0.0.1' : host, port });
+  probe.on('error', () => {});
+  try {
+    await once(probe, 'connect', { signal: AbortSignal.timeout(PROBE_TIMEOUT) });
+    const { localPort } = probe;
+    await pause(SETTLING_TIME);
+    await nextTurn();
+    return accepted.has(localPort);
+  } catch {
+    return true;
+  } finally {
+    probe.destroy();
+    server.off('connection', note);
+  }
+}
+
+export interface SharedListener {
+  readonly libc: Libc;
+  readonly server: Server;
+  readonly descriptor: number;
+  readonly address: HostPort;
+}
+
+/** Resolves once the listener can close: another process takes its clients, or there is none that could. */
+export async function handOver(listener: SharedListener, hasClients: () => boolean): Promise<void> {
+  const { libc, server, descriptor, address } = listener;
+  // The one that leaves is usually the older, in position 0.
+  for (const position of [1, 0]) {
+    if (!server.listening || !steerTo(libc, descriptor, position)) return;
+    if (await getsNewConnections(server, address)) continue;
+    // Most clients ask once and hang up. One that keeps its connection must be ready to see it closed.
+    for (let waited = 0; hasClients() && waited < MAX_LINGER; waited += SETTLING_TIME) {
+      await pause(SETTLING_TIME);
+    }
+    return;
+  }
+}
