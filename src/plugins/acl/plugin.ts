@@ -40,15 +40,8 @@ function enforce(lists: readonly AccessList[], metrics: Metrics, next: Handler):
       const { action, place } = policy;
       trail.explain?.('acl', `the rule at ${place.file}:${place.line} says to ${action} this query`);
       if (action === 'allow') break;
-      const cell = denied[action].with(route.server, zone, route.view);
-      if (action === 'drop') {
-        // Nothing is sent, so no observer would run.
-        trail.doNotStore();
-        cell.value++;
-      } else {
-        trail.dependOnConfiguration();
-        trail.observe(incrementing(cell));
-      }
+      trail.observe(incrementing(denied[action].with(route.server, zone, route.view)));
+      trail.dependOnConfiguration();
       return REPLIES[action];
     }
     trail.observe(countAllowed(route));
