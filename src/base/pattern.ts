@@ -45,6 +45,8 @@ function compileWithinLimits(source: string): RE2JS {
   if (source.length > MAX_PATTERN_LENGTH) {
     throw new PatternError(`the regular expression is longer than ${MAX_PATTERN_LENGTH} characters`);
   }
+  // Building a huge program only to refuse it could take all of a pod's memory.
+  if (estimateSize(source) > MAX_INSTRUCTIONS) throw tooLarge();
   // Loaded here, since most Corefiles have no regular expression.
   engine ??= (createRequire(import.meta.url)('re2js') as typeof import('re2js')).RE2JS;
   let compiled: RE2JS;
@@ -54,8 +56,34 @@ function compileWithinLimits(source: string): RE2JS {
     const reason = messageOf(error).replace(/^error parsing regexp: /, '');
     throw new PatternError(`the regular expression is malformed: ${reason.slice(0, 160)}`);
   }
-  if (compiled.programSize() > MAX_INSTRUCTIONS) {
-    throw new PatternError(`the regular expression needs more than ${MAX_INSTRUCTIONS} instructions`);
-  }
+  if (compiled.programSize() > MAX_INSTRUCTIONS) throw tooLarge();
   return compiled;
+}
+
+function tooLarge(): PatternError {
+  return new PatternError(`the regular expression needs more than ${MAX_INSTRUCTIONS} instructions`);
+}
+
+/** A repeat count, quoted text, an escape, a character class, or one character. */
+const PIECE =
+  /\{(\d+)(?:,(\d*))?\}|\\Q.*?(?:\\E|$)|\\[pPx]\{\w*\}|\\.|\[\^?\]?(?:\[:\^?\w+:\]|\\.|[^\]])*(?:\]|$)|./gs;
+
+/** Counts the pieces as if every repeat were written out. */
+function estimateSize(source: string): number {
+  const groupStarts: number[] = [];
+  let size = 0;
+  let lastPiece = 0;
+  for (const [piece, min, max] of source.matchAll(PIECE)) {
+    if (piece === '(') {
+      groupStarts.push(size);
+    } else if (piece === ')') {
+      lastPiece = size - (groupStarts.pop() ?? 0);
+    } else if (min !== undefined) {
+      size += lastPiece * Math.max(Number(max || min) - 1, 0);
+    } else {
+      lastPiece = piece.startsWith('\\Q') ? piece.length : 1;
+      size += lastPiece;
+    }
+  }
+  return size;
 }

@@ -24,7 +24,6 @@ export class Dependencies {
   shuffleAddresses = false;
   maxUdpSize = 0xffff;
   readonly observers: Observer[] = [];
-  labels: Map<string, () => string | undefined> | undefined = undefined;
 
   get storable(): boolean {
     return this.declared && !this.forbidden;

@@ -47,6 +47,8 @@ export class Trail {
   route: Route = UNROUTED;
   /** Set only while an operator asks why. Call it as `trail.explain?.(…)`, which otherwise costs nothing. */
   explain: Explainer | undefined = undefined;
+  /** Of this query alone: a lookup that it causes has its own. */
+  labels: Map<string, () => string | undefined> | undefined = undefined;
   readonly dependencies: Dependencies;
   readonly #origin: TrailOrigin;
   readonly #client: Client;
@@ -126,12 +128,12 @@ export class Trail {
 
   /** Offers a `metadata` label. The value is worked out only if someone reads it. */
   setLabel(label: string, value: () => string | undefined): void {
-    this.dependencies.labels ??= new Map();
-    this.dependencies.labels.set(label, value);
+    this.labels ??= new Map();
+    this.labels.set(label, value);
   }
 
   label(label: string): string | undefined {
-    return this.dependencies.labels?.get(label)?.();
+    return this.labels?.get(label)?.();
   }
 
   /** Sends another query through the whole server. Our reply then depends on all that its reply does. */

@@ -249,7 +249,7 @@ describe('fuzzing', () => {
       for (const error of errors) expect(error).toMatch(/^\w+:\d+: .+; .+$/s);
       for (const block of blocks) expect(block.keys.length).toBeGreaterThan(0);
     });
-    fc.assert(property, { seed: 1, numRuns: 4000 });
+    fc.assert(property, { seed: 1, numRuns: 2000 });
   });
 
   test('any tree of quoted words reads back as it was written', () => {

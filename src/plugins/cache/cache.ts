@@ -83,7 +83,7 @@ export class Cache {
       if (outcome === 'held') fromHeld ??= this.#held(key, query, trail, now);
       if (fromHeld) return fromHeld;
       trail.observe(this.#metersOf(trail.route).countMiss);
-      for (const [label, value] of inner.dependencies.labels ?? []) trail.setLabel(label, value);
+      for (const [label, value] of inner.labels ?? []) trail.setLabel(label, value);
       if (!(outcome instanceof Entry)) return maskedFor(query, fetched);
       return unpack(outcome.packed, query, Math.ceil(outcome.ttl), fetched.plugin);
     });

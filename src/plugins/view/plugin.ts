@@ -27,11 +27,11 @@ export const configure: Configure = (directives, block) => {
     name,
     matches(query: Query, trail: Trail): boolean {
       // This block's labels must not be seen by the next one that is tried.
-      const { labels } = trail.dependencies;
-      trail.dependencies.labels = undefined;
+      const { labels } = trail;
+      trail.labels = undefined;
       collectLabels?.(query, trail);
       const matches = conditions.every((condition) => holds(condition, query, trail));
-      trail.dependencies.labels = labels;
+      trail.labels = labels;
       trail.explain?.('view', `${JSON.stringify(name)} ${matches ? 'takes' : 'does not take'} this query`);
       return matches;
     },
