@@ -21,6 +21,8 @@ const BUCKET_SLOTS = 8;
 /** No image starts here, so it marks a free slot. */
 const FREE = 0;
 const FIRST_IMAGE = 8;
+/** Slots looked over for each store, so that outdated entries never take more than an eighth of them. */
+const SWEPT_SLOTS = 8;
 
 /**
  * A memo of the chain, with no policy of its own: an entry holds for exactly as long as its trail
@@ -39,6 +41,7 @@ export class AnswerTable {
   #tail = FIRST_IMAGE;
   #lapEnd = FIRST_IMAGE;
   #victim = 0;
+  #swept = 0;
 
   /** `capacity` is in bytes and a power of two. */
   constructor(versions: Versions, capacity: number = DEFAULT_CAPACITY) {
@@ -69,6 +72,7 @@ export class AnswerTable {
     const { bytes, halves, words } = this.memory;
     const size = source.words[Word.SIZE] as number;
     if (size > bytes.length / 8) return;
+    this.#sweep();
     const image = this.#allocate(size);
     const hash = hashOf(scope, request);
     const known = this.#slotOf(scope, request, hash);
@@ -118,6 +122,21 @@ export class AnswerTable {
     return true;
   }
 
+  /** An outdated entry would otherwise hold its observers, and all that they refer to, until the ring comes round. */
+  #sweep(): void {
+    const first = this.#swept;
+    this.#swept = (first + SWEPT_SLOTS) % this.#companions.length;
+    for (let slot = first; slot < first + SWEPT_SLOTS; slot++) {
+      const image = this.imageAt(slot);
+      if (image !== FREE && !this.#isLive(image, Number.NEGATIVE_INFINITY)) this.#free(slot);
+    }
+  }
+
+  #free(slot: number): void {
+    this.#index[2 * slot + 1] = FREE;
+    this.#companions[slot] = undefined;
+  }
+
   #slotToTake(hash: number): number {
     const first = hash & this.#bucketMask;
     for (let slot = first; slot < first + BUCKET_SLOTS; slot++) if (this.imageAt(slot) === FREE) return slot;
@@ -141,9 +160,7 @@ export class AnswerTable {
     const { words } = this.memory;
     for (; this.#tail < end; this.#tail += words[(this.#tail >>> 2) + Word.SIZE] as number) {
       const slot = words[(this.#tail >>> 2) + Word.SLOT] as number;
-      if (this.imageAt(slot) !== this.#tail) continue;
-      this.#index[2 * slot + 1] = FREE;
-      this.#companions[slot] = undefined;
+      if (this.imageAt(slot) === this.#tail) this.#free(slot);
     }
   }
 }

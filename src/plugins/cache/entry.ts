@@ -1,8 +1,8 @@
 import type { ByteString } from '../../base/bytes.ts';
 import type { Kind } from './lifetime.ts';
 
-/** What an entry costs beside its two strings: the object, their headers and a slot in a map. */
-const OVERHEAD_BYTES = 256;
+/** The heap that an entry takes beside its two strings, as measured: half for itself, half for its observer in the answer table. */
+const OVERHEAD_BYTES = 448;
 /** An upstream that is itself a cache hands out ever shorter TTLs, which must not make us ask without pause. */
 export const MIN_REFRESH_GAP = 1000;
 
