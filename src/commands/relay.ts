@@ -74,7 +74,7 @@ async function serveStatus(address: HostPort, relay: RelayServer, { log, metrics
   );
   endpoint.add('/metrics', () => ({ status: 200, body: expose(metrics), contentType: EXPOSITION_TYPE }));
   reportProcess(metrics);
-  await endpoint.listen(undefined, { ...address, reusePort: false }).catch((error: unknown) => {
+  await endpoint.listen(undefined, { ...address, shared: false }).catch((error: unknown) => {
     throw new Error(`cannot listen on ${formatHostPort(address)}: ${messageOf(error)}`);
   });
 }

@@ -129,7 +129,11 @@ export class Hub implements VersionedSink {
           if (!next.get({ namespace, name })) changes.push(['remove', kind, { namespace, name }, version]);
         }
         if (!isFirst)
-          this.#publish(kind, [['begin', kind, version, old.version], ...changes, ['commit', kind]]);
+          this.#publish(kind, [
+            ['begin', kind, version, old.version],
+            ...changes,
+            ['commit', kind, next.position.digest],
+          ]);
       },
       abandon: () => {},
     };

@@ -43,7 +43,7 @@ export type Message =
   | readonly ['remove', SharedKind, ObjectName, version: string]
   /** What follows up to `commit` takes effect together. It starts from nothing, or from version `from`. */
   | readonly ['begin', SharedKind, version: string, from: string | null]
-  | readonly ['commit', SharedKind]
+  | readonly ['commit', SharedKind, digest: number]
   /** All pods of the node that the token names. */
   | readonly ['pods', 'pods', readonly Pod[], version: string]
   /** Where everything sent so far leads, and how many milliseconds ago the relay knew that to be current. */

@@ -96,6 +96,14 @@ export class Receiver {
       case 'begin': {
         const [, kind, version, from] = message;
         const mine = this.versionOf(kind);
+        if (
+          copy &&
+          from === null &&
+          isOlder(version, mine) &&
+          this.#clock.now() - copy.changedAt < RESTORED_AFTER
+        ) {
+          throw new Error(`its ${kind} are older than ours`);
+        }
         const isPast = from !== null && isOlder(from, mine) && !isOlder(mine, version);
         const next = isPast ? null : from === null ? new Mirror() : (copy?.mirror.copy() ?? null);
         if (next) next.version = version;
@@ -105,6 +113,8 @@ export class Receiver {
       case 'commit': {
         const next = this.#gathering.get(message[1]);
         this.#gathering.delete(message[1]);
+        // A difference need not fit a copy that another relay has taken part of the way.
+        if (copy && next && next.position.digest !== message[2]) throw this.#broken(message[1], copy);
         return next ? this.#replace(message[1], next, next.values()) : undefined;
       }
       case 'pods':

@@ -1,0 +1,160 @@
+import { setImmediate as nextTurn } from 'node:timers/promises';
+import { expect, it } from 'vitest';
+import { type Endpoint, endpoint, slice } from '../../test/lab/objects.ts';
+import { ManualClock } from '../../test/support/manual-clock.ts';
+import { testRuntime } from '../../test/support/test-runtime.ts';
+import { formatAddress } from '../base/address.ts';
+import { sleep } from '../base/clock.ts';
+import { Confirmation } from './confirmation.ts';
+import type { Slice } from './objects.ts';
+import { OVERLAY_LIFE } from './overlay.ts';
+import { BUDGET, DEADLINE, type ReadSlices } from './shared-reads.ts';
+import { slim } from './slim.ts';
+import { ClusterStore } from './store/store.ts';
+
+/** An API server whose reads take `latency`, and whose watch delivers only what the test hands to the store. */
+function world(latency = 10) {
+  const clock = new ManualClock();
+  const runtime = testRuntime(clock);
+  const store = new ClusterStore(['endpointslices'], runtime);
+  const api = new Map<string, Slice[]>();
+  const reads: string[] = [];
+  let version = 0;
+  const read: ReadSlices = async ({ name }) => {
+    const slices = api.get(name) ?? [];
+    reads.push(name);
+    await sleep(clock, latency);
+    if (name === 'failing') throw new Error('status 500');
+    return slices;
+  };
+  const confirmation = new Confirmation(read, store.local.endpoints, runtime);
+
+  function write(service: string, ...endpoints: Endpoint[]) {
+    const object = {
+      ...(slim('endpointslices', slice('ns', service, endpoints)) as Slice),
+      version: `${++version}`,
+    };
+    api.set(service, [object]);
+    return { deliver: () => store.upsert('endpointslices', object) };
+  }
+
+  async function ask(host: string, service = 'job') {
+    const { outcome, found } = await confirmation.confirm({ namespace: 'ns', name: service }, (index) =>
+      index.named(`${service}.ns`, host).filter(({ endpoint }) => endpoint.ready),
+    );
+    return found.map(({ endpoint }) => formatAddress(endpoint.address)).join() || outcome;
+  }
+
+  async function answer(host: string, service?: string) {
+    const asked = ask(host, service);
+    await clock.advance(50 + latency);
+    return asked;
+  }
+
+  return { clock, runtime, store, reads, confirmation, write, ask, answer };
+}
+
+const worker = (options = {}) => endpoint('10.0.0.1', { hostname: 'worker', ...options });
+
+it('finds a pod that the watch has yet to deliver, remembers it, and leaves the store alone', async () => {
+  const { runtime, store, reads, write, answer } = world();
+  write('job', worker());
+  expect([await answer('worker'), await answer('worker')]).toEqual(['10.0.0.1', '10.0.0.1']);
+  expect(reads).toHaveLength(1);
+  expect(await answer('other')).toBe('absent');
+  expect(store.countOf('endpointslices')).toBe(0);
+  expect(runtime.metric('truename_cluster_confirmations_total', { outcome: 'found' })).toBe(2);
+  expect(runtime.metric('truename_cluster_confirmation_reads_total', { result: 'ok' })).toBe(2);
+});
+
+it('shares the next read, and never one that began before the query', async () => {
+  const { clock, reads, write, ask } = world(60);
+  const early = ask('worker');
+  await clock.advance(1);
+  write('job', worker());
+  const late = Promise.all([ask('worker'), ask('worker'), ask('other')]);
+  await clock.advance(150);
+  expect([await early, ...(await late)]).toEqual(['absent', '10.0.0.1', '10.0.0.1', 'absent']);
+  expect(reads).toHaveLength(2);
+});
+
+it('gives up at the deadline, and lets the read serve the next query', async () => {
+  const { clock, write, ask } = world(400);
+  write('job', worker());
+  const asked = ask('worker');
+  await clock.advance(DEADLINE);
+  expect(await asked).toBe('unconfirmed');
+  await clock.advance(200);
+  expect(await ask('worker')).toBe('10.0.0.1');
+  expect(await world().answer('worker', 'failing')).toBe('unconfirmed');
+});
+
+it('refuses at once past the limit of waiters, and releases all on closing', async () => {
+  const { confirmation, ask } = world(10_000);
+  let settled = 0;
+  void ask('first');
+  for (let count = 0; count < 3000; count++) void ask('x').then(() => settled++);
+  await nextTurn();
+  expect(settled).toBe(3001 - 2048);
+  confirmation.close();
+  await nextTurn();
+  expect(settled).toBe(3000);
+});
+
+it('lets the watch overrule what a read found, but not with an older version', async () => {
+  const { write, answer } = world();
+  const older = write('job');
+  write('job', worker());
+  await answer('worker');
+  older.deliver();
+  const unready = write('job', worker({ ready: false }));
+  expect(await answer('worker')).toBe('10.0.0.1');
+  unready.deliver();
+  expect(await answer('worker')).toBe('absent');
+});
+
+it('does not serve an address that the watch has given to another pod', async () => {
+  const { write, answer } = world();
+  write('job', worker());
+  await answer('worker');
+  write('job');
+  write('another', endpoint('10.0.0.1', { pod: 'heir' })).deliver();
+  expect(await answer('worker')).toBe('absent');
+});
+
+it('keeps a pod through a read that falls between two writes, but not for long', async () => {
+  const { clock, write, answer } = world();
+  write('job', worker());
+  await answer('worker');
+  write('job');
+  await answer('other');
+  expect(await answer('worker')).toBe('10.0.0.1');
+  await clock.advance(OVERLAY_LIFE);
+  expect(await answer('worker')).toBe('absent');
+});
+
+it.each([1, 50, 1000])(
+  'keeps to the budget under a flood on %i Services, and denies no pod of another',
+  async (count) => {
+    const { clock, reads, write, ask } = world(30);
+    const live: Endpoint[] = [];
+    const verdicts: Promise<string>[] = [];
+    const seconds = 6;
+    let serial = 0;
+    for (let time = 0; time < seconds * 1000; time += 10) {
+      for (let query = 0; query < 100; query++) void ask('missing', `flooded-${serial++ % count}`);
+      if (time >= 2000 && time % 100 === 0) {
+        live.push(endpoint(`10.0.0.${live.length}`, { hostname: `worker-${live.length}` }));
+        clock.after(2000, write('job', ...live).deliver);
+      }
+      // The newest pod, and, as a launcher would, one that is still to come.
+      if (live.length > 0) verdicts.push(ask(`worker-${live.length - 1}`));
+      if (live.length > 0) void ask('worker-to-come');
+      await clock.advance(10);
+    }
+    expect(reads.length).toBeLessThanOrEqual(BUDGET.perSecond * seconds + BUDGET.burst);
+    await clock.advance(1000);
+    expect((await Promise.all(verdicts)).filter((verdict) => !verdict.startsWith('10.'))).toEqual([]);
+    if (count <= 50) expect(new Set(reads).size).toBe(count + 1);
+  },
+);

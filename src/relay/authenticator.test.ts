@@ -1,0 +1,109 @@
+import { once } from 'node:events';
+import { get } from 'node:https';
+import { beforeAll, expect, it, onTestFinished } from 'vitest';
+import { writeKubeconfig } from '../../test/lab/api-access.ts';
+import type { Cluster } from '../../test/lab/cluster.ts';
+import { FaultProxy } from '../../test/lab/fault-proxy.ts';
+import { httpRequest } from '../../test/lab/http.ts';
+import { CONTROL_PLANE } from '../../test/lab/programs.ts';
+import { sharedCluster } from '../../test/lab/shared-cluster.ts';
+import { describeWith } from '../../test/lab/suite.ts';
+import { range } from '../../test/lab/waiting.ts';
+import { createAuthority } from '../../test/support/certificates.ts';
+import { ManualClock } from '../../test/support/manual-clock.ts';
+import { testRuntime } from '../../test/support/test-runtime.ts';
+import { REVIEW_LIFE } from './authenticator.ts';
+import { startRelay } from './server.ts';
+
+/** Starts at today's date, which the API server's tokens go by. */
+class TodaysClock extends ManualClock {
+  readonly #origin = Date.now();
+
+  override wallTime() {
+    return this.#origin + this.now();
+  }
+}
+
+describeWith(CONTROL_PLANE, "the life of a node's token", () => {
+  let cluster: Cluster;
+  beforeAll(async () => {
+    cluster = await sharedCluster();
+  });
+
+  async function start(expirationSeconds: number) {
+    const namespace = await cluster.newNamespace();
+    const token = await cluster.api.tokenFor(namespace, 'node', {
+      audiences: ['truename'],
+      expirationSeconds,
+    });
+    const proxy = await FaultProxy.start(cluster);
+    const authority = createAuthority();
+    const clock = new TodaysClock();
+    const runtime = testRuntime(clock);
+    const api = { kubeconfig: { file: writeKubeconfig({ ...cluster.admin, port: proxy.dns.port }) } };
+    const listen = { host: '127.0.0.1', port: 0 };
+    const relay = await startRelay(
+      { listen, ...authority.issue([listen.host]), allowed: [`${namespace}/node`], api },
+      runtime,
+    );
+    onTestFinished(() => relay.close());
+    await expect.poll(() => relay.isReady()).toBe(true);
+    const url = `https://127.0.0.1:${relay.port}/v1`;
+    const options = (bearer: string) => ({
+      ca: authority.cert,
+      headers: { authorization: `Bearer ${bearer}` },
+    });
+    return {
+      namespace,
+      token,
+      proxy,
+      clock,
+      reviews: (result: string) => runtime.metric('truename_relay_token_reviews_total', { result }),
+      /** 404 means that the token was accepted. */
+      statusFor: async (bearer: string) => (await httpRequest(`${url}/nothing`, options(bearer))).status,
+      async openFeed() {
+        const [feed] = await once(get(`${url}/feed?namespaces=all`, options(token)), 'response');
+        expect(feed.statusCode).toBe(200);
+        return feed.on('error', () => {}).resume();
+      },
+    };
+  }
+
+  it('reviews a token once for many requests, and only so many altered ones', async () => {
+    const { token, reviews, statusFor } = await start(600);
+    expect(await Promise.all(range(5).map(() => statusFor(token)))).toEqual([404, 404, 404, 404, 404]);
+    const statuses = [];
+    for (const serial of range(30)) statuses.push(await statusFor(`${token}${serial}`));
+    expect(statuses).toEqual(range(30).map((serial) => (serial <= 20 ? 401 : 429)));
+    expect(await statusFor(token)).toBe(404);
+    expect([reviews('accepted'), reviews('rejected')]).toEqual([1, 21]);
+  });
+
+  it('honours a token while the API server is away, and ends its feed when it expires', async () => {
+    const { token, proxy, clock, statusFor, openFeed } = await start(900);
+    const feed = await openFeed();
+    proxy.refuse();
+    await clock.advance(800_000);
+    expect(await statusFor(token)).toBe(404);
+    expect(await statusFor(`${token}x`)).toBe(503);
+    expect(feed.closed).toBe(false);
+    await clock.advance(101_000);
+    await expect.poll(() => clock.advance(1000).then(() => feed.closed)).toBe(true);
+    expect(await statusFor(token)).toBe(401);
+  });
+
+  it('ends the feed of an account that was deleted', async () => {
+    const { namespace, clock, reviews, openFeed } = await start(10_000_000);
+    const feed = await openFeed();
+    await cluster.api.delete({
+      apiVersion: 'v1',
+      kind: 'ServiceAccount',
+      metadata: { namespace, name: 'node' },
+    });
+    // The API server remembers its own verdict for ten seconds.
+    await expect
+      .poll(() => clock.advance(REVIEW_LIFE / 100).then(() => feed.closed), { timeout: 50_000 })
+      .toBe(true);
+    expect(reviews('rejected')).toBe(1);
+  });
+});

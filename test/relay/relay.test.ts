@@ -1,0 +1,239 @@
+import { join } from 'node:path';
+import { beforeAll, expect, it, onTestFinished } from 'vitest';
+import { RelayProvider } from '../../src/relay/provider.ts';
+import { Child } from '../lab/child.ts';
+import type { Cluster } from '../lab/cluster.ts';
+import { DnsServer, TRUENAME } from '../lab/dns-server.ts';
+import { FaultProxy } from '../lab/fault-proxy.ts';
+import { httpRequest } from '../lab/http.ts';
+import { lookUp } from '../lab/lookups.ts';
+import { endpoint, headlessService, node, pod, service, slice } from '../lab/objects.ts';
+import { CONTROL_PLANE } from '../lab/programs.ts';
+import { RelayLab, type RelayProcess } from '../lab/relay.ts';
+import { scratchDirectory } from '../lab/resources.ts';
+import { sharedCluster } from '../lab/shared-cluster.ts';
+import { describeWith } from '../lab/suite.ts';
+import { ask } from '../support/dns-client.ts';
+import { freePort } from '../support/free-port.ts';
+import { RecordingSink } from '../support/recording-sink.ts';
+import { testRuntime } from '../support/test-runtime.ts';
+
+const TAINT = 'example.org/dns-not-ready';
+
+const corefile = (option = '') => `. {
+  bind 127.0.0.1
+  ready {$READY}
+  prometheus {$METRICS}
+  kubernetes cluster.local {
+    startup_timeout 100ms
+    ${option}
+  }
+  cache 30
+}`;
+
+describeWith(CONTROL_PLANE, 'the relay', () => {
+  let cluster: Cluster;
+  let lab: RelayLab;
+  let proxy: FaultProxy;
+  let relay: RelayProcess;
+  let token: string;
+  let dnsPort: number;
+
+  beforeAll(async () => {
+    cluster = await sharedCluster();
+    lab = await RelayLab.create(cluster);
+    proxy = await FaultProxy.start(cluster);
+    token = await lab.nodeToken();
+    dnsPort = await freePort();
+    const directory = scratchDirectory({
+      Corefile: `.:${dnsPort} {\nbind 127.0.0.1\nkubernetes cluster.local\n}`,
+    });
+    const args = ['--remove-taint', TAINT, '-conf', join(directory, 'Corefile')];
+    relay = await lab.startRelay({ apiPort: proxy.dns.port, args });
+  });
+
+  async function startNode(urls = [relay.url], nodeToken = token) {
+    const server = await DnsServer.start(corefile(), {
+      command: TRUENAME,
+      args: lab.flagsFor(urls, nodeToken),
+    });
+    await server.untilReady();
+    return server;
+  }
+
+  function request(path: string, bearer?: string, method = 'GET', to = relay) {
+    const headers = bearer ? { authorization: `Bearer ${bearer}` } : {};
+    return httpRequest(to.url + path, { method, headers, ca: lab.authority.cert });
+  }
+
+  it('gives nothing for no token, a wrong audience, another account, or an expired, altered or revoked token', async () => {
+    const [header, payload, signature] = token.split('.');
+    const claims = JSON.parse(Buffer.from(payload, 'base64url').toString());
+    const altered = (change: object) =>
+      [header, Buffer.from(JSON.stringify({ ...claims, ...change })).toString('base64url'), signature].join(
+        '.',
+      );
+    const revoked = await lab.nodeToken('gone');
+    await cluster.api.delete(pod(lab.namespace, 'dns-gone', []));
+    const cases = [
+      [undefined, 401, 'token is needed'],
+      [cluster.admin.token, 401, 'token is needed'],
+      [await lab.nodeToken(undefined, { audiences: ['other'] }), 401, 'audience'],
+      [await cluster.api.tokenFor(lab.namespace, 'stranger', { audiences: ['truename'] }), 403, '--allow'],
+      [altered({ exp: claims.iat - 1 }), 401, 'expired'],
+      [altered({ exp: claims.exp + 1 }), 401, 'does not accept'],
+    ] as const;
+    for (const [bearer, status, message] of cases) {
+      for (const path of ['/v1/feed?services=all', '/v1/slices/default/kubernetes']) {
+        expect(await request(path, bearer)).toEqual({ status, body: expect.stringContaining(message) });
+      }
+    }
+    await expect.poll(async () => (await request('/v1/nothing', revoked)).status).toBe(401);
+    expect((await request('/v1/feed?secrets=all', token)).status).toBe(400);
+  });
+
+  it('serves nodes and its own DNS from one watch per kind, and follows a recreated Service', async () => {
+    const namespace = await cluster.newNamespace();
+    const name = `web.${namespace}.svc.cluster.local`;
+    const server = await startNode();
+    for (let round = 0; round < 2; round++) {
+      const web = await cluster.api.create(service(namespace, 'web'));
+      await expect.poll(() => lookUp(server, name)).toBe(web.spec?.clusterIP);
+      await expect
+        .poll(async () => (await ask({ host: '127.0.0.1', port: dnsPort }, name)).answer)
+        .toHaveLength(1);
+      await cluster.api.delete(web);
+    }
+    await expect.poll(() => lookUp(server, name)).toBe('NXDOMAIN');
+    await expect
+      .poll(() => proxy.openWatches.map(({ resource }) => resource).sort())
+      .toEqual(['endpointslices', 'namespaces', 'services']);
+  });
+
+  it("confirms denials while the relay's watches are late", async () => {
+    const namespace = await cluster.newNamespace();
+    const address = cluster.newPodAddress();
+    const first = endpoint(cluster.newPodAddress(), { hostname: 'first' });
+    await cluster.api.createAll(headlessService(namespace, 'job'), slice(namespace, 'job', [first]));
+    const server = await startNode();
+    const domain = `job.${namespace}.svc.cluster.local`;
+    await expect.poll(() => lookUp(server, domain)).toBe(first.addresses[0]);
+    onTestFinished(proxy.holdWatches());
+    await cluster.api.replace(slice(namespace, 'job', [first, endpoint(address, { hostname: 'second' })]));
+    // On a loaded machine a read may miss its deadline, but none may confirm this denial.
+    await expect.poll(() => lookUp(server, `second.${domain}`)).toBe(address);
+    const absent = () => server.metric('truename_cluster_confirmations_total', { outcome: 'absent' });
+    expect(await absent()).toBe(0);
+    expect(await lookUp(server, domain), 'the watch is still held').toBe(first.addresses[0]);
+    await expect
+      .poll(async () => (await lookUp(server, `third.${domain}`)) === 'NXDOMAIN' && absent())
+      .toBeTruthy();
+  });
+
+  it('keeps a node answering while every relay is down, and brings it up to date afterwards', async () => {
+    const namespace = await cluster.newNamespace();
+    const domain = `${namespace}.svc.cluster.local`;
+    const old = await cluster.api.create(service(namespace, 'old'));
+    const own = await lab.startRelay();
+    const server = await startNode([own.url, `https://127.0.0.1:${await freePort()}`]);
+    await expect.poll(() => lookUp(server, `old.${domain}`)).toBe(old.spec?.clusterIP);
+    await own.process.stop();
+    const fresh = await cluster.api.create(service(namespace, 'fresh'));
+    await cluster.api.delete(old);
+    const age = () => server.metric('truename_cluster_data_age_seconds', { kind: 'services' });
+    const ageBefore = await age();
+    await expect.poll(() => server.metric('truename_relay_client_feeds')).toBe(0);
+    await expect.poll(age).toBeGreaterThan(ageBefore + 0.2);
+    expect(await lookUp(server, `old.${domain}`, 'A', { tcp: true })).toBe(old.spec?.clusterIP);
+    await lab.startRelay({ port: own.port });
+    await expect.poll(() => lookUp(server, `fresh.${domain}`)).toBe(fresh.spec?.clusterIP);
+    await expect.poll(() => lookUp(server, `old.${domain}`)).toBe('NXDOMAIN');
+  });
+
+  it('removes that taint alone, from the node that the token names, once its server is ready', async () => {
+    const other = { key: 'example.org/other', effect: 'NoSchedule' };
+    const taints = [{ key: TAINT, effect: 'NoSchedule' }, other, { key: TAINT, effect: 'NoExecute' }];
+    const [mine, theirs] = ['mine', 'theirs'].map((name) => node(`${lab.namespace}-${name}`, { taints }));
+    await cluster.api.createAll(mine, theirs);
+    const keysOn = async (each: typeof mine) =>
+      (await cluster.api.get(each)).spec?.taints
+        ?.map(({ key }) => key)
+        .filter((key) => key.startsWith('example'));
+    const nodeToken = await lab.nodeToken(mine.metadata?.name);
+
+    const withoutFlag = await lab.startRelay();
+    expect((await request('/v1/ready', nodeToken, 'POST', withoutFlag)).status).toBe(200);
+    expect((await request('/v1/ready', token, 'POST')).status, 'a token without a node').toBe(403);
+    await withoutFlag.process.stop();
+    const server = await DnsServer.start(corefile(), {
+      command: TRUENAME,
+      args: lab.flagsFor([withoutFlag.url], nodeToken),
+    });
+    expect(await lookUp(server, 'kubernetes.default.svc.cluster.local')).toBe('SERVFAIL');
+    expect(await keysOn(mine)).toHaveLength(3);
+    await lab.startRelay({ port: withoutFlag.port, args: ['--remove-taint', TAINT] });
+    await expect.poll(() => keysOn(mine)).toEqual([other.key]);
+    expect((await server.probe('ready')).status).toBe(200);
+    expect(await keysOn(theirs)).toHaveLength(3);
+  });
+
+  it('tells a node of the pods on the node that its token names, whichever it asks for', async () => {
+    const namespace = await cluster.newNamespace();
+    const nodeName = `${namespace}-node`;
+    const dnsConfig = { searches: ['corp.example'], options: [{ name: 'ndots', value: '2' }] };
+    await cluster.api.create(pod(namespace, 'elsewhere', [cluster.newPodAddress()]));
+    const tokenFile = join(scratchDirectory({ token: await lab.nodeToken(nodeName) }), 'token');
+    const provider = RelayProvider.fromFlags({
+      urls: [relay.url],
+      caFile: lab.authority.certFile,
+      tokenFile,
+    });
+    const source = await (provider as RelayProvider).open(testRuntime());
+    onTestFinished(() => source.close());
+    const sink = new RecordingSink();
+    source.start(
+      { kinds: ['pods'], labelSelector: '', namespaceSelector: '', podsOnNode: 'node-0', podLabels: false },
+      sink,
+    );
+    const own = await cluster.api.create(
+      pod(namespace, 'own', [cluster.newPodAddress()], { spec: { nodeName, dnsConfig } }),
+    );
+    await expect
+      .poll(() => sink.all('pods'))
+      .toMatchObject([
+        {
+          name: 'own',
+          dnsPolicy: 'ClusterFirst',
+          dnsConfig: { searches: ['corp.example'], options: ['ndots:2'] },
+        },
+      ]);
+    await cluster.api.delete(own);
+    await expect.poll(() => sink.all('pods')).toEqual([]);
+  });
+
+  it.each(['labels app=web', 'namespace_labels team=a', 'pods verified'])(
+    'refuses to start a server with "%s"',
+    async (option) => {
+      const server = await DnsServer.launch(corefile(option), {
+        command: TRUENAME,
+        args: lab.flagsFor([relay.url], token),
+      });
+      expect((await server.process.exited).status).toBe(1);
+      expect(server.process.output).toMatch(
+        new RegExp(`"${option.split(' ')[0]}.*does not work through a relay`),
+      );
+    },
+  );
+
+  it.each([
+    ['relay --listen :0 --tls-cert a --tls-key b', '--allow NAMESPACE/NAME is required'],
+    ['relay --listen :0 --tls-cert a --tls-key b --allow x', '--allow takes NAMESPACE/NAME'],
+    ['--relay https://127.0.0.1:1', 'must be given together'],
+    ['--relay http://127.0.0.1:1 --relay-ca a --relay-token b', 'in the clear'],
+  ])('refuses the arguments %s', async (args, message) => {
+    expect(await new Child([...TRUENAME, ...args.split(' ')]).exited).toMatchObject({
+      status: 2,
+      stderr: expect.stringContaining(message),
+    });
+  });
+});
