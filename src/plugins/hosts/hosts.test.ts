@@ -128,6 +128,12 @@ test('a file past the size limit is not read', async () => {
   expect(warnings.join()).toContain('the limit is 16777216');
 });
 
+test('a file with too many entries is not used', async () => {
+  const big = `0.0.0.0 ${Array.from({ length: 500_001 }, (_, at) => `h${at}`).join(' ')}`;
+  const { warnings } = await checkCorefile('. {\n hosts big\n}', { files: { big } });
+  expect(warnings.join()).toContain('more than 500000 entries');
+});
+
 test('fuzzing: junk before a good line never hides it', async () => {
   const clock = new ManualClock();
   const { ask, writeFile } = await startServer('. {\n hosts hosts\n}', { clock });

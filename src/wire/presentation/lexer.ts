@@ -10,8 +10,9 @@ export interface Entry {
   readonly indented: boolean;
 }
 
-const isBlank = (character: string): boolean => character === ' ' || character === '\t' || character === '\r';
-const WORD_ENDS = ' \t\r\n;()';
+/** With the no-break space that text pasted from a web page brings. */
+const BLANKS = ' \t\r\u00a0';
+const WORD_ENDS = `${BLANKS}\n;()`;
 
 /** Splits the text of a zone file into entries (RFC 1035 §5.1). */
 export class Lexer {
@@ -29,7 +30,7 @@ export class Lexer {
   next(): Entry | undefined {
     while (this.#at < this.#text.length) {
       this.line = this.#currentLine;
-      const indented = isBlank(this.#text.charAt(this.#at));
+      const indented = BLANKS.includes(this.#text.charAt(this.#at));
       const words = this.#wordsOfEntry();
       if (words.length > 0) return { words, indented };
     }

@@ -11,8 +11,8 @@ import { formatTypedData } from './format.ts';
 import { Lexer } from './lexer.ts';
 import { PresentationError, parseSeconds, parseUnsigned, Words } from './words.ts';
 
-/** What CoreDNS gives a record when nothing states a TTL. */
-export const DEFAULT_TTL = 3600;
+/** What CoreDNS gives a lone record that states no TTL. */
+const DEFAULT_TTL = 3600;
 /** Leaves room in a message for the header, the question, the owner and the OPT record. */
 const MAX_DATA_SIZE = 64_900;
 

@@ -42,7 +42,7 @@ test('$GENERATE counts, with offsets, widths and bases', () => {
   ).toEqual([
     'h00a.example. 7 IN A 192.0.2.9',
     'h00c.example. 7 IN A 192.0.2.11',
-    'a.1.0.example. 3600 IN TXT "19$$"',
+    'a.1.0.example. 0 IN TXT "19$$"',
   ]);
 });
 
@@ -72,6 +72,18 @@ test('includes are bounded in depth and number, and data in size', () => {
   expect(() => read('$INCLUDE 0', chain(1, 20))).toThrow('nested more than 7 deep');
   expect(() => read('$INCLUDE 0', chain(50, 5))).toThrow('may take 1000 files');
   expect(() => read(`$GENERATE 1-60000 h$ TXT ${'a'.repeat(60_000)}`)).toThrow('bytes of data');
+});
+
+test('the number of records is bounded', () => {
+  const records = readZoneFile('/z/db', toName('example'), () => `a TXT a${'\n TXT a'.repeat(500_000)}`);
+  expect(() => Array.from(records, () => 0)).toThrow('/z/db:500001: a zone may hold 500000 records');
+});
+
+test('a no-break space, as pasted from a web page, separates words unless it is quoted', () => {
+  expect(read('a\u00a05\u00a0TXT "\u00a0"\n\u00a0NS b')).toEqual([
+    'a.example. 5 IN TXT "\\194\\160"',
+    'a.example. 5 IN NS b.example.',
+  ]);
 });
 
 test('fuzzing: any text gives records or an error that names its line', () => {

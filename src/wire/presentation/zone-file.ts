@@ -5,7 +5,7 @@ import type { ResourceRecord } from '../message.ts';
 import type { Name } from '../name.ts';
 import { generate } from './generate.ts';
 import { Lexer } from './lexer.ts';
-import { DEFAULT_TTL, takeRecordBody } from './parse.ts';
+import { takeRecordBody } from './parse.ts';
 import { invalid, PresentationError, parseSeconds, unquote, Words } from './words.ts';
 
 const MAX_BYTES = 32 * 1024 * 1024;
@@ -134,7 +134,7 @@ export function readZoneFile(path: string, origin: Name, read: ReadFile): Iterab
     includedBy: [],
     origin,
     owner: undefined,
-    ttl: DEFAULT_TTL,
+    ttl: 0,
     ttlIsFixed: false,
   });
 }
