@@ -4,7 +4,7 @@ import { watchFile } from '../../base/file-watch.ts';
 import type { Forwarder } from '../../upstream/forwarder.ts';
 import { MAX_UPSTREAMS, type Source, targetsOf } from './sources.ts';
 
-const POLL_INTERVAL = 2000;
+const POLL_INTERVAL = 1000;
 
 /**
  * Gives the forwarder its upstreams, now and whenever a resolv.conf among the sources changes. A file
