@@ -15,6 +15,8 @@ export interface Collection<T> {
   unseen(): Iterable<ObjectName>;
   /** The work of a `put`, where a Service or an endpoint counts 1. */
   costOf(object: T): number;
+  /** Objects of one group are put one after another, however long the whole snapshot takes. */
+  groupOf?(object: T): string;
 }
 
 /** One or two milliseconds of work. */
@@ -32,9 +34,16 @@ export interface SnapshotHooks {
  * memory and kills no stored answer. Changes go in before removals, a few in each turn of the event loop.
  */
 export function diffSnapshot<T>(collection: Collection<T>, hooks: SnapshotHooks): Snapshot<T> {
-  let changed: T[] = [];
+  const changed = new Map<string, T[]>();
   let spent = 0;
   collection.beginRound();
+
+  function setAside(object: T): void {
+    const key = collection.groupOf?.(object) ?? '';
+    const group = changed.get(key);
+    if (group) group.push(object);
+    else changed.set(key, [object]);
+  }
 
   function isTurnOver(cost: number): boolean {
     spent += cost;
@@ -46,13 +55,16 @@ export function diffSnapshot<T>(collection: Collection<T>, hooks: SnapshotHooks)
   return {
     add(object: T): void {
       if (hooks.isFirst) collection.put(object);
-      else if (!collection.touch(object)) changed.push(object);
+      else if (!collection.touch(object)) setAside(object);
     },
     async commit(): Promise<void> {
-      changed.reverse();
-      for (let object = changed.pop(); object && !hooks.isClosed(); object = changed.pop()) {
-        collection.put(object);
-        if (isTurnOver(collection.costOf(object))) await nextTurn();
+      for (const [key, group] of changed) {
+        changed.delete(key);
+        for (const object of group) {
+          if (hooks.isClosed()) return;
+          collection.put(object);
+          if (isTurnOver(collection.costOf(object))) await nextTurn();
+        }
       }
       for (const name of collection.unseen()) {
         if (hooks.isClosed()) return;
@@ -61,7 +73,7 @@ export function diffSnapshot<T>(collection: Collection<T>, hooks: SnapshotHooks)
       if (!hooks.isClosed()) hooks.committed();
     },
     abandon(): void {
-      changed = [];
+      changed.clear();
     },
   };
 }

@@ -100,6 +100,11 @@ export class SliceTable implements Collection<Slice> {
     return 1 + slice.endpoints.length / CHARACTERS_PER_ENDPOINT;
   }
 
+  /** So that an endpoint that has moved reaches its new slice well within its grace. */
+  groupOf({ namespace, service, importedService }: Slice): string {
+    return idOf({ namespace, name: service || importedService });
+  }
+
   #list(slice: Slice, name: string, directory: Directory, twin: Entry | undefined): Entry | undefined {
     if (!name) return undefined;
     const id = idOf({ namespace: slice.namespace, name });
