@@ -1,5 +1,6 @@
 import { inPrefix } from '../../base/address.ts';
 import type { Cell, Family, Metrics } from '../../base/metrics.ts';
+import { incrementing } from '../../chain/counting.ts';
 import type { Observer } from '../../chain/exchange.ts';
 import type { Configure } from '../../chain/plugin.ts';
 import type { Query } from '../../chain/query.ts';
@@ -60,12 +61,6 @@ function applies({ types, sources }: Policy, query: Query, trail: Trail): boolea
 function counter(metrics: Metrics, outcome: string, labels: string[]): Family<Cell> {
   const help = `Counter of DNS requests being ${outcome}.`;
   return metrics.counter({ name: `coredns_acl_${outcome}_requests_total`, help, labels });
-}
-
-function incrementing(cell: Cell): Observer {
-  return () => {
-    cell.value++;
-  };
 }
 
 function observerPerRoute(family: Family<Cell>): (route: Route) => Observer {

@@ -1,4 +1,5 @@
 import type { Cell, Family, Metrics } from '../../base/metrics.ts';
+import { incrementing } from '../../chain/counting.ts';
 import { classNames, typeNames } from '../../wire/mnemonics.ts';
 import type { Match } from './match.ts';
 
@@ -34,13 +35,6 @@ export function count(family: Family<Cell>, match: Match, ...moreLabels: string[
   const kind = [classNames.format(match.class), typeNames.format(match.type)].map(wordOrEmpty);
   const cell = family.with(server, zone, view, ...kind, ...moreLabels);
   trail.observe(incrementing(cell));
-}
-
-/** Apart from `count`, so that the answer table keeps the cell alive and not the query. */
-function incrementing(cell: Cell): () => void {
-  return () => {
-    cell.value++;
-  };
 }
 
 /** Numbers without a word share one series, or a client could make 65,536 of them. */

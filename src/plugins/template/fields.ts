@@ -13,7 +13,6 @@ const FIELDS: ReadonlyMap<string, (match: Match) => Value> = new Map(
     Type: (match) => typeNames.format(match.type),
     Regex: ({ pattern }) => pattern?.source ?? '.*',
     Match: ({ groups }) => groups,
-    Group: groupsByName,
     Var: ({ variables }) => variables,
     Remote: ({ trail }) => formatAddress(trail.client().address),
     Question: question,
@@ -23,7 +22,9 @@ const FIELDS: ReadonlyMap<string, (match: Match) => Value> = new Map(
 
 /** What `.` is in a record's template. */
 export function templateData(match: Match): Struct {
+  let groups: Value | undefined;
   return new Struct((name) => {
+    if (name === 'Group') return () => (groups ??= groupsByName(match));
     if (name === 'Meta') return (label) => match.trail.label(asString(label)) ?? '';
     const read = FIELDS.get(name);
     return read && (() => read(match));
