@@ -142,6 +142,16 @@ describeServer("cluster records, on kubeadm's Corefile", () => {
     expect(dataOf(answer)).toEqual(Array(3).fill(expect.stringMatching(/^0 33 5432 /)));
   });
 
+  it("gives the targets' addresses for A at an SRV name", async () => {
+    expect(await outcome(svc('_http._tcp.web'))).toBe(webIP);
+    expect(await outcome(svc('_http._tcp.db'))).toBe(ip('db-0'));
+  });
+
+  it('forwards queries of other classes', async () => {
+    await dns.server.ask('id.server', 'TXT', { class: 'CH' });
+    expect(dns.upstream.queriesFor('id.server')).toHaveLength(1);
+  });
+
   it('gives addresses and no SRV record for a Service without ports', async () => {
     expect(await outcome(svc('portless'))).toBe(ip('portless'));
     expect(await outcome(svc('portless'), 'SRV')).toBe('NODATA');

@@ -85,6 +85,7 @@ export const configure: Configure = async (directives, block) => {
     checkTargets(options, block);
     return options;
   });
+  block.settings.allowsAnyClass = true;
   for (const options of lines) warnOfDeadOptions(options, lines, block);
   const tlsClients = await Promise.all(
     lines.map((options) => (usesTls(options) ? loadTlsClient(options.line, options.tlsFiles) : undefined)),

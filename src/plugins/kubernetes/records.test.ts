@@ -138,7 +138,7 @@ withOptions(
     ['web.shop', 'A', 'NXDOMAIN'],
     ['10-1-0-9.web.shop.svc', 'A', '10.1.0.9'],
     ['_http._tcp.web.shop.svc', 'SRV', '0 100 80 web.shop.svc'],
-    ['_http._tcp.web.shop.svc', 'A', 'NODATA'],
+    ['_http._tcp.web.shop.svc', 'TXT', 'NODATA'],
     ['_http._udp.web.shop.svc', 'SRV', 'NXDOMAIN'],
     ['_tcp.web.shop.svc', 'SRV', 'NODATA'],
     ['_udp.web.shop.svc', 'SRV', 'NXDOMAIN'],

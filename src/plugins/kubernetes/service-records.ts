@@ -161,7 +161,8 @@ export class ServiceRecords {
       const port = `${protocol.toUpperCase()} port ${portName ? `named ${portName}` : 'with a name'}`;
       return this.#deny(headless ? `no slice with a ready endpoint has a ${port}` : `it has no ${port}`);
     }
-    if (portName === undefined || this.#search.type !== RecordType.SRV) return NO_DATA;
+    if (portName === undefined) return NO_DATA;
+    // As in CoreDNS, the name also has the addresses of its targets.
     return headless ? this.#members(members, isWanted) : this.#clusterAddresses(ports.filter(isWanted));
   }
 
