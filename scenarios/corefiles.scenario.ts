@@ -9,13 +9,9 @@ import { CONTROL_PLANE, NAMESPACES } from '../test/lab/programs.ts';
 import { scoped } from '../test/lab/resources.ts';
 import { inParallel, waitFor } from '../test/lab/waiting.ts';
 import { ask } from '../test/support/dns-client.ts';
-import {
-  type Difference,
-  differingFields,
-  LISTED_DIFFERENCES,
-  type Seen,
-  seenOf,
-} from './corefiles/differences.ts';
+import { type Difference, differingFields, type Seen, seenOf } from './corefiles/comparison.ts';
+import { LISTED_DIFFERENCES } from './corefiles/differences.ts';
+import { writeOlderForm } from './corefiles/older-form.ts';
 import { type Probe, probesFor } from './corefiles/questions.ts';
 import { surveyCorefile } from './corefiles/survey.ts';
 import { buildWorld, fillCluster } from './corefiles/world.ts';
@@ -29,12 +25,13 @@ function interview(
   path: string,
   world: PodNetwork,
   probes: readonly Probe[],
+  corefile = path,
 ): Promise<Seen[] | string> {
   const put = ({ server, name, type, options }: Probe, timeout: number): ReturnType<typeof ask> =>
     world.node.inside(() => ask(server, name, type, { ...options, from: NODE_ADDRESS, timeout }));
 
   return scoped(async () => {
-    const server = world.namespace.spawn([...command, '-conf', path], { cwd: dirname(path) });
+    const server = world.namespace.spawn([...command, '-conf', corefile], { cwd: dirname(path) });
     for (const { server: address } of probes.filter(({ options }) => options.class)) {
       const knock = { server: address, name: 'knock.invalid', type: 'A', options: { tcp: true } };
       await waitFor(
@@ -78,7 +75,8 @@ async function examine(cluster: Cluster, path: string): Promise<Finding> {
   const unanswered = probes.find((_, index) => ours[index]?.rcode === 'no reply');
   if (unanswered) return { fault: `no reply to ${JSON.stringify(unanswered)}` };
 
-  const peer = await interview(COREDNS, path, world, probes);
+  let peer = await interview(COREDNS, path, world, probes);
+  if (typeof peer === 'string') peer = await interview(COREDNS, path, world, probes, writeOlderForm(path));
   if (typeof peer === 'string') return {};
   const differences = probes.flatMap((probe, index) => {
     const pair = { ours: ours[index] as Seen, theirs: peer[index] as Seen };
@@ -130,7 +128,7 @@ export default {
 
     report.atLeast('Corefiles', files.length, 1);
     report.atMost('not accepted and started, or not refused as `unsupported-*` must be', tally.faults, 0);
-    report.note('that CoreDNS runs too', tally.comparedFiles);
+    report.note('that CoreDNS runs too, as they are or in an older form', tally.comparedFiles);
     report.note('replies compared', tally.comparedReplies);
     for (const [reason, count] of listed) report.note(`listed: ${reason}`, count);
     report.atMost('unlisted differences', tally.unlisted, 0);

@@ -1,61 +1,85 @@
-import { Flag, RecordType } from '../../src/wire/constants.ts';
-import type { ResourceRecord } from '../../src/wire/message.ts';
-import { type Answer, linesOf, rcodeOf } from '../../test/support/dns-client.ts';
-import type { Probe } from './questions.ts';
-import type { Survey } from './survey.ts';
+import type { Difference } from './comparison.ts';
 
-/** All that a client can see of a reply, as text that can be compared. */
-export interface Seen {
-  readonly rcode: string;
-  readonly flags: string;
-  readonly answer: string;
-  readonly authority: string;
-  readonly additional: string;
-  readonly edns: string;
-}
+const isReverse = (name: string): boolean => name.endsWith('.arpa.');
+const withoutTtls = (records: string): string => records.replace(/ \d+ IN /g, ' IN ');
+const onlyTtlsDiffer = ({ field, ours, theirs }: Difference): boolean =>
+  withoutTtls(ours[field]) === withoutTtls(theirs[field]);
 
-export interface Difference {
-  readonly survey: Survey;
-  readonly probe: Probe;
-  readonly field: keyof Seen;
-  readonly ours: Seen;
-  readonly theirs: Seen;
-}
+/** An ExternalName Service of the world, whichever name led to it. */
+const isAlias = ({ ours }: Difference): boolean => /^\S+ \d+ IN CNAME \S+$/.test(ours.answer);
 
-const EXTENDED_ERROR = 15;
+/** The differences from CoreDNS 1.8.4 that are meant, each under its reason. The first that applies counts. */
+export const LISTED_DIFFERENCES: Readonly<Record<string, (difference: Difference) => boolean>> = {
+  'an NSID request is not echoed (RFC 5001)': ({ field, ours, theirs }) =>
+    field === 'edns' && theirs.edns.replace('{"code":3,"data":""}', '') === ours.edns,
 
-function textOf(records: readonly ResourceRecord[]): string {
-  const lines = linesOf(records).map((line, index) => {
-    const words = line.split(/\s+/);
-    // A cluster zone's serial is the time of its last change, as each server saw it.
-    if (records[index]?.type === RecordType.SOA && words[6]?.length === 10) words[6] = 'SERIAL';
-    return words.join(' ');
-  });
-  return lines.sort().join(' | ');
-}
+  'no OPT record for a client without EDNS, under `bufsize` (RFC 6891)': ({ field, probe, ours, survey }) =>
+    field === 'edns' && probe.options.edns === false && ours.edns === '' && survey.directives.has('bufsize'),
 
-/** Undefined stands for no reply. Extended errors are left out: only we send them. */
-export function seenOf(reply: Answer | undefined): Seen {
-  if (!reply) return { rcode: 'no reply', flags: '', answer: '', authority: '', additional: '', edns: '' };
-  const { edns } = reply;
-  const options = edns?.options.filter(({ code }) => code !== EXTENDED_ERROR);
-  return {
-    rcode: rcodeOf(reply),
-    flags: Object.entries(Flag)
-      .flatMap(([name, bit]) => (reply.flags & bit ? [name] : []))
-      .join(' '),
-    answer: textOf(reply.answer),
-    authority: textOf(reply.authority),
-    additional: textOf(reply.additional),
-    edns: edns ? JSON.stringify({ ...edns, options }) : '',
-  };
-}
+  'AA is not set on cached answers': ({ field, ours, theirs, survey }) =>
+    field === 'flags' &&
+    ours.flags === 'QR RD RA' &&
+    theirs.flags === 'QR AA RD RA' &&
+    survey.directives.has('cache'),
 
-/** The differences that are meant, each under its reason. */
-export const LISTED_DIFFERENCES: Readonly<Record<string, (difference: Difference) => boolean>> = {};
+  'a name with records at or below it is never NXDOMAIN (RFC 8020)': ({ probe: { name }, ours, theirs }) =>
+    theirs.rcode === 'NXDOMAIN' &&
+    ours.rcode === 'NOERROR' &&
+    ours.answer === '' &&
+    ours.flags.includes('AA') &&
+    (/^(_tcp|dns-version)\./.test(name) || isReverse(name)),
 
-/** With another rcode, nothing else is worth comparing. */
-export function differingFields(ours: Seen, theirs: Seen): (keyof Seen)[] {
-  if (ours.rcode !== theirs.rcode) return ['rcode'];
-  return (Object.keys(ours) as (keyof Seen)[]).filter((field) => ours[field] !== theirs[field]);
-}
+  'a missing name is missing for SOA and TXT too (RFC 8020)': ({ probe, ours, theirs }) =>
+    ['SOA', 'TXT'].includes(probe.type) &&
+    theirs.answer === '' &&
+    theirs.rcode === 'NOERROR' &&
+    theirs.authority.includes('SOA ns.dns.') &&
+    // It is denied, or it falls through to the next directive.
+    (ours.rcode !== 'NOERROR' || !ours.authority.includes('SOA ns.dns.')),
+
+  'an ExternalName gives its CNAME for other types too (RFC 1034)': (difference) =>
+    ['MX', 'NS', 'SOA', 'TXT'].includes(difference.probe.type) &&
+    isAlias(difference) &&
+    difference.theirs.answer === '',
+
+  'cluster records keep their TTL under `cache`': (difference) =>
+    difference.field === 'answer' &&
+    /^(outside|dns-version)\./.test(difference.probe.name) &&
+    difference.survey.directives.has('cache') &&
+    onlyTtlsDiffer(difference),
+
+  "a pod's name has no SRV record, where CoreDNS gives one with port 0": ({ probe, ours, theirs }) =>
+    probe.name.includes('.pod.') &&
+    ours.rcode === 'NOERROR' &&
+    ours.answer === '' &&
+    theirs.answer.includes('SRV 0 100 0 '),
+
+  "the server's own addresses leave out link-local ones and the loopback interface's": ({
+    field,
+    ours,
+    theirs,
+  }) =>
+    ours[field] ===
+    theirs[field]
+      .split(' | ')
+      .filter((record) => !/^ns1?\.dns\..* (10\.96\.0\.1|fe80:.*)$/.test(record))
+      .join(' | '),
+
+  '`cache` sees the name that `rewrite` made, as in later CoreDNS': (difference) =>
+    ['rewrite', 'cache'].every((name) => difference.survey.directives.has(name)) &&
+    difference.ours.authority.startsWith('. ') &&
+    onlyTtlsDiffer(difference),
+
+  '`k8s_external` sets AA, has a real serial and applies its TTL to SRV': (difference) => {
+    const { field, ours, theirs, survey } = difference;
+    if (!survey.directives.has('k8s_external')) return false;
+    if (field === 'flags') return ours.flags === 'QR AA RD' && theirs.flags.replace(' RA', '') === 'QR RD';
+    return (
+      theirs[field].replace(' 12345 ', ' SERIAL ') === ours[field] ||
+      (ours[field].includes(' 5 IN SRV ') && onlyTtlsDiffer(difference))
+    );
+  },
+
+  'CoreDNS sends no PTR reply under `kubernetes .`': ({ probe, ours, theirs }) =>
+    probe.type === 'PTR' && theirs.rcode === 'no reply' && ours.answer.endsWith('.svc.'),
+};
