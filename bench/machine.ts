@@ -1,0 +1,31 @@
+import { availableParallelism } from 'node:os';
+import { join } from 'node:path';
+import { type Command, run } from '../test/lab/child.ts';
+import { scratchDirectory } from '../test/lab/resources.ts';
+
+export interface NativePrograms {
+  readonly generator: string;
+  readonly responder: string;
+}
+
+const SERVER_CORE = '0';
+
+export const onServerCore = (command: Command): Command => ['taskset', '-c', SERVER_CORE, ...command];
+
+/** Moves this process, and so all that it starts, off the core that the servers get. */
+export async function leaveServerCore(): Promise<void> {
+  const cores = availableParallelism();
+  if (cores < 2) throw new Error('the benchmark needs two cores: one for the server and one for the load');
+  await run(['taskset', '-a', '-p', '-c', `1-${cores - 1}`, `${process.pid}`]);
+}
+
+/** Node cannot send fast enough to saturate the fastest servers, so the load comes from C. */
+export async function buildNativePrograms(): Promise<NativePrograms> {
+  const directory = scratchDirectory();
+  async function build(name: string): Promise<string> {
+    const source = join(import.meta.dirname, 'native', `${name}.c`);
+    await run(['cc', '-O2', '-Wall', '-Werror', '-o', join(directory, name), source]);
+    return join(directory, name);
+  }
+  return { generator: await build('generator'), responder: await build('responder') };
+}

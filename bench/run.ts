@@ -1,0 +1,69 @@
+import { writeFileSync } from 'node:fs';
+import { cpus } from 'node:os';
+import { parseArgs } from 'node:util';
+import { CONTROL_PLANE, missingOf, NAMESPACES } from '../test/lab/programs.ts';
+import { scoped } from '../test/lab/resources.ts';
+import { drawChart } from './chart.ts';
+import { peerVersions } from './contenders.ts';
+import { buildNativePrograms, leaveServerCore } from './machine.ts';
+import { Results } from './results.ts';
+import { ROWS } from './rows.ts';
+import { Session, type Settings } from './session.ts';
+
+/** Every tenth Service is headless, which leaves 5,000 with a cluster IP. */
+const SMALL_CLUSTER = { services: 5556, endpoints: 16_668 };
+const LARGE_CLUSTER = { services: 10_000, endpoints: 150_000 };
+const NAMES = [...ROWS.map(({ name }) => name), 'latency', 'relist'];
+
+const { values, positionals } = parseArgs({
+  allowPositionals: true,
+  options: {
+    rounds: { type: 'string', default: '5' },
+    seconds: { type: 'string', default: '2' },
+    chart: { type: 'string' },
+  },
+});
+const wanted = new Set(positionals.length > 0 ? positionals : NAMES);
+const missing = missingOf([
+  ...CONTROL_PLANE,
+  ...NAMESPACES,
+  'cc',
+  'taskset',
+  'chrt',
+  'coredns',
+  'dnsmasq',
+  'unbound',
+]);
+if (missing.length > 0 || positionals.some((name) => !NAMES.includes(name))) {
+  console.error(`Usage: npm run bench -- [--rounds N] [--seconds S] [--chart FILE] [${NAMES.join(' ')}]`);
+  if (missing.length > 0) console.error(`It needs ${missing.join(', ')}.`);
+  process.exit(2);
+}
+
+await leaveServerCore();
+const results = new Results();
+const settings: Settings = {
+  programs: await buildNativePrograms(),
+  results,
+  rounds: Number(values.rounds),
+  seconds: Number(values.seconds),
+};
+console.log(`${cpus().length} × ${cpus()[0]?.model}; Node ${process.versions.node}, ${await peerVersions()}`);
+console.log(
+  `Median (least–most) of ${settings.rounds} interleaved rounds of ${settings.seconds} s, on one pinned core.`,
+);
+
+for (const large of [false, true]) {
+  const rows = ROWS.filter(({ name, largeCluster = false }) => wanted.has(name) && largeCluster === large);
+  const wantsLatency = wanted.has(large ? 'relist' : 'latency');
+  if (rows.length === 0 && !wantsLatency) continue;
+  await scoped(async () => {
+    const session = await Session.open(settings, large ? LARGE_CLUSTER : SMALL_CLUSTER);
+    for (const row of rows) await session.throughput(row);
+    if (wantsLatency) await (large ? session.latencyDuringRelist() : session.latencyAndMemory());
+  });
+}
+
+if (values.chart) writeFileSync(values.chart, drawChart(results.bars));
+console.log(results.misses.length > 0 ? `\nMissed: ${results.misses.join('; ')}` : '\nEvery target was met.');
+process.exit(results.misses.length > 0 ? 1 : 0);

@@ -1,0 +1,140 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { ControlPlane } from '../test/lab/control-plane.ts';
+import { FaultProxy } from '../test/lab/fault-proxy.ts';
+import { scoped } from '../test/lab/resources.ts';
+import { type ClusterSize, type SeededService, seedCluster } from '../test/lab/seed.ts';
+import { startChurn } from './churn.ts';
+import { type Contender, type ContenderName, startContender } from './contenders.ts';
+import { Load, type Sample, type Shape } from './load.ts';
+import type { NativePrograms } from './machine.ts';
+import { clusterNames } from './questions.ts';
+import { expireWatches } from './relist.ts';
+import { median, type Results, type Samples } from './results.ts';
+import { type Row, SATURATING } from './rows.ts';
+
+export interface Settings {
+  readonly programs: NativePrograms;
+  readonly results: Results;
+  readonly rounds: number;
+  readonly seconds: number;
+}
+
+const EVERYONE: readonly ContenderName[] = ['truename', 'CoreDNS', 'dnsmasq', 'Unbound', 'echo'];
+/** Seconds of load before the first round, for compilers, and before each, to refill what has expired. */
+const FIRST_WARM_UP = 2;
+const WARM_UP = 0.7;
+const IDLE_TIME = 5000;
+const IDLE_RSS_LIMIT = 80;
+/** Long enough for either server to notice the cut, list again and finish. */
+const RELIST_SECONDS = 12;
+
+/** Measurements against one seeded control plane. Each gets fresh servers, which take turns round by round. */
+export class Session {
+  readonly #settings: Settings;
+  readonly #plane: ControlPlane;
+  readonly #services: readonly SeededService[];
+
+  private constructor(settings: Settings, plane: ControlPlane, services: readonly SeededService[]) {
+    this.#settings = settings;
+    this.#plane = plane;
+    this.#services = services;
+  }
+
+  static async open(settings: Settings, size: ClusterSize): Promise<Session> {
+    const plane = await ControlPlane.start();
+    return new Session(settings, plane, await seedCluster(plane, size));
+  }
+
+  throughput(row: Row): Promise<void> {
+    return scoped(async () => {
+      const { programs, results, seconds } = this.#settings;
+      const questions = row.questions(this.#services);
+      const loads: Load[] = [];
+      for (const name of EVERYONE.filter((one) => one === 'truename' || one in row.targets)) {
+        const contender = await startContender(name, this.#plane.dns, programs, row.logsQueries);
+        loads.push(new Load(programs.generator, contender, questions));
+      }
+      const stopChurn = row.churn ? startChurn(this.#plane, this.#services) : undefined;
+      results.throughput(row, await this.#rounds(loads, row.shape, (load) => load.run(row.shape, seconds)));
+      if (stopChurn) console.log(`  with ${(await stopChurn()).toFixed(0)} endpoint changes a second`);
+      const ours = loads[0]?.contender.server;
+      const lookups = (result: string): Promise<number> | undefined =>
+        ours?.metric('truename_table_lookups_total', { result });
+      const [hits = 0, misses = 0] = [await lookups('hit'), await lookups('miss')];
+      console.log(
+        `  ${((100 * hits) / (hits + misses)).toFixed(1)}% of truename's answers came from its table`,
+      );
+    });
+  }
+
+  latencyAndMemory(): Promise<void> {
+    return scoped(async () => {
+      const { programs, results, seconds } = this.#settings;
+      const contenders: Contender[] = [];
+      for (const name of EVERYONE) contenders.push(await startContender(name, this.#plane.dns, programs));
+      await sleep(IDLE_TIME);
+      const idle = new Map(contenders.map(({ name, process }) => [name, process.rssMiB()]));
+      const loads = contenders.map(
+        (contender) => new Load(programs.generator, contender, clusterNames(this.#services)),
+      );
+      const shape = await halfOfTopRate(loads);
+      const samples = await this.#rounds(loads, shape, (load) => load.run(shape, 2 * seconds));
+      results.latency(`Latency at ${shape.rate} queries a second, half of CoreDNS's top rate`, samples);
+      results.memory(
+        idle,
+        new Map(contenders.map(({ name, process }) => [name, process.peakRssMiB()])),
+        IDLE_RSS_LIMIT,
+      );
+    });
+  }
+
+  latencyDuringRelist(): Promise<void> {
+    return scoped(async () => {
+      const { programs, results } = this.#settings;
+      const proxies = new Map<Load, FaultProxy>();
+      for (const name of ['truename', 'CoreDNS'] as const) {
+        const proxy = await FaultProxy.start(this.#plane);
+        const contender = await startContender(name, proxy.dns, programs);
+        proxies.set(new Load(programs.generator, contender, clusterNames(this.#services)), proxy);
+      }
+      const shape = await halfOfTopRate([...proxies.keys()]);
+      const samples = await this.#rounds([...proxies.keys()], shape, async (load) => {
+        const proxy = proxies.get(load) as FaultProxy;
+        const finished = expireWatches(proxy);
+        const sample = await load.run(shape, RELIST_SECONDS);
+        if (!finished())
+          throw new Error(`${load.contender.name} did not list again within ${RELIST_SECONDS} s`);
+        return sample;
+      });
+      results.latency(
+        `Latency at ${shape.rate} queries a second, over ${RELIST_SECONDS} s that hold a relist`,
+        samples,
+      );
+    });
+  }
+
+  async #rounds(
+    loads: readonly Load[],
+    shape: Shape,
+    measure: (load: Load) => Promise<Sample>,
+  ): Promise<Samples> {
+    const samples = new Map(loads.map((load): [ContenderName, Sample[]] => [load.contender.name, []]));
+    for (let round = 0; round < this.#settings.rounds; round++) {
+      for (const load of loads) {
+        await load.run(shape, round === 0 ? FIRST_WARM_UP : WARM_UP);
+        samples.get(load.contender.name)?.push(await measure(load));
+      }
+    }
+    return samples;
+  }
+}
+
+async function halfOfTopRate(loads: readonly Load[]): Promise<Shape> {
+  const coredns = loads.find(({ contender }) => contender.name === 'CoreDNS') as Load;
+  const rates: number[] = [];
+  while (rates.length < 3) {
+    const { right, seconds } = await coredns.run(SATURATING, 1);
+    rates.push(right / seconds);
+  }
+  return { ...SATURATING, burst: 1, rate: Math.round(median(rates) / 200) * 100 };
+}
