@@ -1,0 +1,83 @@
+import { describe, expect, it } from 'vitest';
+import { COREDNS, DnsServer, TRUENAME } from '../../../test/lab/dns-server.ts';
+import { describeWith } from '../../../test/lab/suite.ts';
+import { ask } from '../../../test/support/dns-client.ts';
+import { ManualClock } from '../../../test/support/manual-clock.ts';
+import { addresses, records, replying } from '../../../test/support/scripted-plugin.ts';
+import { expectSameWithTableOnAndOff } from '../../../test/support/table-property.ts';
+import { startServer } from '../../../test/support/test-server.ts';
+
+const authority = records('. SOA a. b. 1 1 1 1 1');
+const REPLIES = { 'missing.': { rcode: 3, authority }, 'empty.': { authority }, 'failed.': { rcode: 2 } };
+const plugins = replying(
+  (name) => REPLIES[name] ?? { authoritative: true, answer: addresses(name, name === 'big.' ? 50 : 1) },
+);
+const serve = (lines) => startServer(`. {\n${lines}\nscripted\n}`, { plugins, clock: new ManualClock() });
+
+describe('log', () => {
+  it('writes the common format for hits and misses', async () => {
+    const server = await serve('log');
+    await server.ask('WWW.example', 'A', { id: 1, edns: false });
+    await ask({ host: '::1', port: server.port }, 'www.example', 'A', { id: 2, tcp: true });
+    await server.ask('big', 'A', { id: 3, edns: 512, dnssecOk: true, checkingDisabled: true });
+    expect(server.runtime.logLines.map((line) => line.replace(/:\d+ /, ':P '))).toEqual([
+      '[INFO] 127.0.0.1:P - 1 "A IN www.example. udp 29 false 512" NOERROR qr,aa,rd 56 0s',
+      '[INFO] [::1]:P - 2 "A IN www.example. tcp 40 false 65535" NOERROR qr,aa,rd 56 0s',
+      '[INFO] 127.0.0.1:P - 3 "A IN big. udp 32 true 512" NOERROR qr,aa,tc,rd,cd 971 0s',
+    ]);
+  });
+
+  it('fills placeholders inside JSON, and never those that a name spells', async () => {
+    const server = await serve(
+      'log . {"name":"{name}","to":"{local}","op":{>opcode},"label":"{/no/such}","x":"{other}"}',
+    );
+    await server.ask('{type}');
+    expect(server.runtime.logLines).toEqual([
+      '[INFO] {"name":"{type}.","to":"127.0.0.1","op":0,"label":"-","x":"{other}"}',
+    ]);
+  });
+
+  it.each([
+    ['success', ['found.']],
+    ['denial', ['missing.', 'empty.']],
+    ['error denial', ['missing.', 'empty.', 'failed.']],
+  ])('keeps to class %s, and to the first rule for a name', async (classes, expected) => {
+    const server = await serve(`log . {name} {\nclass ${classes}\n}\nlog`);
+    for (const name of ['found', 'missing', 'empty', 'failed']) await server.ask(name);
+    expect(server.runtime.logLines).toEqual(expected.map((name) => `[INFO] ${name}`));
+  });
+
+  it('logs the same with the table on and off', async () => {
+    const names = ['found', 'big', 'missing', 'failed'];
+    expect(
+      await expectSameWithTableOnAndOff('. {\nlog . {combined}\nscripted\n}', { names, plugins }),
+    ).toBeGreaterThan(50);
+  });
+});
+
+describeWith(['coredns'], 'log, beside CoreDNS', () => {
+  it('writes the same lines but for ports and durations', async () => {
+    const corefile =
+      '. {\nbind 127.0.0.1\nlog . {combined}\nhosts /dev/null {\n192.0.2.1 a.example\n192.0.2.2 a.example\n}\n}';
+    const logs = [];
+    for (const command of [COREDNS, TRUENAME]) {
+      const server = await DnsServer.start(corefile, { command });
+      await expect.poll(() => server.process.output).toMatch(/linux/);
+      for (const [type, options] of [
+        ['A', { edns: false }],
+        ['A', { tcp: true, dnssecOk: true }],
+        ['PTR', { edns: 4096 }],
+      ]) {
+        await server.ask(type === 'A' ? 'A.example' : '1.2.0.192.in-addr.arpa', type, { id: 7, ...options });
+      }
+      const lines = () => server.process.output.match(/^\[INFO\] 127.*/gm) ?? [];
+      await expect.poll(() => lines().length).toBe(3);
+      logs.push(
+        lines()
+          .map((line) => line.replace(/:\d+ /, ' ').replace(/ \d+\.\d{1,9}s /, ' '))
+          .sort(),
+      );
+    }
+    expect(logs[1]).toEqual(logs[0]);
+  });
+});
