@@ -21,12 +21,26 @@ export interface Libc {
   errno(): number;
   /** User-space addresses fit in 53 bits. The memory must stay referenced while the kernel may use it. */
   addressOf(memory: ArrayBufferLike): number;
-  /** The result must stay referenced, or garbage collection closes it. */
+  /** Promises that `action` settles run only after the next timer or immediate. */
   whenReadable(descriptor: number, action: () => void): Poller;
 }
 
 /** The structure layouts in this folder are those of little-endian 64-bit Linux. */
 const ARCHITECTURES = ['x64', 'arm64'];
+
+const openPollers = new Set<Poller>();
+
+/** A poller that fires while Node takes itself apart aborts the process. */
+function closedAtExit(poller: Poller): Poller {
+  openPollers.add(poller);
+  return {
+    unref: () => poller.unref(),
+    close(): void {
+      openPollers.delete(poller);
+      poller.close();
+    },
+  };
+}
 
 function bindLibc(): Libc {
   if (process.platform !== 'linux' || !ARCHITECTURES.includes(process.arch)) {
@@ -34,6 +48,9 @@ function bindLibc(): Libc {
   }
   const koffi: typeof Koffi = createRequire(import.meta.url)('koffi');
   const library = koffi.load(null);
+  process.once('exit', () => {
+    for (const poller of openPollers) poller.close();
+  });
   return {
     socket: library.func('int socket(int, int, int)'),
     setsockopt: library.func('int setsockopt(int, int, int, const void *, uint32_t)'),
@@ -45,7 +62,8 @@ function bindLibc(): Libc {
     interfaceIndex: library.func('uint32_t if_nametoindex(const char *)'),
     errno: () => koffi.errno(),
     addressOf: (memory) => Number(koffi.address(memory)),
-    whenReadable: (descriptor, action) => koffi.node.poll(descriptor, { readable: true }, action),
+    whenReadable: (descriptor, action) =>
+      closedAtExit(koffi.node.poll(descriptor, { readable: true }, action)),
   };
 }
 
