@@ -35,10 +35,11 @@ export class DnsPort implements Receiver, Listener {
     port.#release = release;
     try {
       port.adopt(plan, router);
-      await port.#tcp.listen(network.libc, binding);
+      // UDP comes first, so that whoever waits for the TCP port to open finds both.
       if (plan.scheme === 'dns') {
         port.#sockets = combineListeners([port.#tcp, await listenUdp(network.libc, binding, port, runtime)]);
       }
+      await port.#tcp.listen(network.libc, binding);
       return port;
     } catch (error) {
       port.close();

@@ -41,16 +41,12 @@ class Batches {
     this.outgoing.data.set(bytes, this.#outputUsed);
     this.#outputUsed += bytes.length;
     this.#queued++;
-    this.scheduleTurn();
-  }
-
-  /** Queries leave together at the end of the turn. It also lets promises run, which a poller's callback does not. */
-  scheduleTurn(): void {
     if (this.#turnScheduled) return;
     this.#turnScheduled = true;
     setImmediate(this.#endTurn);
   }
 
+  /** The queries of one turn of the event loop leave together. */
   readonly #endTurn = (): void => {
     this.#turnScheduled = false;
     this.#flush();
@@ -120,7 +116,6 @@ class BatchedLink implements DatagramLink {
       const start = index * RECEIVE_SLOT_SIZE;
       this.#receiver.receive(incoming.data, start, start + incoming.receivedLength(index));
     }
-    this.#batches.scheduleTurn();
   }
 
   #failSoon(error: Error): void {

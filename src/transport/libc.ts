@@ -21,12 +21,18 @@ export interface Libc {
   errno(): number;
   /** User-space addresses fit in 53 bits. The memory must stay referenced while the kernel may use it. */
   addressOf(memory: ArrayBufferLike): number;
-  /** Promises that `action` settles run only after the next timer or immediate. */
   whenReadable(descriptor: number, action: () => void): Poller;
 }
 
 /** The structure layouts in this folder are those of little-endian 64-bit Linux. */
 const ARCHITECTURES = ['x64', 'arm64'];
+
+/**
+ * Node runs promises after each of its own callbacks, but not after koffi's, so they would wait for
+ * the next timer. The undocumented call does it at once; an immediate costs a turn of the event loop.
+ */
+const runPromises: () => void =
+  (process as { _tickCallback?: () => void })._tickCallback ?? (() => void setImmediate(() => {}));
 
 const openPollers = new Set<Poller>();
 
@@ -63,7 +69,12 @@ function bindLibc(): Libc {
     errno: () => koffi.errno(),
     addressOf: (memory) => Number(koffi.address(memory)),
     whenReadable: (descriptor, action) =>
-      closedAtExit(koffi.node.poll(descriptor, { readable: true }, action)),
+      closedAtExit(
+        koffi.node.poll(descriptor, { readable: true }, () => {
+          action();
+          runPromises();
+        }),
+      ),
   };
 }
 
