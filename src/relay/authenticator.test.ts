@@ -15,9 +15,13 @@ import { testRuntime } from '../../test/support/test-runtime.ts';
 import { REVIEW_LIFE } from './authenticator.ts';
 import { startRelay } from './server.ts';
 
-/** Starts at today's date, which the API server's tokens go by. */
+/** Starts at today's date, which the API server's tokens go by, and spares the test hours of heartbeats. */
 class TodaysClock extends ManualClock {
   readonly #origin = Date.now();
+
+  override every() {
+    return { cancel() {} };
+  }
 
   override wallTime() {
     return this.#origin + this.now();

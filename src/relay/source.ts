@@ -21,7 +21,7 @@ export interface RelayAccess {
 
 const PATIENCE = 3.5 * HEARTBEAT_INTERVAL;
 const FIRST_RETRY = 500;
-const LONGEST_RETRY = 8000;
+const LONGEST_RETRY = 6000;
 /** A feed that lasted this long worked, so its end starts the back-off afresh. */
 const HEALTHY_AFTER = 5000;
 /** A relay whose data is older than this has lost the API server, which another may still reach. */
@@ -135,7 +135,7 @@ export class RelaySource implements Source {
       .gauge({ name: 'truename_relay_client_feeds', help: 'Open feeds from relays.' })
       .with();
     const complaints = new Map<string, string>();
-    while (!signal.aborted) {
+    for (let attempts = 1; !signal.aborted; attempts++) {
       const { origin } = this.#access.urls[this.#current] as URL;
       let acceptedAt: number | undefined;
       const error = await this.#readFeed(receiver, () => {
@@ -151,7 +151,9 @@ export class RelaySource implements Source {
       complaints.set(origin, messageOf(error));
       if (acceptedAt !== undefined && clock.now() - acceptedAt > HEALTHY_AFTER) retries.reset();
       this.#current = (this.#current + 1) % this.#clients.length;
-      await pause(clock, retries.next() + (error instanceof StatusError ? error.retryAfter : 0), signal);
+      // The back-off is for when all have been tried, so that one dead relay does not delay the way to the others.
+      const delay = attempts % this.#clients.length === 0 ? retries.next() : random.below(FIRST_RETRY);
+      await pause(clock, delay + (error instanceof StatusError ? error.retryAfter : 0), signal);
     }
   }
 

@@ -88,7 +88,13 @@ describeWith(CONTROL_PLANE, 'the relay', () => {
         expect(await request(path, bearer)).toEqual({ status, body: expect.stringContaining(message) });
       }
     }
-    await expect.poll(async () => (await request('/v1/nothing', revoked)).status).toBe(401);
+    const review = {
+      apiVersion: 'authentication.k8s.io/v1',
+      kind: 'TokenReview',
+      spec: { token: revoked, audiences: ['truename'] },
+    };
+    await expect.poll(() => cluster.api.create(review)).toHaveProperty('status.error');
+    expect((await request('/v1/feed?services=all', revoked)).status).toBe(401);
     expect((await request('/v1/feed?secrets=all', token)).status).toBe(400);
   });
 

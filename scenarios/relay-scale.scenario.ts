@@ -1,0 +1,134 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { ControlPlane } from '../test/lab/control-plane.ts';
+import { DnsServer, TRUENAME } from '../test/lab/dns-server.ts';
+import { FaultProxy } from '../test/lab/fault-proxy.ts';
+import { lookUp } from '../test/lab/lookups.ts';
+import { type EndpointSlice, service } from '../test/lab/objects.ts';
+import { CONTROL_PLANE } from '../test/lab/programs.ts';
+import { RelayLab, type RelayProcess } from '../test/lab/relay.ts';
+import { type SeededService, seedCluster, slicesOfSeeded } from '../test/lab/seed.ts';
+import { inParallel, range, waitFor } from '../test/lab/waiting.ts';
+import type { Report, Scenario } from './scenario.ts';
+import { timeUntil } from './support/incident.ts';
+import { SimulatedNodes } from './support/simulated-nodes.ts';
+
+const NODES = Number(process.env.TRUENAME_NODES ?? 5000);
+const CHANGES_PER_SECOND = 100;
+const SECONDS = 20;
+const COREFILE = '. {\n bind 127.0.0.1\n ready {$READY}\n kubernetes cluster.local\n}';
+const PATIENCE = { timeout: 600_000, interval: 100 };
+
+/** Marks one endpoint after another unready. Gives the time at which each new version was acknowledged. */
+async function churn(plane: ControlPlane, services: readonly SeededService[]): Promise<Map<string, number>> {
+  const acknowledged = new Map<string, number>();
+  const start = performance.now();
+  await inParallel(services.slice(0, CHANGES_PER_SECOND * SECONDS), 50, async (seeded, index) => {
+    await sleep(Math.max(0, start + (index * 1000) / CHANGES_PER_SECOND - performance.now()));
+    const slice = slicesOfSeeded(seeded)[0] as EndpointSlice;
+    const endpoints = slice.endpoints.map((each, at) =>
+      at === 0 ? { ...each, conditions: { ready: false } } : each,
+    );
+    const { metadata } = await plane.api.replace({ ...slice, endpoints });
+    acknowledged.set(metadata?.resourceVersion ?? '', performance.now());
+  });
+  return acknowledged;
+}
+
+async function measureChurn(
+  plane: ControlPlane,
+  services: readonly SeededService[],
+  relay: RelayProcess,
+  nodes: SimulatedNodes,
+  report: Report,
+): Promise<void> {
+  const [start, cpuBefore, bytesBefore] = [performance.now(), relay.process.cpuSeconds(), nodes.bytes];
+  const acknowledged = await churn(plane, services);
+  const seconds = (performance.now() - start) / 1000;
+  report.atLeast('endpoint changes a second', acknowledged.size / seconds, 0.98 * CHANGES_PER_SECOND);
+  report.note("the relay's CPU", (100 * (relay.process.cpuSeconds() - cpuBefore)) / seconds, '% of a core');
+  report.note('sent to each node, before TLS', (nodes.bytes - bytesBefore) / NODES / seconds, 'bytes/s');
+  await sleep(5000);
+
+  const delays = new Float32Array(NODES * acknowledged.size).fill(Number.POSITIVE_INFINITY);
+  let count = 0;
+  for (const { versions, arrivals } of nodes.frames.values()) {
+    for (const version of versions) {
+      const acknowledgedAt = acknowledged.get(version) ?? Number.NaN;
+      for (const arrival of arrivals) delays[count++] = arrival - acknowledgedAt;
+    }
+  }
+  delays.sort();
+  report.equal('changes delivered, over all nodes', count, delays.length);
+  report.note('from acknowledgement to node, median', delays[delays.length >> 1] as number, 'ms');
+  report.atMost(
+    'from acknowledgement to node, p99',
+    delays[Math.floor(delays.length * 0.99)] as number,
+    1000,
+    'ms',
+  );
+}
+
+export default {
+  title: `${NODES} nodes on one relay, with 150,000 endpoints and 100 changes a second, and the relay's restart`,
+  needs: CONTROL_PLANE,
+  onlyWhenNamed: true,
+  async run(report): Promise<void> {
+    const plane = await ControlPlane.start();
+    const services = await seedCluster(plane, { services: 10_000, endpoints: 150_000 });
+    const lab = await RelayLab.create(plane);
+    const proxy = await FaultProxy.start(plane);
+    const tokens = await inParallel(range(NODES + 1), 8, () => lab.nodeToken());
+    const relay = await lab.startRelay({ apiPort: proxy.dns.port });
+    const real = await DnsServer.start(COREFILE, {
+      command: TRUENAME,
+      args: lab.flagsFor([relay.url], await lab.nodeToken()),
+    });
+    await real.untilReady();
+    // A watch is absent for a moment while it is renewed.
+    const watches = async (): Promise<number> =>
+      Math.max(...(await inParallel(range(10), 1, () => sleep(100).then(() => proxy.openWatches.length))));
+    const watchesForOne = await watches();
+    report.note("the relay's RSS with one node", relay.process.rssMiB(), 'MiB');
+
+    const nodes = new SimulatedNodes(relay.url, lab.authority.cert);
+    let start = performance.now();
+    for (const [index, token] of tokens.entries()) {
+      nodes.add(token, index === 0);
+      if (index % 100 === 0) await sleep(100);
+    }
+    await waitFor('all nodes', () => nodes.following === NODES, PATIENCE);
+    report.note('cold start of all nodes', (performance.now() - start) / 1000, 's');
+    report.note('sent to each node for it', nodes.bytes / NODES / 1024, 'KiB');
+    report.equal('watches on the API server, against those for one node', await watches(), watchesForOne);
+    await measureChurn(plane, services, relay, nodes, report);
+    report.note("the relay's RSS", relay.process.rssMiB(), 'MiB');
+    report.note("the relay's peak RSS", relay.process.peakRssMiB(), 'MiB');
+    report.note("a real node's peak RSS", real.process.peakRssMiB(), 'MiB');
+
+    await relay.process.stop();
+    await waitFor('the nodes to notice', () => nodes.following === 0);
+    const added = await plane.api.create(service('default', 'added'));
+    const known = services[0] as SeededService;
+    const answer = await lookUp(real, `${known.name}.${known.namespace}.svc.cluster.local`);
+    report.equal('a known name, with the relay down', answer, known.clusterIP ?? '');
+    proxy.requests.length = 0;
+    start = performance.now();
+    await lab.startRelay({ apiPort: proxy.dns.port, port: relay.port });
+    await waitFor('all nodes', () => nodes.following === NODES, PATIENCE);
+    const seconds = (performance.now() - start) / 1000;
+    const reviews = proxy.requests.filter(({ resource }) => resource === 'tokenreviews').length;
+    const lists = proxy.requests.filter(
+      ({ method, isWatch, url }) => method === 'GET' && !isWatch && !url.searchParams.has('continue'),
+    );
+    report.note('restart: until all nodes follow again', seconds, 's');
+    report.equal('restart: lists', lists.length, watchesForOne);
+    report.atMost('restart: TokenReviews a second', reviews / seconds, 300);
+    const question = ['added.default.svc.cluster.local', 'A'] as const;
+    report.atMost(
+      'restart: then until the real node has what it missed',
+      await timeUntil(real, question, added.spec?.clusterIP ?? '', 60_000),
+      8000,
+      'ms',
+    );
+  },
+} satisfies Scenario;
