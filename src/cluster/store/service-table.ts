@@ -2,6 +2,7 @@ import type { Address } from '../../base/address.ts';
 import { hashText } from '../hash.ts';
 import { idOf, type ObjectName, type Service } from '../objects.ts';
 import { type Collection, sameItems, samePorts } from './collection.ts';
+import { CommonParts } from './common-parts.ts';
 import { HashIndex, NO_ENTRY } from './hash-index.ts';
 import type { Changes } from './keys.ts';
 import { Slots } from './slots.ts';
@@ -41,6 +42,7 @@ export class ServiceTable implements Collection<Service> {
   readonly #slots = new Slots<Entry>();
   readonly #byAddress = new HashIndex();
   readonly #countsByNamespace = new Map<string, number>();
+  readonly #common = new CommonParts();
   #round = 0;
 
   /** `onEnd` hears of each Service that is deleted, or replaced by another of the same name. */
@@ -75,8 +77,9 @@ export class ServiceTable implements Collection<Service> {
     return found;
   }
 
-  put(service: Service): void {
-    if (this.touch(service)) return;
+  put(received: Service): void {
+    if (this.touch(received)) return;
+    const service = this.#common.share(received);
     const id = idOf(service);
     const old = this.#byId.get(id);
     if (old) this.#unindex(old);

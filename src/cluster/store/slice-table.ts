@@ -1,6 +1,7 @@
 import { idOf, type ObjectName, type Slice } from '../objects.ts';
 import { type Endpoint, endpointAt, nextPosition, type PackedEndpoints } from '../packed-endpoints.ts';
 import { type Collection, samePorts } from './collection.ts';
+import { CommonParts } from './common-parts.ts';
 import type { Directory } from './directory.ts';
 import type { Listing } from './endpoint-index.ts';
 import type { Changes } from './keys.ts';
@@ -51,6 +52,7 @@ export class SliceTable implements Collection<Slice> {
   readonly #local: Directory;
   readonly #imported: Directory;
   readonly #byId = new Map<string, Entry>();
+  readonly #common = new CommonParts();
   #round = 0;
 
   constructor(changes: Changes, local: Directory, imported: Directory) {
@@ -67,8 +69,9 @@ export class SliceTable implements Collection<Slice> {
     return this.#byId.get(idOf(name))?.slice;
   }
 
-  put(slice: Slice): void {
-    if (this.touch(slice)) return;
+  put(received: Slice): void {
+    if (this.touch(received)) return;
+    const slice = this.#common.share(received);
     const imported = this.#list(slice, slice.importedService, this.#imported, undefined);
     this.#replace(idOf(slice), this.#list(slice, slice.service, this.#local, imported) ?? imported);
   }
