@@ -11,7 +11,6 @@ test.each([
   [['pods yes'], 'one of disabled, insecure, verified'],
   [['ignore all'], 'empty_service'],
   [['labels a in b'], 'a label selector'],
-  [['namespaces a,b'], 'with spaces between them'],
   [['namespaces a', 'namespace_labels b'], 'exclude each other'],
   [['multicluster clusterset.local'], 'also listed after "kubernetes"'],
   [['zonal', 'noendpoints'], '"zonal" needs the endpoints'],
@@ -32,6 +31,8 @@ test('every error is reported with its line', async () => {
 
 test.each([
   [['upstream 192.0.2.1'], '"upstream" was removed'],
+  [['namespaces a,b'], 'with spaces between them'],
+  [['multicluster'], 'no effect without a zone'],
   [['resyncperiod 1m'], '"resyncperiod" was removed'],
   [['endpoint http://127.0.0.1:1 http://127.0.0.1:2'], 'only the first endpoint'],
   [['tls a b c'], 'no effect without "endpoint"'],

@@ -68,7 +68,12 @@ function readersOf(draft: Draft, block: Block): Record<string, (line: Directive)
         name.toLowerCase(),
       );
       const odd = names.find((name) => !isHostLabel(name));
-      if (odd !== undefined) throw badValue(line, odd, 'names of namespaces, with spaces between them');
+      if (odd !== undefined)
+        block.warn(
+          line,
+          `no namespace can be named ${JSON.stringify(odd)}`,
+          'list the names with spaces between them',
+        );
       draft.namespaces = new Set([...(draft.namespaces ?? []), ...names]);
     },
     namespace_labels(line): void {
@@ -94,7 +99,9 @@ function readersOf(draft: Draft, block: Block): Record<string, (line: Directive)
       draft.fallthrough = readFallthrough(line);
     },
     multicluster(line): void {
-      const zones = readZones(line, expectArgs(line, 1, Infinity, 'multicluster ZONE...'));
+      const zones = readZones(line, line.args);
+      if (zones.length === 0)
+        block.warn(line, '"multicluster" has no effect without a zone', 'name one, such as clusterset.local');
       const foreign = zones.find((zone) => !draft.zones.includes(zone) || isReverse(zone));
       if (foreign) throw badValue(line, foreign, 'a forward zone that is also listed after "kubernetes"');
       draft.multiclusterZones = [...draft.multiclusterZones, ...zones];
