@@ -35,6 +35,7 @@ export async function planBlock(
   const settings: BlockSettings = {
     bindAddresses: [],
     tcpLimits: {},
+    udpSockets: 1,
     tls: undefined,
     view: undefined,
     root: workingDirectory,

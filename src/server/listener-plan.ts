@@ -18,6 +18,7 @@ export interface ListenerPlan extends HostPort {
   readonly server: string;
   readonly routes: RoutePlan[];
   tcpLimits: TcpLimits;
+  udpSockets: number;
   tls: ListenerTls | undefined;
   allowsAnyClass: boolean;
 }
@@ -30,7 +31,7 @@ export function socketKey({ host, port }: HostPort): string {
 export function planListeners(blocks: readonly BlockPlan[], findings: Findings): ListenerPlan[] {
   const listeners = new Map<string, ListenerPlan>();
   for (const block of blocks) {
-    const { bindAddresses, tcpLimits, tls, allowsAnyClass } = block.settings;
+    const { bindAddresses, tcpLimits, udpSockets, tls, allowsAnyClass } = block.settings;
     const hosts = new Map(bindAddresses.map((host) => [isWildcard(host) ? '' : host, host]));
     for (const key of block.source.keys) {
       for (const host of hosts.size > 0 ? hosts.values() : ['']) {
@@ -40,6 +41,7 @@ export function planListeners(blocks: readonly BlockPlan[], findings: Findings):
         checkRoute({ key, block }, listener, listeners.values(), findings);
         listener.routes.push({ key, block });
         listener.tcpLimits = { ...listener.tcpLimits, ...tcpLimits };
+        listener.udpSockets = Math.max(listener.udpSockets, udpSockets);
         listener.allowsAnyClass ||= allowsAnyClass;
         if (key.scheme === 'tls') listener.tls = tls ?? listener.tls;
       }
@@ -61,6 +63,7 @@ function newListener({ scheme }: ServerKey, address: HostPort): ListenerPlan {
     server,
     routes: [],
     tcpLimits: DEFAULT_TCP_LIMITS,
+    udpSockets: 1,
     tls: undefined,
     allowsAnyClass: false,
   };
