@@ -6,7 +6,7 @@ const layers = [
   ['chain'],
   ['table', 'transport', 'upstream', 'cluster'],
   ['plugins'],
-  ['server', 'relay', 'node'],
+  ['server', 'relay', 'node', 'admin'],
   ['commands', 'cli.ts', 'index.ts'],
 ];
 

@@ -80,7 +80,7 @@ export class Family<T> {
 /** One per server. It outlives reloads, so asking for a name again gives the same family. */
 export class Metrics {
   readonly #families = new Map<string, Family<Cell | Histogram>>();
-  readonly #refreshers = new Set<() => void>();
+  readonly #refreshers = new Set<(isScrape: boolean) => void>();
 
   counter(description: MetricDescription): Family<Cell> {
     return this.#family('counter', description, () => new Cell());
@@ -95,13 +95,14 @@ export class Metrics {
   }
 
   /** For gauges that are worked out on demand. Returns the function that cancels it. */
-  beforeCollect(refresh: () => void): () => void {
+  beforeCollect(refresh: (isScrape: boolean) => void): () => void {
     this.#refreshers.add(refresh);
     return () => this.#refreshers.delete(refresh);
   }
 
-  collect(): Family<Cell | Histogram>[] {
-    for (const refresh of this.#refreshers) refresh();
+  /** Only a scrape may reset a gauge that covers the time since the last one. */
+  collect(isScrape = true): Family<Cell | Histogram>[] {
+    for (const refresh of this.#refreshers) refresh(isScrape);
     return [...this.#families.values()];
   }
 

@@ -1,4 +1,6 @@
 import { rmSync, writeFileSync } from 'node:fs';
+import { resolve } from 'node:path';
+import { openAdminEndpoint } from '../admin/endpoint.ts';
 import { systemClock, waitAtMost } from '../base/clock.ts';
 import { messageOf } from '../base/errors.ts';
 import { Logger } from '../base/log.ts';
@@ -14,12 +16,17 @@ import { type Flags, UsageError } from './flags.ts';
 
 export const DAEMON_FLAGS = {
   pidfile: { value: 'FILE', help: 'write the process ID there once serving' },
+  admin: { value: 'PATH', help: 'the socket for "explain", "top" and the like, or "off" (in /dev/shm)' },
   quiet: { help: 'print no start-up banner' },
   'log-format': { value: 'FORMAT', help: '"text" or "json" ($TRUENAME_LOG_FORMAT, or text)' },
 } as const;
 
+type DaemonFlags = Flags<keyof typeof DAEMON_FLAGS | 'conf'>;
+
 /** What a process keeps running until it is told to end. */
 export interface Service {
+  /** What the admin endpoint speaks for. */
+  readonly server: Server | undefined;
   /** Lines that say where it listens. */
   banner(): readonly string[];
   reload(): unknown;
@@ -35,6 +42,7 @@ export function versionLines(): string[] {
 
 export function serviceOf(server: Server): Service {
   return {
+    server,
     banner: () =>
       server.configuration.plan.listeners.flatMap(({ scheme, host, port, routes }) =>
         routes.map(
@@ -48,7 +56,7 @@ export function serviceOf(server: Server): Service {
 
 /** Runs a service as CoreDNS runs in a pod: its log on standard output, its signals and its exit codes. */
 export async function runDaemon(
-  flags: Flags<keyof typeof DAEMON_FLAGS>,
+  flags: DaemonFlags,
   start: (runtime: Runtime) => Promise<Service>,
 ): Promise<number> {
   const format = logFormat(flags.text('log-format') ?? (process.env.TRUENAME_LOG_FORMAT || 'text'));
@@ -75,7 +83,7 @@ export async function runDaemon(
   }
 
   const code = await superviseService(log, async () => {
-    const service = await start(runtime);
+    const service = await withAdminEndpoint(await start(runtime), flags, runtime);
     if (pidfile) writeFileSync(pidfile, `${process.pid}\n`);
     void sink.flush();
     if (!flags.isOn('quiet')) announce([...new Set(service.banner()), ...versionLines()]);
@@ -84,6 +92,24 @@ export async function runDaemon(
   if (pidfile && code !== 1) rmSync(pidfile, { force: true });
   await waitAtMost(systemClock, FLUSH_LIMIT, sink.flush());
   return code;
+}
+
+async function withAdminEndpoint(service: Service, flags: DaemonFlags, runtime: Runtime): Promise<Service> {
+  const { server } = service;
+  const path = flags.text('admin');
+  if (!server || path === 'off') return service;
+  const conf = flags.text('conf') ?? server.configuration.plan.blocks[0]?.source.file ?? '';
+  const corefilePath = conf === 'stdin' ? conf : resolve(conf);
+  const endpoint = await openAdminEndpoint({ server, runtime, corefilePath }, path);
+  process.on('exit', () => endpoint?.close());
+  return {
+    ...service,
+    shutDown(): Promise<void> {
+      // From now on, commands find the successor alone.
+      endpoint?.close();
+      return service.shutDown();
+    },
+  };
 }
 
 function logFormat(text: string): LogFormat {

@@ -1,3 +1,4 @@
+import { UnreachableError } from '../admin/client.ts';
 import { messageOf } from '../base/errors.ts';
 import { printable } from '../base/printable.ts';
 import { UsageError } from './flags.ts';
@@ -38,6 +39,7 @@ export async function main(args: readonly string[]): Promise<number> {
     const isUsage = error instanceof UsageError;
     const lines = messageOf(error).split('\n').map(printable).join('\n');
     await print(`${title}: ${lines}${isUsage ? `\nSee "${title} --help".` : ''}`, process.stderr);
+    if (error instanceof UnreachableError) return 3;
     return isUsage ? 2 : 1;
   }
 }

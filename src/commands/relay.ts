@@ -94,6 +94,7 @@ export async function run(args: readonly string[]): Promise<number> {
         )
       : undefined;
     return {
+      server: dns?.server,
       banner: () => [
         `relay on ${formatHostPort({ ...settings.listen, port: relay.port })}`,
         ...(dns?.banner() ?? []),

@@ -71,10 +71,10 @@ export function reportRuntime(metrics: Metrics): Closable {
     })
     .with();
   delays.enable();
-  const cancel = metrics.beforeCollect(() => {
+  const cancel = metrics.beforeCollect((isScrape) => {
     const heap = getHeapStatistics();
     pause.value = Math.max(delays.max / 1e6 - LOOP_SAMPLE_INTERVAL, 0) / 1000;
-    delays.reset();
+    if (isScrape) delays.reset();
     heapTotal.value = heap.total_heap_size;
     external.value = heap.external_memory;
     busy.value = performance.eventLoopUtilization().active / 1000;

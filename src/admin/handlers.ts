@@ -1,0 +1,26 @@
+import type { Items } from './conversation.ts';
+import type { InputOf, ItemOf, RequestName } from './protocol.ts';
+import { clusterNames, status } from './status.ts';
+import type { Subject } from './subject.ts';
+
+/** The input is as the command sent it, so a handler checks what it uses. */
+type Handler<Name extends RequestName> = (
+  subject: Subject,
+  input: InputOf<Name>,
+  signal: AbortSignal,
+) => Items<ItemOf<Name>>;
+
+const HANDLERS: { readonly [Name in RequestName]: Handler<Name> } = {
+  status,
+  names: clusterNames,
+};
+
+export function handle(
+  subject: Subject,
+  input: Record<string, unknown>,
+  signal: AbortSignal,
+): Items<unknown> {
+  const name = String(input.request);
+  if (!Object.hasOwn(HANDLERS, name)) throw new Error(`this server knows no request ${JSON.stringify(name)}`);
+  return HANDLERS[name as RequestName](subject, input as never, signal);
+}

@@ -1,0 +1,63 @@
+import { formatAddress } from '../base/address.ts';
+import { Cell, type Metrics } from '../base/metrics.ts';
+import { VERSION } from '../base/package-version.ts';
+import { CLUSTER_VIEW, UNTRACKED } from '../cluster/view.ts';
+import { FORWARD_LINE } from '../plugins/forward/status.ts';
+import { typeNames } from '../wire/mnemonics.ts';
+import { digestOf } from './digest.ts';
+import type { ClusterStatus, InputOf, NamedQuestion, Sample, Status } from './protocol.ts';
+import type { Subject } from './subject.ts';
+
+function samplesOf(metrics: Metrics): Sample[] {
+  return metrics.collect(false).flatMap((family) => {
+    const { name, labels: keys = [] } = family.description;
+    return [...family.series()].flatMap(({ cell, labelValues }) => {
+      const labels = Object.fromEntries(keys.map((key, index) => [key, labelValues[index] ?? '']));
+      return cell instanceof Cell ? { name, labels, value: cell.value } : [];
+    });
+  });
+}
+
+export function* status(subject: Subject, input: InputOf<'status'>): Generator<Status | undefined> {
+  const { server, runtime, corefilePath } = subject;
+  const clusters: ClusterStatus[] = [];
+  for (const view of server.provided(CLUSTER_VIEW)) {
+    const synced = view.isSynced(UNTRACKED);
+    clusters.push({
+      zones: view.zones,
+      primaryZone: view.primaryZone,
+      origin: view.origin,
+      synced,
+      ageSeconds: view.age() / 1000,
+      localAddresses: view.localAddresses.map(formatAddress),
+      ...(input.digest && synced ? { digest: yield* digestOf(view) } : {}),
+    });
+  }
+  const { hash, warnings, blocks, listeners } = server.configuration.plan;
+  yield {
+    version: VERSION,
+    pid: process.pid,
+    uptimeSeconds: process.uptime(),
+    corefile: { path: corefilePath, hash, warnings, blocks: blocks.map(({ source }) => source) },
+    listeners: listeners.map(({ server: label, scheme, host, port, routes }) => ({
+      server: label,
+      scheme,
+      host,
+      port,
+      zones: routes.map(({ key }) => key.zone),
+    })),
+    forwards: server.provided(FORWARD_LINE).map((line) => line.status()),
+    clusters,
+    metrics: samplesOf(runtime.metrics),
+  };
+}
+
+export function* clusterNames({ server }: Subject): Generator<NamedQuestion> {
+  const views = server.provided(CLUSTER_VIEW);
+  if (views.length === 0) throw new Error('the Corefile of this server has no "kubernetes" directive');
+  // Blocks that serve the same zones on several ports or in several views would list every name twice.
+  for (const view of new Map(views.map((each) => [each.zones.join(), each])).values()) {
+    if (!view.isSynced(UNTRACKED)) throw new Error(`the cluster has not been read from ${view.origin} yet`);
+    for (const { name, type } of view.questions()) yield { name, type: typeNames.format(type) };
+  }
+}
