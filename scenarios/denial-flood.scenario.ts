@@ -27,6 +27,7 @@ async function flood(job: MpiJob, serviceCount: number, report: Report): Promise
   const readsBefore = job.reads;
   const name = (serial: number): string =>
     job.nameOf(`missing-${serial}`, `flooded-${serial % serviceCount}`);
+  const cpuBefore = job.server.process.cpuSeconds();
   let reads = Number.NaN;
   const { sent, answered, seconds } = await whileAsking(job.server, { rate: FLOOD_RATE, name }, async () => {
     await sleep(2000);
@@ -38,6 +39,11 @@ async function flood(job: MpiJob, serviceCount: number, report: Report): Promise
   report.atLeast(label('missing names a second'), sent / seconds, FLOOD_RATE * 0.99);
   report.note(label('missing names answered'), (100 * answered) / sent, '%');
   report.atMost(label('reads a second'), reads / seconds, BUDGET.perSecond + BUDGET.burst / seconds);
+  report.note(
+    label('share of one core'),
+    (100 * (job.server.process.cpuSeconds() - cpuBefore)) / seconds,
+    '%',
+  );
   report.note(label('peak RSS'), job.server.process.peakRssMiB(), 'MiB');
 }
 

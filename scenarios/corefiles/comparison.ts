@@ -29,6 +29,8 @@ function textOf(records: readonly ResourceRecord[]): string {
     const words = line.split(/\s+/);
     // A cluster zone's serial is the time of its last change, as each server saw it.
     if (records[index]?.type === RecordType.SOA && words[6]?.length === 10) words[6] = 'SERIAL';
+    // `whoami` gives the client's port.
+    if (records[index]?.type === RecordType.SRV && words[7] === '.') words[6] = 'PORT';
     return words.join(' ');
   });
   return lines.sort().join(' | ');

@@ -5,7 +5,7 @@ const withoutTtls = (records: string): string => records.replace(/ \d+ IN /g, ' 
 const onlyTtlsDiffer = ({ field, ours, theirs }: Difference): boolean =>
   withoutTtls(ours[field]) === withoutTtls(theirs[field]);
 
-/** An ExternalName Service of the world, whichever name led to it. */
+/** Our answer is a lone CNAME. */
 const isAlias = ({ ours }: Difference): boolean => /^\S+ \d+ IN CNAME \S+$/.test(ours.answer);
 
 /** The differences from CoreDNS 1.8.4 that are meant, each under its reason. The first that applies counts. */
@@ -44,7 +44,7 @@ export const LISTED_DIFFERENCES: Readonly<Record<string, (difference: Difference
 
   'cluster records keep their TTL under `cache`': (difference) =>
     difference.field === 'answer' &&
-    /^(outside|dns-version)\./.test(difference.probe.name) &&
+    /^(outside|alias|dns-version)\./.test(difference.probe.name) &&
     difference.survey.directives.has('cache') &&
     onlyTtlsDiffer(difference),
 
@@ -79,6 +79,48 @@ export const LISTED_DIFFERENCES: Readonly<Record<string, (difference: Difference
       (ours[field].includes(' 5 IN SRV ') && onlyTtlsDiffer(difference))
     );
   },
+
+  '`nsid` does not set DO for a client that did not': ({ field, ours, theirs, survey }) =>
+    field === 'edns' &&
+    survey.directives.has('nsid') &&
+    theirs.edns.replace('"dnssecOk":true', '"dnssecOk":false') === ours.edns,
+
+  '`autopath` stops at a name that has children, where CoreDNS denies it and walks on': ({
+    probe,
+    ours,
+    survey,
+  }) =>
+    survey.directives.has('autopath') &&
+    probe.name.startsWith('_tcp.') &&
+    ours.rcode === 'NOERROR' &&
+    ours.answer === '',
+
+  '`autopath` neither repeats a CNAME nor fails on the first search domain itself': ({
+    probe,
+    ours,
+    theirs,
+    survey,
+  }) => {
+    const distinct = [...new Set(withoutTtls(theirs.answer).split(' | '))];
+    const repeats =
+      distinct.length < theirs.answer.split(' | ').length &&
+      distinct.join(' | ') === withoutTtls(ours.answer);
+    const fails =
+      probe.name.startsWith('default.svc.') && theirs.rcode === 'SERVFAIL' && ours.rcode === 'NOERROR';
+    return survey.directives.has('autopath') && (repeats || fails);
+  },
+
+  '`cache` caps the TTLs of a zone file, and does not level them': (difference) =>
+    ['file', 'cache'].every((name) => difference.survey.directives.has(name)) && onlyTtlsDiffer(difference),
+
+  "an alias without data in a zone file carries the zone's SOA (RFC 2308)": (difference) =>
+    difference.survey.directives.has('file') &&
+    difference.field === 'authority' &&
+    isAlias(difference) &&
+    difference.ours.authority.includes(' IN SOA '),
+
+  'a denial that could not be confirmed in time has a TTL of 1': ({ field, probe, ours }) =>
+    field === 'authority' && probe.name.includes('.db.') && / 1 IN SOA ns\.dns\./.test(ours.authority),
 
   'CoreDNS sends no PTR reply under `kubernetes .`': ({ probe, ours, theirs }) =>
     probe.type === 'PTR' && theirs.rcode === 'no reply' && ours.answer.endsWith('.svc.'),

@@ -1,4 +1,4 @@
-import { RecordType } from '../../src/wire/constants.ts';
+import { RecordClass, RecordType } from '../../src/wire/constants.ts';
 import type { Cluster } from '../../test/lab/cluster.ts';
 import { createPodNetwork, NODE_ADDRESS, POD_ADDRESS, type PodNetwork } from '../../test/lab/dns-pod.ts';
 import {
@@ -58,7 +58,8 @@ export async function fillCluster({ api }: Cluster): Promise<void> {
 
 /** Each group of upstreams gives an address of its own, so that a reply shows where the query went. */
 function resolver(group: number): Script {
-  return ({ name, type }) => {
+  return ({ name, type, message }) => {
+    if (message.questions[0]?.class !== RecordClass.IN) return {};
     if (/^none\.|\.arpa\.$|\.local\.$/.test(name) && !name.startsWith('web.')) return denying();
     if (type === RecordType.A) return { answer: [address(name, `203.0.113.${group % 256}`, 20)] };
     if (type === RecordType.AAAA && name.startsWith('www.'))
