@@ -61,7 +61,10 @@ const SLIMMERS: { readonly [K in Kind]: Slimmer<ObjectsByKind[K]> } = {
   serviceimports: slimServiceImport,
 };
 
-/** Turns an object as the API server sends it into what is kept of it. It never throws. */
+/**
+ * Turns an object as the API server sends it into what is kept of it. It never throws. A list delivers
+ * only the fields that api/protobuf-schemas.ts names.
+ */
 export function slim<K extends Kind>(
   kind: K,
   json: unknown,

@@ -3,7 +3,9 @@ import { isVersion } from '../resource-version.ts';
 import type { ApiClient } from './api-client.ts';
 import type { Call } from './client.ts';
 import { parseReply, ReplyError } from './errors.ts';
-import { ListSplitter } from './list-splitter.ts';
+import { JsonList } from './json-list.ts';
+import { PROTOBUF_MAGIC, ProtobufList } from './protobuf-list.ts';
+import { SCHEMAS } from './protobuf-schemas.ts';
 
 const GROUPS: Readonly<Record<Kind, string>> = {
   services: '/api/v1',
@@ -18,6 +20,7 @@ const PAGE_SIZE = 500;
 const MAX_ITEMS = 1_000_000;
 const MAX_PAGES = 10_000;
 
+const PROTOBUF_OR_JSON = { accept: 'application/vnd.kubernetes.protobuf,application/json' };
 export const METADATA_ONLY: Readonly<Record<string, string>> = {
   accept: 'application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json',
 };
@@ -32,22 +35,35 @@ type ItemReader = (item: unknown) => void;
 /** Reads one page. Gives the list's resource version, and the token for the next page if there is one. */
 export async function listPage(
   client: ApiClient,
+  kind: Kind,
   call: Call,
   onItem: ItemReader,
 ): Promise<{ version: string; next: string }> {
-  const splitter = new ListSplitter((json) => onItem(json && parseReply(json, 'an item of the list')));
-  await client.stream(call, (piece) => splitter.push(piece));
-  const { resourceVersion: version, continue: next } = splitter.end();
+  const schema = SCHEMAS[kind];
+  let list: JsonList | ProtobufList | undefined;
+  await client.stream({ headers: schema && PROTOBUF_OR_JSON, ...call }, (piece) => {
+    list ??=
+      schema && piece[0] === PROTOBUF_MAGIC.charCodeAt(0)
+        ? new ProtobufList(schema, onItem)
+        : new JsonList((json) => onItem(json && parseReply(json, 'an item of the list')));
+    list.push(piece);
+  });
+  const { resourceVersion: version, continue: next } = list?.end() ?? {};
   if (!isVersion(version)) throw new ReplyError('the list has no resource version');
   return { version, next: typeof next === 'string' ? next : '' };
 }
 
 /** Reads every page, and gives the resource version that the items belong to. */
-export async function listAll(client: ApiClient, call: Call, onItem: ItemReader): Promise<string> {
+export async function listAll(
+  client: ApiClient,
+  kind: Kind,
+  call: Call,
+  onItem: ItemReader,
+): Promise<string> {
   let items = 0;
   let query: Call['query'] = { ...call.query, limit: PAGE_SIZE };
   for (let pages = 0; pages < MAX_PAGES; pages++) {
-    const { version, next } = await listPage(client, { ...call, query }, (item) => {
+    const { version, next } = await listPage(client, kind, { ...call, query }, (item) => {
       if (++items > MAX_ITEMS) throw new ReplyError(`the list has more than ${MAX_ITEMS} items`);
       onItem(item);
     });

@@ -9,9 +9,9 @@ import { nameOf, Skipped, slim } from '../slim.ts';
 import type { ApiClient } from './api-client.ts';
 import type { Call } from './client.ts';
 import { parseReply, ReplyError, SilenceError, StatusError, statusOf } from './errors.ts';
+import { MAX_OBJECT_BYTES } from './json-list.ts';
 import { LineSplitter } from './line-splitter.ts';
 import { listAll, listPage, METADATA_ONLY, pathOf } from './list.ts';
-import { MAX_OBJECT_BYTES } from './list-splitter.ts';
 
 /**
  * A dead watch is silent, so each asks the server to end it after 5 to 8 s, and is given up 3 s after
@@ -119,6 +119,7 @@ export class Reflector {
       // The first list may come from the server's cache, which is quick. A later one must not go back in time.
       version = await listAll(
         this.#client,
+        this.#kind,
         this.#call({ resourceVersion: this.#hasListed ? '' : '0' }),
         (item) => {
           const object = item
@@ -148,7 +149,7 @@ export class Reflector {
       ...this.#call({ limit: 1, labelSelector: '', fieldSelector: '' }),
       headers: METADATA_ONLY,
     };
-    const { version } = await listPage(this.#client, call, () => {});
+    const { version } = await listPage(this.#client, this.#kind, call, () => {});
     if (isOlder(version, this.#version)) {
       throw new RestoredError(`the resource version went back from ${this.#version} to ${version}`);
     }

@@ -45,7 +45,7 @@ export class SliceReader {
 
   async #isUnchanged(call: Call, last: readonly Slice[]): Promise<boolean> {
     const now: string[] = [];
-    await listAll(this.#client, { ...call, headers: METADATA_ONLY }, (item) => {
+    await listAll(this.#client, 'endpointslices', { ...call, headers: METADATA_ONLY }, (item) => {
       const { name, resourceVersion } = Object(Object(item).metadata);
       now.push(`${name} ${resourceVersion}`);
     });
@@ -54,7 +54,7 @@ export class SliceReader {
 
   async #readWhole(call: Call): Promise<Slice[]> {
     const slices: Slice[] = [];
-    await listAll(this.#client, call, (item) => {
+    await listAll(this.#client, 'endpointslices', call, (item) => {
       const slice = slim('endpointslices', item);
       if (!(slice instanceof Skipped)) slices.push(slice);
     });

@@ -131,7 +131,7 @@ describeWith(CONTROL_PLANE, 'following the API server', () => {
 
   it.each([
     ['an expired continue token', { status: 410 }],
-    ['a cut in mid-list', { cutAfterBytes: 300 }],
+    ['a cut in mid-list', { cutAfterBytes: 200 }],
   ])('never delivers a part of a list, despite %s', async (_, fault) => {
     const { namespace, proxy, sink, holds, drop } = await following();
     const seen: string[] = [];

@@ -1,7 +1,7 @@
 import fc from 'fast-check';
 import { expect, it } from 'vitest';
+import { JsonList, MAX_OBJECT_BYTES } from './json-list.ts';
 import { LineSplitter } from './line-splitter.ts';
-import { ListSplitter, MAX_OBJECT_BYTES } from './list-splitter.ts';
 
 function* piecesOf(text: string, sizes: number[]) {
   const bytes = Buffer.from(text);
@@ -14,7 +14,7 @@ function* piecesOf(text: string, sizes: number[]) {
 
 function split(text: string, sizes = [1 << 16]) {
   const items: unknown[] = [];
-  const splitter = new ListSplitter((json) => items.push(json && JSON.parse(json)));
+  const splitter = new JsonList((json) => items.push(json && JSON.parse(json)));
   for (const piece of piecesOf(text, sizes)) splitter.push(piece);
   return { items, metadata: splitter.end() };
 }

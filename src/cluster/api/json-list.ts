@@ -19,7 +19,7 @@ const ITEM_DEPTH = 2;
  * of JSON and stop the event loop for tens of milliseconds. It only follows strings and nesting;
  * `JSON.parse` checks each item, and the envelope that is left without them.
  */
-export class ListSplitter {
+export class JsonList {
   readonly #onItem: (json: string | undefined) => void;
   #envelope = '';
   #item: Buffer[] = [];
