@@ -5,46 +5,54 @@ import { TRUENAME } from '../test/lab/dns-server.ts';
 import { headlessService, service, slice } from '../test/lab/objects.ts';
 import { CONTROL_PLANE, NAMESPACES } from '../test/lab/programs.ts';
 import { scoped } from '../test/lab/resources.ts';
-import { range } from '../test/lab/waiting.ts';
+import { range, waitFor } from '../test/lab/waiting.ts';
 import type { Report, Scenario } from './scenario.ts';
 import { growBehindLateWatches } from './support/growing-job.ts';
 import { MpiJob } from './support/incident.ts';
+import { flood } from './support/outside-names.ts';
 import { whileAsking } from './support/query-stream.ts';
 
 const FLOOD_RATE = 10_000;
 
-async function flood(job: MpiJob, serviceCount: number, report: Report): Promise<void> {
-  const label = (text: string): string => `flood under ${serviceCount}: ${text}`;
-  for (const name of range(serviceCount).map((index) => `flooded-${index}`)) {
+/** Covers the flooder's start, two seconds of flood alone, and the job's growth. */
+const FLOOD_SECONDS = 18;
+
+async function growDuringFlood(job: MpiJob, serviceCount: number, report: Report): Promise<void> {
+  const { server, namespace } = job;
+  const services = range(serviceCount).map((index) => `flooded-${index}`);
+  for (const name of services) {
     const endpoints = range(5).map((index) => job.newEndpoint(`pod-${index}`));
-    await job.cluster.api.createAll(
-      headlessService(job.namespace, name),
-      slice(job.namespace, name, endpoints),
-    );
+    await job.cluster.api.createAll(headlessService(namespace, name), slice(namespace, name, endpoints));
   }
   await job.caughtUp();
 
-  const readsBefore = job.reads;
-  const name = (serial: number): string =>
-    job.nameOf(`missing-${serial}`, `flooded-${serial % serviceCount}`);
-  const cpuBefore = job.server.process.cpuSeconds();
-  let reads = Number.NaN;
-  const { sent, answered, seconds } = await whileAsking(job.server, { rate: FLOOD_RATE, name }, async () => {
-    await sleep(2000);
-    const live = await growBehindLateWatches(job);
-    reads = job.reads - readsBefore;
-    report.atMost(label(`false denials in ${live.answered} lookups of the job`), live.denied, 0);
-    report.atLeast(label("the job's lookups answered"), (100 * live.answered) / live.sent, 99.9, '%');
+  const before = { reads: job.reads, cpu: server.process.cpuSeconds(), time: performance.now() };
+  const parents = services.map((name) => `${name}.${namespace}.svc.cluster.local.`);
+  let isFlooding = true;
+  const flooding = flood(server, {
+    seconds: FLOOD_SECONDS,
+    freshRate: FLOOD_RATE,
+    retryRate: 0,
+    parents,
+  }).finally(() => {
+    isFlooding = false;
   });
-  report.atLeast(label('missing names a second'), sent / seconds, FLOOD_RATE * 0.99);
-  report.note(label('missing names answered'), (100 * answered) / sent, '%');
-  report.atMost(label('reads a second'), reads / seconds, BUDGET.perSecond + BUDGET.burst / seconds);
-  report.note(
-    label('share of one core'),
-    (100 * (job.server.process.cpuSeconds() - cpuBefore)) / seconds,
-    '%',
-  );
-  report.note(label('peak RSS'), job.server.process.peakRssMiB(), 'MiB');
+  await waitFor('the flood to begin', () => job.reads > before.reads);
+  await sleep(2000);
+  const live = await growBehindLateWatches(job);
+  const floodOutlastedJob = isFlooding;
+  const rate = await flooding;
+  const seconds = (performance.now() - before.time) / 1000;
+
+  const label = (text: string): string => `flood under ${serviceCount}: ${text}`;
+  report.atLeast(label('missing names a second'), rate, FLOOD_RATE * 0.99);
+  report.equal(label('it outlasted the job'), floodOutlastedJob, true);
+  const budget = BUDGET.perSecond + BUDGET.burst / FLOOD_SECONDS;
+  report.atMost(label('reads a second'), (job.reads - before.reads) / FLOOD_SECONDS, budget);
+  report.atMost(label(`false denials in ${live.answered} lookups of the job`), live.denied, 0);
+  report.atLeast(label("the job's lookups answered"), (100 * live.answered) / live.sent, 99.9, '%');
+  report.note(label('share of one core'), (100 * (server.process.cpuSeconds() - before.cpu)) / seconds, '%');
+  report.note(label('peak RSS'), server.process.peakRssMiB(), 'MiB');
 }
 
 async function searchPathMisses(job: MpiJob, report: Report): Promise<void> {
@@ -70,6 +78,6 @@ export default {
     const cluster = await ControlPlane.start();
     await scoped(async () => searchPathMisses(await MpiJob.start(cluster, TRUENAME), report));
     for (const count of [1, 50])
-      await scoped(async () => flood(await MpiJob.start(cluster, TRUENAME), count, report));
+      await scoped(async () => growDuringFlood(await MpiJob.start(cluster, TRUENAME), count, report));
   },
 } satisfies Scenario;

@@ -7,9 +7,14 @@ import type { Flood } from './outside-names.ts';
 
 /* A process of its own, so that the flood does not delay the lookups that are being timed. It prints how many it sent. */
 
-const { port, from, seconds, freshRate, retryRate }: Flood & { port: number; from: string } = JSON.parse(
-  process.argv[2] ?? '',
-);
+const {
+  port,
+  from,
+  seconds,
+  freshRate,
+  retryRate,
+  parents = ['example.net.'],
+}: Flood & { port: number; from: string } = JSON.parse(process.argv[2] ?? '');
 const libc = loadLibc();
 if (typeof libc === 'string') throw new Error(libc);
 const link = batchedLinks(libc)({ host: '127.0.0.1', port }, from, {
@@ -29,7 +34,7 @@ const timer = setInterval(() => {
   for (const due = Math.min(elapsed * rate, sent + rate / 100); sent < due; sent++) {
     const name =
       fresh * rate <= sent * freshRate && freshRate > 0
-        ? `host-${fresh++}.example.net.`
+        ? `host-${fresh}.${parents[fresh++ % parents.length]}`
         : 'retried.example.net.';
     link.send(encodeQuery(ownQuery(name as LowerName, RecordType.A, true), sent & 0xffff, true));
   }

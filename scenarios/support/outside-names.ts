@@ -19,6 +19,8 @@ export interface Flood {
   readonly freshRate: number;
   /** Queries a second for one and the same name. */
   readonly retryRate: number;
+  /** The fresh names lie under these in turn, by default under `example.net.`. */
+  readonly parents?: readonly string[];
 }
 
 export async function upstreamThat(script: Script): Promise<MockUpstream> {
@@ -59,13 +61,8 @@ export function startInFrontOf(
 /** Floods from an address of its own, and gives the rate that it reached. */
 export async function flood(server: DnsServer, plan: Flood): Promise<number> {
   const orders = JSON.stringify({ ...plan, port: server.address.port, from: FLOODER_ADDRESS });
-  const sent = await run([
-    process.execPath,
-    '--import',
-    'tsx',
-    join(import.meta.dirname, 'flooder.ts'),
-    orders,
-  ]);
+  const command = [process.execPath, '--import', 'tsx', join(import.meta.dirname, 'flooder.ts'), orders];
+  const sent = await server.reach(() => run(command));
   return Number(sent) / plan.seconds;
 }
 
