@@ -71,7 +71,14 @@ export function slim<K extends Kind>(
   details: Details = { podLabels: false },
 ): ObjectsByKind[K] | Skipped {
   const name = nameOf(kind, json);
-  if (!name) return new Skipped('it has no valid metadata.name and metadata.namespace', undefined);
+  if (!name) {
+    const { namespace, name: given } = Object(Object(json).metadata);
+    const [left, right] = [namespace, given].map((part) =>
+      typeof part === 'string' ? part.slice(0, 80) : '',
+    );
+    const shown = JSON.stringify(`${left}/${right}`);
+    return new Skipped(`${shown} is no valid metadata.namespace and metadata.name`, undefined);
+  }
   try {
     const object = json as Fields;
     const metadata = object.metadata as Fields;

@@ -49,7 +49,7 @@ test('follows an edit, a new file and a removal, but not a file caught in mid-sa
   const { clock, server, path, gist } = await start({
     'a.json': JSON.stringify({ kind: 'Service', ...json('web', '10.96.0.1') }),
   });
-  server.writeFile('objects/a.json', '');
+  server.writeFile('objects/a.json', '[]');
   await clock.advance(400);
   expect(await gist('web')).toBe('10.96.0.1');
   server.writeFile('objects/a.json', JSON.stringify({ kind: 'Service', ...json('web', '10.96.0.2') }));
@@ -81,6 +81,7 @@ const ALIAS_BOMB = [...'bcdefghi'].reduce(
 
 test.each([
   ['bad syntax', 'kind: [Service\n', /a\.yaml: .* at line \d+.*; its last good content is kept/],
+  ['no bytes', '', /is empty; delete it/],
   ['no kind', 'name: web\n', /a document has no "kind"/],
   ['an alias bomb', ALIAS_BOMB, /alias/],
   ['deep nesting', '['.repeat(20_000) + ']'.repeat(20_000), /a\.yaml: .*; its last good content is kept/],

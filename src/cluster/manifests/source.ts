@@ -1,4 +1,4 @@
-import { readdirSync } from 'node:fs';
+import { readdirSync, statSync } from 'node:fs';
 import { join } from 'node:path';
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import type { Timer } from '../../base/clock.ts';
@@ -92,6 +92,9 @@ export class ManifestSource implements Source {
     const previous: FileContents = known?.contents ?? new Map();
     try {
       const manifests = await readManifests(path);
+      // This is what a failed `kubectl get > file` leaves behind.
+      if (statSync(path).size === 0 && previous.size > 0)
+        throw new Error(`${path} is empty; delete it to remove its objects`);
       const unused = new Set(manifests.filter(({ kind }) => !kind).map(({ type }) => JSON.stringify(type)));
       if (unused.size > 0) log.info(`${path}: no records come from ${[...unused].slice(0, 10).join(', ')}`);
       const contents = contentsOf(manifests, wanted, previous, (kind, reason) => {
