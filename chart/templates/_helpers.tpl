@@ -1,0 +1,84 @@
+{{/* Templates that differ by component take (list $ "server"), (list $ "relay") or (list $ "node"). */}}
+
+{{- define "truename.fullname" -}}
+{{- $name := contains "truename" .Release.Name | ternary .Release.Name (printf "%s-truename" .Release.Name) -}}
+{{- .Values.fullnameOverride | default $name | trunc 48 | trimSuffix "-" -}}
+{{- end -}}
+
+{{- define "truename.name" -}}
+{{ include "truename.fullname" (first .) }}-{{ last . }}
+{{- end -}}
+
+{{- define "truename.serviceName" -}}
+{{- .Values.service.name | default (include "truename.fullname" .) -}}
+{{- end -}}
+
+{{/* The components of this shape, separated by spaces. */}}
+{{- define "truename.components" -}}
+{{- get (dict "deployment" "server" "daemonset" "relay node" "both" "server relay node") .Values.shape -}}
+{{- end -}}
+
+{{/* The component behind the DNS Service. */}}
+{{- define "truename.central" -}}
+{{- eq .Values.shape "daemonset" | ternary "relay" "server" -}}
+{{- end -}}
+
+{{- define "truename.releaseSelector" -}}
+app.kubernetes.io/name: truename
+app.kubernetes.io/instance: {{ .Release.Name }}
+{{- end -}}
+
+{{- define "truename.selector" -}}
+{{ include "truename.releaseSelector" (first .) }}
+app.kubernetes.io/component: {{ last . }}
+{{- end -}}
+
+{{- define "truename.labels" -}}
+{{ include "truename.selector" . }}
+app.kubernetes.io/version: {{ (first .).Chart.AppVersion | quote }}
+app.kubernetes.io/managed-by: {{ (first .).Release.Service }}
+{{- end -}}
+
+{{- define "truename.metadata" -}}
+name: {{ include "truename.name" . }}
+namespace: {{ (first .).Release.Namespace }}
+labels: {{- include "truename.labels" . | nindent 2 }}
+{{- end -}}
+
+{{- define "truename.podMetadata" -}}
+{{- $values := get (first .).Values (last .) -}}
+labels: {{- merge (include "truename.labels" . | fromYaml) $values.podLabels | toYaml | nindent 2 }}
+annotations: {{ toJson $values.podAnnotations }}
+{{- end -}}
+
+{{- define "truename.podSettings" -}}
+{{- $root := first . -}}
+{{- $values := get $root.Values (last .) -}}
+{{- $tolerations := $values.tolerations -}}
+{{- with $root.Values.node.startupTaint -}}
+{{- /* Or a cluster whose nodes are all new would never start. */ -}}
+{{- $tolerations = append $tolerations (dict "key" . "operator" "Exists") -}}
+{{- end -}}
+serviceAccountName: {{ include "truename.name" . }}
+priorityClassName: {{ quote $values.priorityClassName }}
+dnsPolicy: Default
+imagePullSecrets: {{ toJson $root.Values.imagePullSecrets }}
+nodeSelector: {{ toJson $values.nodeSelector }}
+affinity: {{ toJson $values.affinity }}
+tolerations: {{- toYaml $tolerations | nindent 2 }}
+{{- end -}}
+
+{{/* Takes (list $ .Values.image). */}}
+{{- define "truename.image" -}}
+{{- $image := last . -}}
+image: "{{ $image.repository }}:{{ $image.tag | default (first .).Chart.AppVersion }}"
+imagePullPolicy: {{ $image.pullPolicy }}
+{{- end -}}
+
+{{- define "truename.relaySecret" -}}
+{{- .Values.relay.tlsSecret | default (include "truename.name" (list . "relay")) -}}
+{{- end -}}
+
+{{- define "truename.relayHost" -}}
+{{ include "truename.name" (list . "relay") }}.{{ .Release.Namespace }}.svc
+{{- end -}}

@@ -1,0 +1,110 @@
+{{- range $component := without (include "truename.components" . | splitList " ") "node" }}
+{{- $this := list $ $component }}
+{{- $values := get $.Values $component }}
+{{- $isRelay := eq $component "relay" }}
+{{- $servesDns := eq $component (include "truename.central" $) }}
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata: {{- include "truename.metadata" $this | nindent 2 }}
+spec:
+  replicas: {{ $values.replicas }}
+  strategy:
+    type: RollingUpdate
+    rollingUpdate: {maxSurge: 25%, maxUnavailable: 0}
+  selector:
+    matchLabels: {{- include "truename.selector" $this | nindent 6 }}
+  template:
+    metadata: {{- include "truename.podMetadata" $this | nindent 6 }}
+    spec:
+      {{- include "truename.podSettings" $this | nindent 6 }}
+      enableServiceLinks: false
+      topologySpreadConstraints:
+        {{- range list "kubernetes.io/hostname" "topology.kubernetes.io/zone" }}
+        - topologyKey: {{ . }}
+          maxSkew: 1
+          whenUnsatisfiable: ScheduleAnyway
+          labelSelector:
+            matchLabels: {{- include "truename.selector" $this | nindent 14 }}
+        {{- end }}
+      containers:
+        - name: {{ $component }}
+          {{- include "truename.image" (list $ $.Values.image) | nindent 10 }}
+          args:
+            {{- if $isRelay }}
+            - relay
+            - --listen=:8443
+            - --tls-cert=/etc/truename/tls/tls.crt
+            - --tls-key=/etc/truename/tls/tls.key
+            - --allow={{ $.Release.Namespace }}/{{ include "truename.name" (list $ "node") }}
+            - --status=:9154
+            {{- with $.Values.node.startupTaint }}
+            - --remove-taint={{ . }}
+            {{- end }}
+            {{- end }}
+            {{- if $servesDns }}
+            - --conf=/etc/coredns/Corefile
+            {{- end }}
+            {{- range $values.extraArgs }}
+            - {{ quote . }}
+            {{- end }}
+          ports:
+            {{- if $servesDns }}
+            - {name: dns, containerPort: 53, protocol: UDP}
+            - {name: dns-tcp, containerPort: 53, protocol: TCP}
+            {{- end }}
+            {{- if $isRelay }}
+            - {name: relay, containerPort: 8443}
+            {{- end }}
+            - {name: metrics, containerPort: {{ ternary 9154 9153 $isRelay }}}
+          livenessProbe:
+            httpGet: {path: /health, port: {{ ternary 9154 8080 $isRelay }}}
+            initialDelaySeconds: 60
+            timeoutSeconds: 5
+            failureThreshold: 5
+          readinessProbe:
+            httpGet: {path: /ready, port: {{ ternary 8181 9154 $servesDns }}}
+            periodSeconds: 2
+            timeoutSeconds: 2
+          resources: {{ toJson $values.resources }}
+          securityContext:
+            runAsNonRoot: true
+            runAsUser: 65532
+            runAsGroup: 65532
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            # The image's Node binary carries this capability, and cannot be started without it.
+            capabilities: {drop: [ALL], add: [NET_BIND_SERVICE]}
+            seccompProfile: {type: RuntimeDefault}
+          volumeMounts:
+            {{- if $servesDns }}
+            - {name: corefile, mountPath: /etc/coredns, readOnly: true}
+            {{- end }}
+            {{- if $isRelay }}
+            - {name: tls, mountPath: /etc/truename/tls, readOnly: true}
+            {{- end }}
+            {{- range $values.extraVolumeMounts }}
+            - {{ toJson . }}
+            {{- end }}
+      volumes:
+        {{- if $servesDns }}
+        - name: corefile
+          configMap: {name: {{ include "truename.name" $this }}}
+        {{- end }}
+        {{- if $isRelay }}
+        - name: tls
+          secret: {secretName: {{ include "truename.relaySecret" $ }}}
+        {{- end }}
+        {{- range $values.extraVolumes }}
+        - {{ toJson . }}
+        {{- end }}
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata: {{- include "truename.metadata" $this | nindent 2 }}
+spec:
+  maxUnavailable: {{ $values.maxUnavailable }}
+  unhealthyPodEvictionPolicy: AlwaysAllow
+  selector:
+    matchLabels: {{- include "truename.selector" $this | nindent 6 }}
+{{- end }}

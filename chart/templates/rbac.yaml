@@ -1,0 +1,57 @@
+{{- range $component := include "truename.components" . | splitList " " }}
+{{- $this := list $ $component }}
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata: {{- include "truename.metadata" $this | nindent 2 }}
+{{- /* A node has no role: its token is only good at the relay. */}}
+automountServiceAccountToken: {{ ne $component "node" }}
+{{- if ne $component "node" }}
+{{- $isRelay := eq $component "relay" }}
+{{- $role := printf "%s:%s" $.Release.Namespace (include "truename.name" $this) }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: {{ $role }}
+  labels: {{- include "truename.labels" $this | nindent 4 }}
+rules:
+  - apiGroups: [""]
+    resources:
+      - services
+      - namespaces
+      {{- if or $.Values.rbac.watchPods (and $isRelay $.Values.node.completeSearchPath) }}
+      - pods
+      {{- end }}
+    verbs: [list, watch]
+  - apiGroups: [discovery.k8s.io]
+    resources: [endpointslices]
+    verbs: [list, watch]
+  {{- if $.Values.rbac.watchServiceImports }}
+  - apiGroups: [multicluster.x-k8s.io]
+    resources: [serviceimports]
+    verbs: [list, watch]
+  {{- end }}
+  {{- if $isRelay }}
+  - apiGroups: [authentication.k8s.io]
+    resources: [tokenreviews]
+    verbs: [create]
+  {{- if $.Values.node.startupTaint }}
+  - apiGroups: [""]
+    resources: [nodes]
+    verbs: [patch]
+  {{- end }}
+  {{- end }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: {{ $role }}
+  labels: {{- include "truename.labels" $this | nindent 4 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: {{ quote $role }}}
+subjects:
+  - kind: ServiceAccount
+    name: {{ include "truename.name" $this }}
+    namespace: {{ $.Release.Namespace }}
+{{- end }}
+{{- end }}

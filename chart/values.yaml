@@ -1,0 +1,145 @@
+# deployment: central servers, in place of CoreDNS.
+# daemonset:  a server on every node, fed by relays that also serve DNS as the nodes' fallback.
+# both:       a server on every node, fed by relays, with central servers as the fallback.
+shape: deployment
+
+clusterDomain: cluster.local
+# Replaces the release's name in the names of objects.
+fullnameOverride: ""
+
+# Build both from the Dockerfile and push them to a registry of yours. The tag defaults to the chart's appVersion.
+image: { repository: truename, tag: "", pullPolicy: IfNotPresent }
+nodeImage: { repository: truename-node, tag: "", pullPolicy: IfNotPresent }
+imagePullSecrets: []
+
+# The Service in front of the central servers, or of the relays in the daemonset shape.
+service:
+  # False joins a Service that exists, such as kube-dns. Give its name, and its selector as podLabels.
+  create: true
+  name: ""
+  # What kubelet's clusterDNS says, if pods ask the Service.
+  clusterIP: ""
+  ipFamilyPolicy: PreferDualStack
+  annotations: {}
+
+# Served by the central servers, and by relays in the daemonset shape. It passes through Helm's tpl.
+corefile: |
+  .:53 {
+      errors
+      health {
+          lameduck 5s
+      }
+      ready
+      kubernetes {{ .Values.clusterDomain }} in-addr.arpa ip6.arpa {
+          pods insecure
+          fallthrough in-addr.arpa ip6.arpa
+      }
+      prometheus :9153
+      forward . /etc/resolv.conf
+      cache 30
+      loop
+      reload
+      loadbalance
+  }
+
+rbac:
+  # Needed by "pods verified" and "autopath @kubernetes". node.completeSearchPath implies it for relays.
+  watchPods: false
+  # Needed by "multicluster".
+  watchServiceImports: false
+
+server:
+  replicas: 2
+  maxUnavailable: 1
+  priorityClassName: system-cluster-critical
+  resources:
+    requests: { cpu: 100m, memory: 70Mi }
+    limits: { memory: 170Mi }
+  extraArgs: []
+  extraVolumes: []
+  extraVolumeMounts: []
+  podLabels: {}
+  podAnnotations: {}
+  nodeSelector: { kubernetes.io/os: linux }
+  affinity: {}
+  tolerations:
+    - { key: CriticalAddonsOnly, operator: Exists }
+    - { key: node-role.kubernetes.io/control-plane, effect: NoSchedule }
+
+relay:
+  replicas: 2
+  maxUnavailable: 1
+  priorityClassName: system-cluster-critical
+  # Nodes reach the relays at this Service's address, since they cannot look up a name. Empty lets Kubernetes pick.
+  clusterIP: ""
+  # A Secret with tls.crt, tls.key and ca.crt, for the name FULLNAME-relay.NAMESPACE.svc. Empty makes one.
+  tlsSecret: ""
+  resources:
+    requests: { cpu: 200m, memory: 256Mi }
+    limits: { memory: 1Gi }
+  extraArgs: []
+  extraVolumes: []
+  extraVolumeMounts: []
+  podLabels: {}
+  podAnnotations: {}
+  nodeSelector: { kubernetes.io/os: linux }
+  affinity: {}
+  tolerations:
+    - { key: CriticalAddonsOnly, operator: Exists }
+    - { key: node-role.kubernetes.io/control-plane, effect: NoSchedule }
+
+node:
+  # Put on every node. Add the Service's cluster IP to take over its traffic without touching kubelet
+  # (not with kube-proxy in IPVS mode).
+  localIPs: [169.254.20.10]
+  # Also serve on the node's own addresses, for a kubelet whose clusterDNS is the node.
+  serveNodeAddress: true
+  # The networks that may ask the node's own addresses. Empty means the private ranges.
+  clients: []
+  # A taint that nodes register with. The relay removes it once the node's server is ready.
+  startupTaint: ""
+  # Answers an outside name in one round trip.
+  completeSearchPath: false
+  # Leaves the interface and the rules, and so the fallback, when the last pod on a node ends.
+  skipTeardown: false
+  # How many nodes run an old and a new pod at once during an upgrade.
+  maxSurge: 10%
+  # On the host's network. The Corefile must say the same.
+  ports: { health: 9254, ready: 9255, metrics: 9253 }
+  # It passes through Helm's tpl, and is then a node-cache template.
+  corefile: |
+    .:53 {
+        errors
+        bind __PILLAR__LOCAL__DNS__
+        health :{{ .Values.node.ports.health }}
+        ready :{{ .Values.node.ports.ready }}
+        kubernetes {{ .Values.clusterDomain }} in-addr.arpa ip6.arpa {
+            pods insecure
+            fallthrough in-addr.arpa ip6.arpa
+        }
+        prometheus :{{ .Values.node.ports.metrics }}
+        forward . __PILLAR__UPSTREAM__SERVERS__
+        cache 30
+        loop
+        loadbalance
+    }
+  priorityClassName: system-node-critical
+  resources:
+    requests: { cpu: 25m, memory: 90Mi }
+    limits: { memory: 256Mi }
+  extraArgs: []
+  extraVolumes: []
+  extraVolumeMounts: []
+  podLabels: {}
+  podAnnotations: {}
+  nodeSelector: { kubernetes.io/os: linux }
+  affinity: {}
+  tolerations:
+    - operator: Exists
+
+monitoring:
+  # These two need the Prometheus Operator's resource types.
+  serviceMonitor: { enabled: false, interval: 30s, labels: {} }
+  alerts: { enabled: false, labels: {} }
+  # A ConfigMap for Grafana's dashboard sidecar.
+  dashboard: { enabled: false, labels: { grafana_dashboard: "1" } }
