@@ -57,16 +57,19 @@ export class FamilyRules {
 
   /** Tells whether rules had to be repaired. */
   async ensure(facts: ServerFacts): Promise<boolean> {
-    const { localAddresses, nodeAddresses, clients, healthPort } = this.#settings;
-    return this.#firewall.ensure({
+    const { localAddresses, nodeAddresses, clients, healthPort, centralAddress, fallback } = this.#settings;
+    const central = await this.#findCentral(facts);
+    const repaired = await this.#firewall.ensure({
       family: this.#firewall.iptables.family,
       localAddresses: localAddresses.filter(this.#isOurs),
       nodeAddresses: nodeAddresses.filter(this.#isOurs),
       clients: clients.filter((network) => this.#isOurs(network.replace(/\/.*/, ''))),
-      central: await this.#findCentral(facts),
+      central,
       healthPort,
       wildcard: facts.wildcard,
     });
+    this.#describe(central.filter(({ host }) => host !== centralAddress || fallback.length > 0));
+    return repaired;
   }
 
   markListening(listening: boolean): void {
@@ -96,11 +99,7 @@ export class FamilyRules {
       central = (await source()).filter(({ host }) => this.#isOurs(host) && !this.#addresses.includes(host));
       if (central.length > 0) break;
     }
-    central = central
-      .toSorted((a, b) => (formatHostPort(a) < formatHostPort(b) ? -1 : 1))
-      .slice(0, MAX_CENTRAL);
-    this.#describe(central.filter(({ host }) => host !== centralAddress || fallback.length > 0));
-    return central;
+    return central.toSorted((a, b) => (formatHostPort(a) < formatHostPort(b) ? -1 : 1)).slice(0, MAX_CENTRAL);
   }
 
   #describe(central: readonly HostPort[]): void {

@@ -55,7 +55,6 @@ export class NodeAgent {
   async start(provisions: ServerOptions['provisions']): Promise<Server> {
     const runtime = this.#runtime;
     const { clock, log } = runtime;
-    await startWatchdog(runtime).catch((error) => log.warning(`node: no watchdog: ${messageOf(error)}`));
     // The rules depend on what the Corefile binds.
     this.#readCorefile();
     await this.#network.setUp();
@@ -67,6 +66,8 @@ export class NodeAgent {
       plugins: [this.#plugin()],
     });
     this.#server = server;
+    // Only now: a slow start harms nobody while no socket is bound.
+    await startWatchdog(runtime).catch((error) => log.warning(`node: no watchdog: ${messageOf(error)}`));
     let known = JSON.stringify(this.#facts());
     await this.#network.beginServing();
     this.#timers.push(

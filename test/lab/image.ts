@@ -1,0 +1,134 @@
+import { mkdirSync, readFileSync, writeFileSync } from 'node:fs';
+import { dirname, join, resolve } from 'node:path';
+import { type Child, type Outcome, run } from './child.ts';
+import type { NetworkNamespace } from './namespace.ts';
+import { type Need, programPath } from './programs.ts';
+import { releaseLater, scratchDirectory } from './resources.ts';
+import { waitFor } from './waiting.ts';
+
+const PROJECT = resolve(import.meta.dirname, '../..');
+
+export const IMAGES: readonly Need[] = ['setpriv', 'setcap', 'dpkg-query', 'ldd', 'chroot'];
+
+export type Target = 'server' | 'node';
+
+/** A target of the Dockerfile, made without a container engine. */
+export interface Image {
+  readonly root: string;
+  readonly entryPoint: readonly string[];
+  readonly user: number;
+  readonly path: string;
+}
+
+async function assemble(target: Target): Promise<Image> {
+  const root = scratchDirectory();
+  await run([join(PROJECT, 'scripts/assemble-image.sh'), target, root]);
+  const stages = readFileSync(join(PROJECT, 'Dockerfile'), 'utf8').split(/^(?=FROM )/m);
+  const stage = stages.find((text) => text.startsWith(`FROM scratch AS ${target}\n`)) ?? '';
+  const setting = (pattern: RegExp): string | undefined => pattern.exec(stage)?.[1];
+  return {
+    root,
+    entryPoint: JSON.parse(setting(/^ENTRYPOINT (.*)/m) ?? ''),
+    user: Number(setting(/^USER (\d+)/m) ?? 0),
+    path: setting(/^ENV PATH=(.*)/m) ?? '',
+  };
+}
+
+const images = new Map<Target, Promise<Image>>();
+
+export function imageOf(target: Target): Promise<Image> {
+  const image = images.get(target) ?? assemble(target);
+  images.set(target, image);
+  return image;
+}
+
+export interface ContainerSettings {
+  readonly args: readonly string[];
+  readonly env: Readonly<Record<string, string>>;
+  /** By absolute path inside. */
+  readonly files: Readonly<Record<string, string>>;
+  readonly user: number;
+  /** Such as `net_admin`. */
+  readonly capabilities: readonly string[];
+  readonly noNewPrivileges: boolean;
+  readonly readOnlyRoot: boolean;
+}
+
+/** What a runtime does between creating the namespaces and starting the entry point. */
+const ENTER = `
+  root=$1; mode=$2; setpriv=$3; shift 3
+  mount --bind "$root" "$root"
+  mount -t proc proc "$root/proc"
+  mount -t tmpfs -o mode=755 tmpfs "$root/dev"
+  mkdir -m 1777 "$root/dev/shm"; mkdir "$root/dev/runtime"
+  for device in null urandom; do touch "$root/dev/$device"; mount --bind "/dev/$device" "$root/dev/$device"; done
+  cp "$setpriv" $(ldd "$setpriv" | grep -o '/[^ ]*libcap[^ ]*') "$root/dev/runtime"
+  mount --bind /etc/resolv.conf "$root/etc/resolv.conf"
+  mount --bind "$root/run/xtables.lock" "$root/run/xtables.lock"
+  mount -o "remount,bind,$mode" "$root"
+  exec "$@"`;
+
+/** An image's entry point as process 1 of its own root, with a pod's user and capabilities. */
+export class Container {
+  readonly root: string;
+  /** The process outside that waits for it. Its output is the container's. */
+  readonly monitor: Child;
+  readonly pid: number;
+
+  private constructor(root: string, monitor: Child, pid: number) {
+    this.root = root;
+    this.monitor = monitor;
+    this.pid = pid;
+    releaseLater(() => this.stop('SIGKILL'));
+  }
+
+  static async start(
+    image: Image,
+    network: NetworkNamespace,
+    settings: ContainerSettings,
+  ): Promise<Container> {
+    const root = join(scratchDirectory(), 'root');
+    await run(['cp', '--archive', '--link', image.root, root]);
+    await run(['chmod', '755', root]);
+    for (const directory of ['proc', 'dev']) mkdirSync(join(root, directory));
+    for (const [path, text] of Object.entries({
+      '/etc/resolv.conf': '',
+      '/run/xtables.lock': '',
+      ...settings.files,
+    })) {
+      mkdirSync(dirname(join(root, path)), { recursive: true });
+      writeFileSync(join(root, path), text);
+    }
+    const { user, capabilities, env } = settings;
+    const variables = Object.entries({ PATH: image.path, LD_LIBRARY_PATH: '/dev/runtime', ...env });
+    const monitor = network.spawn([
+      ...['unshare', '--mount', '--pid', '--fork', '--kill-child'],
+      ...['sh', '-ec', ENTER, 'sh', root, settings.readOnlyRoot ? 'ro' : 'rw', programPath('setpriv')],
+      ...['env', '-i', ...variables.map((pair) => pair.join('=')), programPath('chroot'), root],
+      ...['/dev/runtime/setpriv', `--reuid=${user}`, `--regid=${user}`, '--clear-groups', '--inh-caps=-all'],
+      `--bounding-set=-all${capabilities.map((name) => `,+${name}`).join('')}`,
+      ...(settings.noNewPrivileges ? ['--no-new-privs'] : []),
+      ...image.entryPoint,
+      ...settings.args,
+    ]);
+    const children = `/proc/${monitor.pid}/task/${monitor.pid}/children`;
+    const pid = await waitFor('a container', () => Number(readFileSync(children, 'utf8')), { interval: 5 });
+    return new Container(root, monitor, pid);
+  }
+
+  stop(signal: NodeJS.Signals): Promise<Outcome> {
+    try {
+      if (this.monitor.isRunning) process.kill(this.pid, signal);
+    } catch {
+      // It has just ended by itself.
+    }
+    return this.monitor.exited;
+  }
+
+  /** A line of /proc/PID/status, such as `CapEff`. */
+  status(field: string): string | undefined {
+    return new RegExp(`^${field}:\\s*(\\S+)`, 'm').exec(
+      readFileSync(`/proc/${this.pid}/status`, 'utf8'),
+    )?.[1];
+  }
+}

@@ -1,0 +1,109 @@
+import { readFileSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { expect, it } from 'vitest';
+import { startUpstreamIn } from '../lab/dns-pod.ts';
+import { TRUENAME } from '../lab/dns-server.ts';
+import { httpRequest, metricIn } from '../lab/http.ts';
+import { LOCAL_ADDRESSES, LoneNode, whoAnswers } from '../lab/lone-node.ts';
+import { outcomeOf } from '../lab/lookups.ts';
+import { NODE_SITE, RESOLVER } from '../lab/node-site.ts';
+import { releaseLater } from '../lab/resources.ts';
+import { SteadyLoad, tally } from '../lab/steady-load.ts';
+import { describeWith } from '../lab/suite.ts';
+import { ask } from '../support/dns-client.ts';
+import { answering } from '../support/mock-upstream.ts';
+
+const [LOCAL] = LOCAL_ADDRESSES;
+const STALLABLE = [process.execPath, '--import', join(import.meta.dirname, '../lab/stall.mjs'), TRUENAME[1]];
+
+const get = ({ node }: LoneNode, url: string, options = {}) =>
+  node.namespace.inside(() => httpRequest(url, options));
+
+function loadOn(lone: LoneNode) {
+  const askers = [lone.pod, lone.node].flatMap((client) =>
+    lone.addresses.flatMap((address) =>
+      [false, true].map((tcp) => () => whoAnswers(client, address, { tcp })),
+    ),
+  );
+  const load = new SteadyLoad(askers, 25);
+  releaseLater(() => load.stop());
+  return load;
+}
+
+describeWith(NODE_SITE, "a node's server", () => {
+  it('hands over to an overlapping process, in either direction, without losing a query', async () => {
+    const lone = await LoneNode.create();
+    const old = await lone.start();
+    const load = loadOn(lone);
+
+    const rolledBack = await lone.start();
+    await load.proceed(50);
+    expect((await rolledBack.stop('SIGTERM')).status).toBe(0);
+    const successor = await lone.start();
+    await load.proceed(50);
+    expect((await old.stop('SIGTERM')).status).toBe(0);
+    await load.proceed(50);
+
+    expect(Object.keys(tally(await load.stop()))).toEqual(['node']);
+    expect(await lone.node.trackedQueries(lone.pod.addresses)).toEqual([]);
+    await successor.stop('SIGTERM');
+    expect(await lone.node.rules()).not.toContain('TRUENAME');
+  });
+
+  it('ends when it is stuck, as process 1 too, or stopped, and the central servers take over', async () => {
+    const [stuck, stopped] = await Promise.all([LoneNode.create(), LoneNode.create()]);
+    const [init, plain] = await Promise.all([
+      stuck.start([], { command: ['unshare', '--pid', '--fork', '--kill-child', ...STALLABLE] }),
+      stopped.start(),
+    ]);
+    const health = `http://${LOCAL}:8080/health`;
+    expect((await get(stuck, health)).status).toBe(200);
+
+    process.kill(Number(readFileSync(`/proc/${init.pid}/task/${init.pid}/children`, 'utf8')), 'SIGURG');
+    plain.signal('SIGSTOP');
+    const probe = () =>
+      get(stuck, health, { signal: AbortSignal.timeout(1000) }).then(
+        ({ status }) => status,
+        () => 'failed',
+      );
+    await expect.poll(probe).toBe('failed');
+
+    expect((await init.exited).status).toBe(14);
+    expect((await plain.exited).status).toBe(137);
+    expect(await stuck.answerers(stuck.pod)).toEqual(['central']);
+    expect(await stopped.answerers(stopped.pod)).toEqual(['central']);
+  });
+
+  it('follows the kube-dns ConfigMap by itself, and keeps its last valid settings', async () => {
+    const lone = await LoneNode.create();
+    await startUpstreamIn(lone.site.router.namespace, RESOLVER, answering('192.0.2.77'));
+    const server = await lone.start();
+    const stubbed = async (host = LOCAL) =>
+      outcomeOf(await lone.pod.namespace.inside(() => ask({ host, port: 53 }, 'db.corp.example')));
+    expect(await stubbed()).toBe('192.0.2.1');
+
+    writeFileSync(join(lone.directory, 'stubDomains'), `{"corp.example": ["${RESOLVER}"]}`);
+    await expect.poll(stubbed, { interval: 200 }).toBe('192.0.2.77');
+    expect(await stubbed(lone.node.addresses[0])).toBe('192.0.2.77');
+    expect(readFileSync(join(lone.directory, 'Corefile'), 'utf8')).toContain('corp.example:53 {');
+
+    writeFileSync(join(lone.directory, 'stubDomains'), '{"corp.example": ["not an address"]}');
+    server.signal('SIGUSR1');
+    await expect.poll(() => server.output.match(/Reloading complete/g)).toHaveLength(2);
+    expect(server.output).toContain('"not an address" is not an IP address');
+    expect(await stubbed()).toBe('192.0.2.77');
+    const { body } = await get(lone, 'http://127.0.0.1:9353/metrics');
+    expect(metricIn(body, 'coredns_nodecache_setup_errors_total', { errortype: 'configmap' })).toBe(1);
+  });
+
+  it('leaves queries with the central servers if its Corefile is broken', async () => {
+    const lone = await LoneNode.create();
+    writeFileSync(
+      join(lone.directory, 'Corefile.base'),
+      '.:53 {\n bind __PILLAR__LOCAL__DNS__\n nonsense\n}',
+    );
+    const { status, stdout } = await lone.launch().exited;
+    expect([status, stdout]).toEqual([1, expect.stringContaining('Corefile.base:3')]);
+    expect(await lone.answerers(lone.pod)).toEqual(['central']);
+  });
+});

@@ -1,0 +1,135 @@
+import { writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { describe, expect, it } from 'vitest';
+import { httpRequest, metricIn } from '../lab/http.ts';
+import { LOCAL_ADDRESSES, LoneNode, whoAnswers } from '../lab/lone-node.ts';
+import { NODE_SITE } from '../lab/node-site.ts';
+import { programPath } from '../lab/programs.ts';
+import { scratchDirectory } from '../lab/resources.ts';
+import { describeWith } from '../lab/suite.ts';
+
+const [LOCAL] = LOCAL_ADDRESSES;
+const SKIP = '-m comment --comment "NodeLocal DNS Cache: skip conntrack" -j NOTRACK';
+const ALLOW = '-m comment --comment "NodeLocal DNS Cache: allow DNS traffic" -j ACCEPT';
+
+const shell = (lone: LoneNode, script: string) => lone.node.namespace.run(['sh', '-ec', script]);
+const metrics = async ({ node }: LoneNode, port: number) =>
+  (await node.namespace.inside(() => httpRequest(`http://127.0.0.1:${port}/metrics`))).body;
+
+const leaveNodeCacheRules = (iptables: string) => `
+  ${iptables} -t raw -I PREROUTING -p udp -d ${LOCAL} --dport 53 ${SKIP}
+  ${iptables} -t raw -I OUTPUT -p udp -d ${LOCAL} --dport 53 ${SKIP}
+  ${iptables} -I INPUT -p udp -d ${LOCAL} --dport 53 ${ALLOW}`;
+
+describeWith(NODE_SITE, "a node's rules", () => {
+  describe.each([
+    ['nft', 'legacy'],
+    ['legacy', 'nft'],
+  ] as const)('where kubelet uses the %s back end', (backEnd, otherBackEnd) => {
+    it('skip conntrack while the server lives, fall back when it is killed, and are repaired and removed', async () => {
+      const lone = await LoneNode.create();
+      const { node, pod } = lone;
+      await shell(
+        lone,
+        `for program in iptables ip6tables; do
+           $program-${backEnd} -t mangle -N KUBE-IPTABLES-HINT
+           $program-${backEnd} -A INPUT -p udp --dport 53 -j DROP
+         done
+         ${leaveNodeCacheRules('iptables-nft')}
+         ${leaveNodeCacheRules('iptables-legacy')}`,
+      );
+
+      const first = await lone.start();
+      expect(await lone.answerers(pod)).toEqual(['node']);
+      expect(await lone.answerers(node)).toEqual(['node']);
+      expect(await node.trackedQueries([...pod.addresses, ...lone.addresses])).toEqual([]);
+      expect(await node.rules(backEnd)).not.toContain('NodeLocal');
+      expect(await node.rules(otherBackEnd)).not.toMatch(/NodeLocal|TRUENAME/);
+
+      await first.stop('SIGKILL');
+      expect(await lone.answerers(pod)).toEqual(['central']);
+      expect(await lone.answerers(node)).toEqual(['central']);
+      expect(await node.trackedQueries(pod.addresses)).toHaveLength(8);
+
+      const second = await lone.start(['-syncinterval=300ms']);
+      expect(await lone.answerers(pod)).toEqual(['node']);
+      expect(await lone.answerers(node)).toEqual(['node']);
+
+      const rulesOnly = async () => (await node.rules(backEnd)).match(/^-A .*TRUENAME.*/gm);
+      const installed = await rulesOnly();
+      expect(installed?.filter((line) => line === '-A PREROUTING -j TRUENAME-IN')).toHaveLength(2);
+      await shell(
+        lone,
+        `iptables-${backEnd} -t raw -F; iptables-${backEnd} -t nat -F; ip6tables-${backEnd} -F
+         ip6tables-${backEnd} -t raw -D TRUENAME-IN 1; ip link delete nodelocaldns`,
+      );
+      await expect.poll(rulesOnly, { interval: 200 }).toEqual(installed);
+      await expect.poll(() => lone.answerers(node)).toEqual(['node']);
+      expect(await lone.answerers(pod)).toEqual(['node']);
+      const page = await metrics(lone, 9253);
+      expect(metricIn(page, 'truename_node_repairs_total', { part: 'interface' })).toBe(1);
+      expect(metricIn(page, 'truename_node_repairs_total', { part: 'rules' })).toBeGreaterThan(1);
+
+      expect((await second.stop('SIGTERM')).status).toBe(0);
+      expect(await node.rules(backEnd)).not.toContain('TRUENAME');
+      expect(await node.rules(backEnd)).toContain('--dport 53 -j DROP');
+      expect(await shell(lone, 'ip -brief address')).not.toContain('nodelocaldns');
+    });
+  });
+
+  it("keep strangers off the node's own address, and cost a lone host-network client one refusal", async () => {
+    const lone = await LoneNode.create();
+    const { router } = lone.site;
+    const [nodeAddress] = lone.node.addresses;
+    await router.namespace.addAddresses(['203.0.113.9']);
+    const server = await lone.start();
+    expect(await whoAnswers(router, nodeAddress, { from: '10.0.0.254' })).toBe('node');
+    expect(await whoAnswers(router, nodeAddress, { from: '203.0.113.9' })).toBe('ECONNREFUSED');
+
+    await server.stop('SIGKILL');
+    expect(await whoAnswers(router, nodeAddress, { from: '203.0.113.9' })).toBe('ECONNREFUSED');
+    expect(await whoAnswers(lone.node, LOCAL)).toBe('ECONNREFUSED');
+    expect(await whoAnswers(lone.node, LOCAL)).toBe('central');
+  });
+
+  it('stay with -skipteardown, and keep their central servers for a process that knows none', async () => {
+    const lone = await LoneNode.create();
+    await (await lone.start(['-skipteardown'])).stop('SIGTERM');
+    expect(await lone.answerers(lone.node)).toEqual(['central']);
+    await (await lone.start(['-fallback='])).stop('SIGKILL');
+    expect(await lone.answerers(lone.pod)).toEqual(['central']);
+  });
+
+  it('serve a Corefile that binds every address', async () => {
+    const lone = await LoneNode.create();
+    writeFileSync(join(lone.directory, 'Corefile.base'), '.:53 {\n whoami\n}');
+    const server = await lone.start();
+    expect(await lone.answerers(lone.pod)).toEqual(['NODATA']);
+    expect(await lone.node.trackedQueries(lone.pod.addresses)).toEqual([]);
+    await server.stop('SIGKILL');
+    expect(await lone.answerers(lone.pod)).toEqual(['central']);
+  });
+
+  it('do without the socket match where the kernel refuses it, and count what fails', async () => {
+    const lone = await LoneNode.create();
+    const programs = scratchDirectory({
+      'ip6tables-nft-restore': '#!/bin/sh\necho "no IPv6 here" >&2; exit 1',
+    });
+    const withoutSocket = `#!/bin/sh\nsed 's/-m socket/-m missing/' | ${programPath('iptables-nft-restore')} "$@"`;
+    writeFileSync(join(programs, 'iptables-nft-restore'), withoutSocket, { mode: 0o755 });
+    await shell(lone, `chmod +x ${programs}/*`);
+    const server = await lone.start(['-iptables-backend=nft'], {
+      env: { PATH: `${programs}:${process.env.PATH}` },
+    });
+
+    expect(await lone.answerers(lone.pod)).toEqual(['node']);
+    expect(await lone.node.trackedQueries([lone.pod.addresses[0]])).toEqual([]);
+    expect(server.output).toContain('the kernel has no "socket" match');
+    expect(server.output).toContain('no IPv6 here');
+    const page = await metrics(lone, 9353);
+    expect(metricIn(page, 'coredns_nodecache_setup_errors_total', { errortype: 'iptables' })).toBeGreaterThan(
+      0,
+    );
+    expect(page).toContain('coredns_nodecache_setup_errors_total{errortype="interface_add"} 0');
+  });
+});
