@@ -1,6 +1,6 @@
 import { isIPv4, isIPv6 } from 'node:net';
 import ipaddr from 'ipaddr.js';
-import { type ByteString, fromByteString } from './bytes.ts';
+import { type ByteString, fromByteString, uint32Bytes } from './bytes.ts';
 
 /** An IP address as its 4 or 16 octets, which is also the data of its A or AAAA record. */
 export type Address = ByteString;
@@ -18,9 +18,24 @@ export interface HostPort {
 
 const IPV4_MAPPED_PREFIX = '\0\0\0\0\0\0\0\0\0\0\xff\xff';
 
+/** For checked text. Splitting it would take a tenth of the time that reading a large cluster takes. */
+function dottedQuad(text: string): Address {
+  let value = 0;
+  let octet = 0;
+  for (let at = 0; at < text.length; at++) {
+    if (text[at] === '.') {
+      value = (value | octet) << 8;
+      octet = 0;
+    } else {
+      octet = 10 * octet + text.charCodeAt(at) - 0x30;
+    }
+  }
+  return uint32Bytes(value | octet);
+}
+
 /** Strict, like Go: no octal, no short forms, no `%zone`. */
 export function parseAddress(text: string): Address | undefined {
-  if (isIPv4(text)) return String.fromCharCode(...text.split('.').map(Number)) as Address;
+  if (isIPv4(text)) return dottedQuad(text);
   if (!isIPv6(text) || text.includes('%')) return undefined;
   // ipaddr.js reads `::1.2.3.4` as IPv4-mapped, so a dotted tail is turned into groups first.
   const groups = text.replace(/(\d+)\.(\d+)\.(\d+)\.(\d+)$/, (_, a, b, c, d) =>
