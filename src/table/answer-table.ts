@@ -3,12 +3,15 @@ import type { SerialSource } from '../chain/dependencies.ts';
 import type { Observer } from '../chain/exchange.ts';
 import { HEADER_SIZE } from '../wire/constants.ts';
 import { EXPIRES_AT, Half, IMAGE_HEADER_SIZE, ImageMemory, Word } from './image.ts';
+import { sameOctets } from './octets.ts';
 import type { Request } from './request.ts';
 
 /** What an image cannot hold, because it lives on the heap. Many entries share one. */
 export interface Companions {
   readonly observers: readonly Observer[];
   readonly serialSource: SerialSource | undefined;
+  /** Known to serve several entries, so dropping one of them frees nothing. */
+  readonly shared?: boolean;
 }
 
 export const NOT_FOUND = -1;
@@ -104,12 +107,11 @@ export class AnswerTable {
   }
 
   #holds(image: number, scope: number, { key, questionSize, bits }: Request): boolean {
-    const { bytes, halves, words } = this.memory;
+    const { view, halves, words } = this.memory;
     if (image === FREE || words[(image >>> 2) + Word.SCOPE] !== scope) return false;
     if (halves[(image >>> 1) + Half.KEY_BITS] !== bits) return false;
     const question = image + (words[(image >>> 2) + Word.MESSAGE] as number) + HEADER_SIZE;
-    for (let at = 0; at < questionSize; at++) if (bytes[question + at] !== key[at]) return false;
-    return true;
+    return sameOctets(key, view, question, questionSize);
   }
 
   #isLive(image: number, now: number): boolean {
@@ -127,8 +129,9 @@ export class AnswerTable {
     const first = this.#swept;
     this.#swept = (first + SWEPT_SLOTS) % this.#companions.length;
     for (let slot = first; slot < first + SWEPT_SLOTS; slot++) {
-      const image = this.imageAt(slot);
-      if (image !== FREE && !this.#isLive(image, Number.NEGATIVE_INFINITY)) this.#free(slot);
+      const companions = this.#companions[slot];
+      if (!companions || companions.shared) continue;
+      if (!this.#isLive(this.imageAt(slot), Number.NEGATIVE_INFINITY)) this.#free(slot);
     }
   }
 

@@ -6,6 +6,7 @@ import type { ResourceRecord, Sections } from '../wire/message.ts';
 import { isAddressType, SOA_NUMBERS_SIZE } from '../wire/records.ts';
 import { MessageWriter, optionsSize } from '../wire/writer.ts';
 import { EXPIRES_AT, Half, IMAGE_HEADER_SIZE, ImageMemory, RUN_HALVES, Word } from './image.ts';
+import { copyOctets, viewOf } from './octets.ts';
 
 /** A reply with more in its OPT record goes out without its options. */
 const MAX_OPTIONS_SIZE = 4096;
@@ -29,6 +30,7 @@ export class ImageCompiler {
   /** Whether the table can send the latest image again. */
   repeatable = false;
   readonly #writer = new MessageWriter();
+  readonly #written = viewOf(this.#writer.bytes);
   readonly #ttlOffsets = new Uint16Array(MAX_RECORDS);
   readonly #runs = new Uint16Array(MAX_RECORDS * RUN_HALVES);
   #ttlCount = 0;
@@ -72,8 +74,8 @@ export class ImageCompiler {
   }
 
   #writeBody(versions: readonly number[]): void {
-    const { bytes, halves, words } = this.memory;
-    const { bytes: message, length } = this.#writer;
+    const { view, halves, words } = this.memory;
+    const { length } = this.#writer;
     halves[Half.VERSION_COUNT] = versions.length / 2;
     halves[Half.TTL_COUNT] = this.#ttlCount;
     halves[Half.RUN_COUNT] = this.#runsEnd / RUN_HALVES;
@@ -83,7 +85,7 @@ export class ImageCompiler {
     for (let index = 0; index < this.#ttlCount; index++) halves[half++] = this.#ttlOffsets[index] as number;
     for (let index = 0; index < this.#runsEnd; index++) halves[half++] = this.#runs[index] as number;
     const start = 2 * half;
-    for (let at = 0; at < length; at++) bytes[start + at] = message[at] as number;
+    copyOctets(this.#written, 0, view, start, length);
     words[Word.MESSAGE] = start;
     words[Word.SIZE] = (start + length + 7) & ~7;
   }
@@ -134,6 +136,7 @@ function canSwap(one: ResourceRecord, other: ResourceRecord): boolean {
     one.type === other.type &&
     isAddressType(one.type) &&
     one.name === other.name &&
-    one.data.length === other.data.length
+    one.data.length === other.data.length &&
+    one.data.length % 4 === 0
   );
 }

@@ -6,6 +6,7 @@
  */
 export class ImageMemory {
   readonly bytes: Buffer;
+  readonly view: DataView;
   readonly halves: Uint16Array;
   readonly words: Int32Array;
   readonly doubles: Float64Array;
@@ -13,6 +14,7 @@ export class ImageMemory {
   constructor(size: number) {
     const buffer = new ArrayBuffer(size);
     this.bytes = Buffer.from(buffer);
+    this.view = new DataView(buffer);
     this.halves = new Uint16Array(buffer);
     this.words = new Int32Array(buffer);
     this.doubles = new Float64Array(buffer);

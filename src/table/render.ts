@@ -10,12 +10,11 @@ import {
 } from '../wire/constants.ts';
 import { RECORD_FIELDS_SIZE } from '../wire/writer.ts';
 import { EXPIRES_AT, Half, IMAGE_HEADER_SIZE, type ImageMemory, RUN_HALVES, Word } from './image.ts';
+import { copyOctets, viewOf } from './octets.ts';
 import { DNSSEC_OK, type Request } from './request.ts';
 
 /** What fits in one IPv4 datagram. */
 const MAX_UDP_PAYLOAD = 65_507;
-/** From this length on, the call into Buffer's native code beats a loop. */
-const NATIVE_COPY_SIZE = 160;
 
 /** Makes one client's reply from an image: its ID, letter case, TTLs, address order, size and OPT record. */
 export class Renderer {
@@ -24,6 +23,8 @@ export class Renderer {
   replySize = 0;
   truncated = false;
   readonly #random: Random;
+  #output: Buffer = Buffer.alloc(0);
+  #view = viewOf(this.#output);
 
   constructor(random: Random) {
     this.#random = random;
@@ -40,15 +41,20 @@ export class Renderer {
     output: Buffer,
     to: number,
   ): number {
-    const { bytes, halves, words } = memory;
+    if (output !== this.#output) {
+      this.#output = output;
+      this.#view = viewOf(output);
+    }
+    const out = this.#view;
+    const { view, halves, words } = memory;
     const half = image >>> 1;
     const message = image + (words[(image >>> 2) + Word.MESSAGE] as number);
     const messageSize = halves[half + Half.MESSAGE_SIZE] as number;
     const recordsStart = HEADER_SIZE + request.questionSize;
-    copy(request.bytes, request.start, output, to, recordsStart);
-    copy(bytes, message + 2, output, to + 2, HEADER_SIZE - 2);
-    copy(bytes, message + recordsStart, output, to + recordsStart, messageSize - recordsStart);
-    this.#patch(memory, image, serial, now, output, to);
+    copyOctets(view, message, out, to, messageSize);
+    copyOctets(request.view, request.start + HEADER_SIZE, out, to + HEADER_SIZE, request.questionSize);
+    out.setUint16(to, request.id);
+    this.#patch(memory, image, serial, now, out, to);
 
     const ednsSize = Math.max(
       Math.min(request.udpSize, halves[half + Half.MAX_UDP_SIZE] as number),
@@ -61,7 +67,7 @@ export class Renderer {
     if (recordsStart + OPT_SIZE + optionsSize > limit) optionsSize = 0;
     const room = request.hasEdns ? limit - OPT_SIZE - optionsSize : limit;
     let size = messageSize;
-    if (size > room) size = cut(output, to, recordsStart, halves[half + Half.ESSENTIAL_SIZE] as number, room);
+    if (size > room) size = cut(out, to, recordsStart, halves[half + Half.ESSENTIAL_SIZE] as number, room);
     this.truncated = ((output[to + 2] as number) & (Flag.TC >>> 8)) !== 0;
 
     const extendedRcode = halves[half + Half.EXTENDED_RCODE] as number;
@@ -71,21 +77,21 @@ export class Renderer {
     }
     const opt = to + size;
     output[opt] = 0;
-    putUint16(output, opt + 1, RecordType.OPT);
-    putUint16(output, opt + 3, ednsSize);
-    putUint16(output, opt + 5, extendedRcode << 8);
-    putUint16(output, opt + 7, request.bits & DNSSEC_OK ? 0x8000 : 0);
-    putUint16(output, opt + 9, optionsSize);
-    copy(bytes, message + messageSize, output, opt + OPT_SIZE, optionsSize);
-    putUint16(output, to + 10, getUint16(output, to + 10) + 1);
+    out.setUint16(opt + 1, RecordType.OPT);
+    out.setUint16(opt + 3, ednsSize);
+    out.setUint16(opt + 5, extendedRcode << 8);
+    out.setUint16(opt + 7, request.bits & DNSSEC_OK ? 0x8000 : 0);
+    out.setUint16(opt + 9, optionsSize);
+    copyOctets(view, message + messageSize, out, opt + OPT_SIZE, optionsSize);
+    out.setUint16(to + 10, out.getUint16(to + 10) + 1);
     return size + OPT_SIZE + optionsSize;
   }
 
-  #patch(memory: ImageMemory, image: number, serial: number, now: number, output: Buffer, to: number): void {
+  #patch(memory: ImageMemory, image: number, serial: number, now: number, out: DataView, to: number): void {
     const { halves } = memory;
     const half = image >>> 1;
     const serialOffset = halves[half + Half.SERIAL_OFFSET] as number;
-    if (serialOffset !== 0) putUint32(output, to + serialOffset, serial);
+    if (serialOffset !== 0) out.setUint32(to + serialOffset, serial);
 
     let note = half + IMAGE_HEADER_SIZE / 2 + 4 * (halves[half + Half.VERSION_COUNT] as number);
     const ttlsEnd = note + (halves[half + Half.TTL_COUNT] as number);
@@ -94,14 +100,14 @@ export class Renderer {
         Math.ceil(((memory.doubles[(image >>> 3) + EXPIRES_AT] as number) - now) / 1000),
         0,
       );
-      for (; note < ttlsEnd; note++) putUint32(output, to + (halves[note] as number), ttl);
+      for (; note < ttlsEnd; note++) out.setUint32(to + (halves[note] as number), ttl);
     }
     for (let runs = halves[half + Half.RUN_COUNT] as number; runs > 0; runs--, note += RUN_HALVES) {
       const first = to + (halves[note] as number);
       const stride = halves[note + 1] as number;
       for (let last = (halves[note + 2] as number) - 1; last > 0; last--) {
         const other = this.#random.below(last + 1);
-        swap(output, first + last * stride, first + other * stride, halves[note + 3] as number);
+        swap(out, first + last * stride, first + other * stride, halves[note + 3] as number);
       }
     }
   }
@@ -111,56 +117,34 @@ export class Renderer {
  * Shortens a message to `room` and returns its new size. The additional section goes whole and
  * without notice; if that is not enough, as many records stay as fit and TC is set (RFC 2181 §9).
  */
-function cut(output: Buffer, to: number, recordsStart: number, essentialSize: number, room: number): number {
-  putUint16(output, to + 10, 0);
+function cut(out: DataView, to: number, recordsStart: number, essentialSize: number, room: number): number {
+  out.setUint16(to + 10, 0);
   if (essentialSize <= room) return essentialSize;
   let size = recordsStart;
   let kept = 0;
-  for (
-    let end = endOfRecord(output, to + size) - to;
-    end <= room;
-    end = endOfRecord(output, to + size) - to
-  ) {
+  for (let end = endOfRecord(out, to + size) - to; end <= room; end = endOfRecord(out, to + size) - to) {
     size = end;
     kept++;
   }
-  const answer = Math.min(kept, getUint16(output, to + 6));
-  putUint16(output, to + 2, getUint16(output, to + 2) | Flag.TC);
-  putUint16(output, to + 6, answer);
-  putUint16(output, to + 8, kept - answer);
+  const answer = Math.min(kept, out.getUint16(to + 6));
+  out.setUint16(to + 2, out.getUint16(to + 2) | Flag.TC);
+  out.setUint16(to + 6, answer);
+  out.setUint16(to + 8, kept - answer);
   return size;
 }
 
-function endOfRecord(bytes: Buffer, start: number): number {
+function endOfRecord(message: DataView, start: number): number {
   let at = start;
-  while (bytes[at] !== 0 && (bytes[at] as number) < 0xc0) at += (bytes[at] as number) + 1;
-  at += (bytes[at] === 0 ? 1 : 2) + RECORD_FIELDS_SIZE;
-  return at + getUint16(bytes, at - 2);
+  while (message.getUint8(at) !== 0 && message.getUint8(at) < 0xc0) at += message.getUint8(at) + 1;
+  at += (message.getUint8(at) === 0 ? 1 : 2) + RECORD_FIELDS_SIZE;
+  return at + message.getUint16(at - 2);
 }
 
-function copy(source: Buffer, from: number, target: Buffer, to: number, length: number): void {
-  if (length >= NATIVE_COPY_SIZE) source.copy(target, to, from, from + length);
-  else for (let at = 0; at < length; at++) target[to + at] = source[from + at] as number;
-}
-
-function swap(bytes: Buffer, one: number, other: number, length: number): void {
-  for (let at = 0; at < length; at++) {
-    const octet = bytes[one + at] as number;
-    bytes[one + at] = bytes[other + at] as number;
-    bytes[other + at] = octet;
+/** `length` is a multiple of four. */
+function swap(message: DataView, one: number, other: number, length: number): void {
+  for (let at = 0; at < length; at += 4) {
+    const word = message.getInt32(one + at);
+    message.setInt32(one + at, message.getInt32(other + at));
+    message.setInt32(other + at, word);
   }
-}
-
-function getUint16(bytes: Buffer, at: number): number {
-  return ((bytes[at] as number) << 8) | (bytes[at + 1] as number);
-}
-
-function putUint16(bytes: Buffer, at: number, value: number): void {
-  bytes[at] = value >>> 8;
-  bytes[at + 1] = value;
-}
-
-function putUint32(bytes: Buffer, at: number, value: number): void {
-  putUint16(bytes, at, value >>> 16);
-  putUint16(bytes, at + 2, value & 0xffff);
 }

@@ -9,6 +9,7 @@ import {
 } from '../wire/constants.ts';
 import type { Message } from '../wire/message.ts';
 import { type LowerName, OCTET_SPELLING, ROOT } from '../wire/name.ts';
+import { lowerCaseOctets, viewOf } from './octets.ts';
 
 /** Beside the header's own RD, AD and CD, in bits that those leave free. */
 export const DNSSEC_OK = 0x1;
@@ -16,9 +17,6 @@ export const WANTS_NSID = 0x2;
 const KEY_FLAGS = Flag.RD | Flag.AD | Flag.CD;
 const QR_AND_OPCODE = 0xf8;
 
-const LOWER_CASE = Uint8Array.from({ length: 256 }, (_, octet) =>
-  octet >= 0x41 && octet <= 0x5a ? octet + 0x20 : octet,
-);
 const NEEDS_ESCAPE = Uint8Array.from(OCTET_SPELLING, (spelling) => Number(spelling.length > 1));
 const spelt = Buffer.alloc(4 * MAX_NAME_SIZE);
 
@@ -28,10 +26,11 @@ const spelt = Buffer.alloc(4 * MAX_NAME_SIZE);
  */
 export class Request {
   bytes: Buffer = Buffer.alloc(0);
+  view: DataView = viewOf(this.bytes);
   start = 0;
   size = 0;
   /** The question in wire form with its name in lower case. With `bits`, it is the table's key. */
-  readonly key = new Uint8Array(MAX_NAME_SIZE + 4);
+  readonly key: DataView = new DataView(new ArrayBuffer(MAX_NAME_SIZE + 4));
   questionSize = 0;
   bits = 0;
   hash = 0;
@@ -63,19 +62,19 @@ export class Request {
   }
 
   get type(): number {
-    return uint16(this.key, this.questionSize - 4);
+    return this.key.getUint16(this.questionSize - 4);
   }
 
   get class(): number {
-    return uint16(this.key, this.questionSize - 2);
+    return this.key.getUint16(this.questionSize - 2);
   }
 
   name(): LowerName {
     const { key } = this;
     let length = 0;
-    for (let at = 0; key[at] !== 0; ) {
-      for (let left = key[at++] as number; left > 0; left--) {
-        const octet = key[at++] as number;
+    for (let at = 0; key.getUint8(at) !== 0; ) {
+      for (let left = key.getUint8(at++); left > 0; left--) {
+        const octet = key.getUint8(at++);
         if (NEEDS_ESCAPE[octet]) length += spelt.write(OCTET_SPELLING[octet] as string, length, 'latin1');
         else spelt[length++] = octet;
       }
@@ -85,30 +84,32 @@ export class Request {
   }
 
   #scanQuestion(bytes: Buffer, start: number, end: number): boolean {
-    const { key } = this;
     const question = start + HEADER_SIZE;
     const limit = Math.min(end - 4, question + MAX_NAME_SIZE);
     let at = question;
-    let hash = 0;
     for (let size = -1; size !== 0; ) {
       size = bytes[at] as number;
-      const labelEnd = at + size + 1;
-      if (!(size <= MAX_LABEL_SIZE && labelEnd <= limit)) return false;
-      for (; at < labelEnd; at++) {
-        const octet = LOWER_CASE[bytes[at] as number] as number;
-        key[at - question] = octet;
-        hash = (Math.imul(hash, 131) + octet) | 0;
-      }
+      at += size + 1;
+      if (!(size <= MAX_LABEL_SIZE && at <= limit)) return false;
     }
-    for (const fieldsEnd = at + 4; at < fieldsEnd; at++) {
-      const octet = bytes[at] as number;
-      key[at - question] = octet;
-      hash = (Math.imul(hash, 131) + octet) | 0;
+    if (bytes !== this.bytes) {
+      this.bytes = bytes;
+      this.view = viewOf(bytes);
     }
-    this.bytes = bytes;
+    const { key, view } = this;
+    const nameSize = at - question;
+    const typeAndClass = view.getInt32(at, true);
+    let hash = typeAndClass;
+    // No label is long enough for its length to look like a capital. The last word may run into the type.
+    for (let word = 0; word < nameSize; word += 4) {
+      const octets = lowerCaseOctets(view.getInt32(question + word, true));
+      key.setInt32(word, octets, true);
+      hash = Math.imul(((hash << 13) | (hash >>> 19)) ^ octets, 0x9e3779b1);
+    }
+    key.setInt32(nameSize, typeAndClass, true);
     this.start = start;
     this.size = end - start;
-    this.questionSize = at - question;
+    this.questionSize = nameSize + 4;
     this.hash = hash;
     this.bits = uint16(bytes, start + 2) & KEY_FLAGS;
     this.hasEdns = false;

@@ -1,5 +1,6 @@
 import type { Runtime } from '../../base/runtime.ts';
 import { andThen } from '../../chain/and-then.ts';
+import { incrementing } from '../../chain/counting.ts';
 import { withDeadline } from '../../chain/deadline.ts';
 import type { Observer } from '../../chain/exchange.ts';
 import type { Query } from '../../chain/query.ts';
@@ -111,6 +112,7 @@ export class Cache {
     );
     const note = entry.kind === 'failure' ? CACHED_ERROR : undefined;
     const reply = unpack(entry.packed, query, keepTtl ? Math.ceil(entry.ttl) : left, 'cache', note);
+    entry.used = true;
     entry.copied = true;
     trail.dependOn(entry.key);
     trail.expireAt(entry.expiresAt, keepTtl ? undefined : reply);
@@ -123,14 +125,11 @@ export class Cache {
       'cache',
       `answers with the upstream's ${entry.kind}, which expired ${-entry.secondsLeft(now)} s ago`,
     );
-    const { requests, hits, servedStale } = this.#metersOf(trail.route);
+    const { countHit, servedStale } = this.#metersOf(trail.route);
     entry.used = true;
     trail.doNotStore();
-    trail.observe(() => {
-      requests.value++;
-      hits[shelfOf(entry.kind)].value++;
-      servedStale.value++;
-    });
+    trail.observe(countHit[shelfOf(entry.kind)]);
+    trail.observe(incrementing(servedStale));
     const reply = unpack(entry.packed, query, this.#options.stale?.replyTtl ?? 0, 'cache');
     return {
       ...reply,
@@ -142,7 +141,7 @@ export class Cache {
   #hitObserver(entry: Entry, route: Route): Observer {
     const meters = this.#metersOf(route);
     const { prefetch } = this.#options;
-    const count = hitCounter(entry, meters);
+    const count = meters.countHit[shelfOf(entry.kind)];
     if (!prefetch || entry.kind === 'failure') return count;
     const dueAt = entry.expiresAt - Math.ceil((entry.ttl * prefetch.percent) / 100) * 1000;
     return (exchange) => {
@@ -153,15 +152,4 @@ export class Cache {
       if (now >= dueAt && entry.hits >= prefetch.hits) this.#refresher.refresh(entry, now, route, meters);
     };
   }
-}
-
-/** A function of its own, so that the closure, which the table keeps for each name, holds no more than it needs. */
-function hitCounter(entry: Entry, meters: Meters): Observer {
-  const { requests } = meters;
-  const hits = meters.hits[shelfOf(entry.kind)];
-  return () => {
-    requests.value++;
-    hits.value++;
-    entry.used = true;
-  };
 }

@@ -1,7 +1,7 @@
 import type { ByteString } from '../../base/bytes.ts';
 import type { Kind } from './lifetime.ts';
 
-/** The heap that an entry takes beside its two strings, as measured: half for itself, half for its observer in the answer table. */
+/** The heap that an entry takes beside its two strings, as measured: half for itself, half for the observer that `prefetch` gives it. */
 const OVERHEAD_BYTES = 448;
 /** An upstream that is itself a cache hands out ever shorter TTLs, which must not make us ask without pause. */
 export const MIN_REFRESH_GAP = 1000;

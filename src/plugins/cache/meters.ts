@@ -9,8 +9,7 @@ import type { Store } from './store.ts';
 
 /** The counters of one listener. */
 export interface Meters {
-  readonly requests: Cell;
-  readonly hits: Readonly<Record<ShelfName, Cell>>;
+  readonly countHit: Readonly<Record<ShelfName, Observer>>;
   readonly servedStale: Cell;
   readonly prefetches: Cell;
   readonly countMiss: Observer;
@@ -30,18 +29,20 @@ function makeMeters(host: Host, { server, view }: Route, zones: string): Meters 
   const misses = cell('misses', 'Queries that had to wait for an upstream.');
   // Dashboards read it. It stays at zero because `forward` discards such replies and waits on.
   cell('drops', 'Replies left out of the cache because they answer another question.');
+  const counting =
+    (outcome: Cell): Observer =>
+    () => {
+      requests.value++;
+      outcome.value++;
+    };
   return {
-    requests,
-    hits: {
-      success: hits.with(server, 'success', zones, view),
-      denial: hits.with(server, 'denial', zones, view),
+    countHit: {
+      success: counting(hits.with(server, 'success', zones, view)),
+      denial: counting(hits.with(server, 'denial', zones, view)),
     },
     servedStale: cell('served_stale', 'Queries answered from an expired entry.'),
     prefetches: cell('prefetch', 'Refreshes made in the background.'),
-    countMiss(): void {
-      requests.value++;
-      misses.value++;
-    },
+    countMiss: counting(misses),
   };
 }
 

@@ -35,8 +35,7 @@ export class Shelf {
     this.bytes -= entry.bytes;
     this.#dequeue(entry);
     entry.packed = NO_BYTES;
-    // Counters are shared by hash, so a needless bump would cost other names their place in the table.
-    if (entry.copied) this.#versions.bump(entry.key);
+    this.#recallCopies(entry);
   }
 
   evict(): void {
@@ -47,9 +46,17 @@ export class Shelf {
         return;
       }
       entry.used = false;
+      // The next hit then comes through the cache and sets the flag, so the table's hits need not.
+      this.#recallCopies(entry);
       this.#dequeue(entry);
       this.#enqueue(entry);
     }
+  }
+
+  /** Counters are shared by hash, so a needless bump would cost other names their place in the table. */
+  #recallCopies(entry: Entry): void {
+    if (entry.copied) this.#versions.bump(entry.key);
+    entry.copied = false;
   }
 
   #enqueue(entry: Entry): void {
