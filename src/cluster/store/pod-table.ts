@@ -63,11 +63,6 @@ export class PodTable implements Collection<Pod> {
     return found;
   }
 
-  named(name: ObjectName): Pod | undefined {
-    const slot = this.#slotOf(name);
-    return slot === undefined ? undefined : this.#unpack(slot);
-  }
-
   put(pod: Pod): void {
     if (this.touch(pod)) return;
     this.remove(pod);
