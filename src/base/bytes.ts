@@ -13,8 +13,10 @@ export function toByteString(bytes: Uint8Array, start = 0, end: number = bytes.l
   if (end - start > SHORT_RUN) {
     return Buffer.from(bytes.buffer, bytes.byteOffset + start, end - start).toString('latin1') as ByteString;
   }
-  const codes: number[] = [];
-  for (let at = start; at < end; at++) codes.push(bytes[at] as number);
+  if (end === start) return NO_BYTES;
+  // An array that is pushed to starts with room for seventeen.
+  const codes: number[] = new Array(end - start);
+  for (let at = start; at < end; at++) codes[at - start] = bytes[at] as number;
   return String.fromCharCode(...codes) as ByteString;
 }
 

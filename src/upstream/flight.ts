@@ -25,6 +25,8 @@ export const LOOPING: Fault = {
 
 export type UpstreamAttempt = Attempt<Upstream>;
 
+const NO_ATTEMPTS: readonly UpstreamAttempt[] = [];
+
 export interface FlightOwner {
   readonly context: UpstreamContext;
   readonly alarms: Alarms;
@@ -49,7 +51,7 @@ export abstract class Flight implements Sleeper, AttemptOwner<Upstream> {
   alarmAt = 0;
   alarmIndex = -1;
   readonly errand: Errand;
-  attempts: readonly UpstreamAttempt[] = [];
+  attempts: readonly UpstreamAttempt[] = NO_ATTEMPTS;
   readonly #owner: FlightOwner;
   #deadline = 0;
   #probeAt = 0;
@@ -75,6 +77,7 @@ export abstract class Flight implements Sleeper, AttemptOwner<Upstream> {
   cancel(): void {
     this.#owner.alarms.clear(this);
     for (const attempt of this.attempts) attempt.cancel();
+    this.attempts = NO_ATTEMPTS;
   }
 
   /** Stops waiting for an upstream that turned out to be a loop. */

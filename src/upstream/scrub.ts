@@ -85,11 +85,27 @@ function hostNamedBy(record: ResourceRecord): LowerName {
   return host ? lowerCase(host) : ROOT;
 }
 
+function isUsable(record: ResourceRecord, query: Query): boolean {
+  return record.class === query.class && record.ttl <= MAX_TTL;
+}
+
 function usable(records: readonly ResourceRecord[], query: Query): readonly ResourceRecord[] {
-  if (records.every((record) => record.class === query.class && record.ttl <= MAX_TTL)) return records;
+  if (records.every((record) => isUsable(record, query))) return records;
   return records
     .filter((record) => record.class === query.class || query.class === RecordClass.ANY)
     .map((record) => (record.ttl > MAX_TTL ? withTtl(record, 0) : record));
+}
+
+/** The commonest replies, data for the very name or a denial with one SOA, pass without a copy. */
+function isPlain(query: Query, { answer, authority, additional }: Sections): boolean {
+  for (const record of answer) {
+    if (record.name !== query.name || record.type !== query.type || !isUsable(record, query)) return false;
+  }
+  for (const record of authority) {
+    const isOwnSoa = record.type === RecordType.SOA && isWithin(query.name, ownerOf(record));
+    if (!isOwnSoa || !isUsable(record, query)) return false;
+  }
+  return additional.length === 0;
 }
 
 /**
@@ -97,6 +113,7 @@ function usable(records: readonly ResourceRecord[], query: Query): readonly Reso
  * above it with their proofs, and the addresses of hosts that those records name.
  */
 export function scrub(query: Query, reply: Sections): Sections {
+  if (isPlain(query, reply)) return reply;
   const chain = chainOf(query, reply.answer);
   const answer = usable(reply.answer, query).filter((record) => isAnswer(record, query, chain));
   const authority = keptAuthority(usable(reply.authority, query), chain);

@@ -25,6 +25,10 @@ export function flightKey(query: Query, overTcp: boolean): string {
   return query.upstreamOptions.length === 0 ? key : `${key}\n${JSON.stringify(query.upstreamOptions)}`;
 }
 
+function setLabel(trail: Trail, upstream: string): void {
+  trail.setLabel('forward/upstream', () => upstream);
+}
+
 export class Passenger extends Waiter {
   readonly query: Query;
   readonly trail: Trail;
@@ -92,9 +96,11 @@ export class SharedFlight extends Flight {
       const { trail } = passenger;
       room.leave(passenger);
       if (trail.explain) this.#explain(trail, winner);
-      if (setsLabel && winner) trail.setLabel('forward/upstream', () => winner.peer.address);
+      if (setsLabel && winner) setLabel(trail, winner.peer.address);
       passenger.resolve(maskedFor(passenger.query, reply));
     }
+    // A Map's outgrown tables point at this flight until a full collection, and would keep all these alive.
+    this.#passengers = undefined;
   }
 
   #explain(trail: Trail, winner: UpstreamAttempt | undefined): void {

@@ -44,26 +44,31 @@ class Reader {
   }
 
   questions(count: number): Question[] {
-    const questions: Question[] = [];
-    while (questions.length < count) {
+    const questions = this.#listOf<Question>(count);
+    for (let index = 0; index < count; index++) {
       const name = this.#name();
       this.#firstName ??= name;
-      questions.push({ name, type: this.uint16(), class: this.uint16() });
+      questions[index] = { name, type: this.uint16(), class: this.uint16() };
     }
     return questions;
   }
 
   records(count: number): readonly ResourceRecord[] {
     if (count === 0) return NONE;
-    const records: ResourceRecord[] = [];
-    while (records.length < count) {
+    const records = this.#listOf<ResourceRecord>(count);
+    for (let index = 0; index < count; index++) {
       const name = this.#name();
       const type = this.uint16();
       const recordClass = this.uint16();
       const ttl = this.uint16() * 0x10000 + this.uint16();
-      records.push({ name, type, class: recordClass, ttl, data: this.#data(type, recordClass) });
+      records[index] = { name, type, class: recordClass, ttl, data: this.#data(type, recordClass) };
     }
     return records;
+  }
+
+  /** Of the exact size, unless the count is more than the message could hold. */
+  #listOf<T>(count: number): T[] {
+    return new Array(Math.min(count, this.#end - this.#at));
   }
 
   #data(type: number, recordClass: number): ByteString {
@@ -182,7 +187,7 @@ export function decodeMessage(bytes: Uint8Array, start = 0, end: number = bytes.
   const authority = reader.records(authorityCount);
   const rest = reader.records(additionalCount);
   const opt = rest.find(isOpt);
-  const additional = opt ? rest.filter((record) => record !== opt) : rest;
+  const additional = !opt ? rest : rest.length === 1 ? NONE : rest.filter((record) => record !== opt);
   if (answer.some(isOpt) || authority.some(isOpt) || additional.some(isOpt)) {
     throw new WireError('an OPT record is repeated or out of place');
   }
