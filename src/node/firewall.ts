@@ -45,7 +45,7 @@ export class Firewall {
   readonly #log: Logger;
   #matches = ALL_MATCHES;
   /** For each table, what was asked for and how iptables then printed it, which is never quite the same. */
-  readonly #installed = new Map<string, { readonly rules: string; readonly listing: string }>();
+  readonly #installed = new Map<string, { readonly rules: string; readonly listing: string | undefined }>();
 
   constructor(iptables: Iptables, log: Logger) {
     this.iptables = iptables;
@@ -62,7 +62,14 @@ export class Firewall {
       if (intact && installed.rules === rulesFor(table, plan, this.#matches).join('\n')) continue;
       damaged ||= installed !== undefined && !intact;
       const rules = await this.#install(table, plan, found);
-      this.#installed.set(table.name, { rules, listing: (await this.#list(table)).join('\n') });
+      const listing = await this.#list(table);
+      // A flush between the change and the listing must not become the state that is kept.
+      const isWhole =
+        listing.filter((line) => line.startsWith('-A ')).length >= rules.length + table.hooks.length;
+      this.#installed.set(table.name, {
+        rules: rules.join('\n'),
+        listing: isWhole ? listing.join('\n') : undefined,
+      });
     }
     return damaged;
   }
@@ -107,8 +114,8 @@ export class Firewall {
     return lines.filter((line) => isOurs(line) || PREDECESSOR.test(line));
   }
 
-  async #install(table: TableLayout, plan: RulePlan, found: readonly string[]): Promise<string> {
-    const attempt = async (matches: Matches): Promise<string> => {
+  async #install(table: TableLayout, plan: RulePlan, found: readonly string[]): Promise<string[]> {
+    const attempt = async (matches: Matches): Promise<string[]> => {
       const rules = rulesFor(table, plan, matches);
       await this.iptables.change(table.name, [
         ...table.chains.map((chain) => `:${chain} - [0:0]`),
@@ -119,7 +126,7 @@ export class Firewall {
         ...found.filter((line) => PREDECESSOR.test(line)).map(toDeletion),
       ]);
       this.#matches = matches;
-      return rules.join('\n');
+      return rules;
     };
     if (table.name !== 'raw') return attempt(this.#matches);
     try {
