@@ -7,6 +7,9 @@ import { checkPathLength, isDead, ownDirectories, SOCKET_NAME, socketPlaces } fr
 /** No server was found, or it could not be heard to the end. */
 export class UnreachableError extends Error {}
 
+/** The server understood the request, and says why it cannot meet it. */
+export class RefusedError extends Error {}
+
 const MAX_LINE_LENGTH = 16 * 1024 * 1024;
 const SILENCE_LIMIT = 20_000;
 
@@ -42,11 +45,11 @@ export class AdminClient {
 
   /**
    * The server sends no faster than the items are taken, and stops when the loop is left.
-   * @throws UnreachableError, or an Error with the server's reason for refusing.
+   * @throws UnreachableError, RefusedError
    */
   async *stream<Name extends RequestName>(request: Name, input: InputOf<Name>): AsyncGenerator<ItemOf<Name>> {
     for await (const frame of this.#frames<ItemOf<Name>>({ ...input, request })) {
-      if ('error' in frame) throw new Error(frame.error);
+      if ('error' in frame) throw new RefusedError(frame.error);
       if ('end' in frame) return;
       yield frame.item;
     }

@@ -1,7 +1,10 @@
+import { cacheDump, cacheFlush } from './cache.ts';
 import type { Items } from './conversation.ts';
+import { explain } from './explain.ts';
 import type { InputOf, ItemOf, RequestName } from './protocol.ts';
 import { clusterNames, status } from './status.ts';
 import type { Subject } from './subject.ts';
+import { top } from './top.ts';
 
 /** The input is as the command sent it, so a handler checks what it uses. */
 type Handler<Name extends RequestName> = (
@@ -13,6 +16,10 @@ type Handler<Name extends RequestName> = (
 const HANDLERS: { readonly [Name in RequestName]: Handler<Name> } = {
   status,
   names: clusterNames,
+  explain,
+  top,
+  cacheDump,
+  cacheFlush,
 };
 
 export function handle(

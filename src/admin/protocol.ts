@@ -1,5 +1,6 @@
 import type { ServerBlock } from '../corefile/corefile.ts';
 import type { ForwardStatus } from '../plugins/forward/status.ts';
+import type { CacheEntry, Explanation, Inquiry, Traffic } from './reports.ts';
 
 /**
  * A command connects, sends one line of JSON, and reads lines of JSON until `end` or `error`. An empty
@@ -10,6 +11,19 @@ export interface Requests {
   readonly status: { readonly input: { readonly digest?: boolean }; readonly item: Status };
   /** Each name of the cluster, with each type that it has records of. */
   readonly names: { readonly input: object; readonly item: NamedQuestion };
+  /** One item. */
+  readonly explain: { readonly input: Inquiry; readonly item: Explanation };
+  /** One item for each interval, in milliseconds, until the command hangs up. */
+  readonly top: {
+    readonly input: { readonly interval: number; readonly rows: number };
+    readonly item: Traffic;
+  };
+  /** The entries at and below a name. */
+  readonly cacheDump: { readonly input: { readonly name: string }; readonly item: CacheEntry };
+  readonly cacheFlush: {
+    readonly input: { readonly name: string; readonly subtree: boolean };
+    readonly item: { readonly name: string; readonly flushed: number; readonly isClusterName: boolean };
+  };
 }
 
 export type RequestName = keyof Requests;

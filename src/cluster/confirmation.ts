@@ -48,14 +48,19 @@ export class Confirmation {
     };
   }
 
-  /** Call it when `find` has found nothing in the store. It never rejects. */
-  confirm<T>(service: ObjectName, find: Finder<T>): Verdict<T> | Promise<Verdict<T>> {
+  /** Call it when `find` has found nothing in the store. It never rejects. An operator's question is not `counted`. */
+  confirm<T>(service: ObjectName, find: Finder<T>, counted = true): Verdict<T> | Promise<Verdict<T>> {
     const known = this.#findInOverlay(service, find);
-    if (known.length > 0) return this.#verdict(service, 'found', known);
+    if (known.length > 0) return this.#verdict(service, 'found', known, counted);
     return this.#reads.next(service).then((slices) => {
       const watched = find(this.#store);
       const found = watched.length > 0 ? watched : this.#findInOverlay(service, find);
-      return this.#verdict(service, found.length > 0 ? 'found' : slices ? 'absent' : 'unconfirmed', found);
+      return this.#verdict(
+        service,
+        found.length > 0 ? 'found' : slices ? 'absent' : 'unconfirmed',
+        found,
+        counted,
+      );
     });
   }
 
@@ -68,8 +73,13 @@ export class Confirmation {
     return overlay ? find(overlay) : [];
   }
 
-  #verdict<T>(service: ObjectName, outcome: Verdict<T>['outcome'], found: readonly T[]): Verdict<T> {
-    this.#outcomes[outcome].value++;
+  #verdict<T>(
+    service: ObjectName,
+    outcome: Verdict<T>['outcome'],
+    found: readonly T[],
+    counted: boolean,
+  ): Verdict<T> {
+    if (counted) this.#outcomes[outcome].value++;
     if (outcome === 'found') this.#reads.markUrgent(service);
     return { outcome, found };
   }

@@ -59,3 +59,6 @@ export interface ClusterView extends SerialSource {
 
 /** Provided by `kubernetes`. */
 export const CLUSTER_VIEW: Capability<ClusterView> = { name: 'cluster view' };
+
+/** Provided by `truename node`, which watches the pods of its own node whatever the Corefile says. */
+export const NODE_PODS: Capability<{ at(address: Address): Pod | undefined }> = { name: 'node pods' };

@@ -1,5 +1,6 @@
 import { AdminClient, UnreachableError } from '../admin/client.ts';
 import { socketPlaces } from '../admin/socket-files.ts';
+import { parseName } from '../wire/name.ts';
 import { type Flags, UsageError } from './flags.ts';
 
 /** For every command that asks a running server. */
@@ -30,4 +31,11 @@ export async function chosenServer(flags: Flags<'admin'>): Promise<AdminClient> 
   if (others.length === 0) return first;
   const choices = await Promise.all([first, ...others].map(describeServer));
   throw new UsageError(`${choices.length} servers run here; choose one:\n${choices.join('\n')}`);
+}
+
+/** The argument NAME, as it was written. @throws UsageError */
+export function checkedName(text: string | undefined): string {
+  if (!text) throw new UsageError('a NAME is needed');
+  if (parseName(text) === undefined) throw new UsageError(`${JSON.stringify(text)} is not a domain name`);
+  return text;
 }

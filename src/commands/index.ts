@@ -1,4 +1,4 @@
-import { UnreachableError } from '../admin/client.ts';
+import { RefusedError, UnreachableError } from '../admin/client.ts';
 import { messageOf } from '../base/errors.ts';
 import { printable } from '../base/printable.ts';
 import { UsageError } from './flags.ts';
@@ -17,6 +17,12 @@ const COMMANDS: Readonly<Record<string, { readonly summary: string; load(): Prom
     summary: 'serve on a node, in place of NodeLocal DNSCache or dnsmasq',
     load: () => import('./node.ts'),
   },
+  explain: {
+    summary: 'show how a running server answers a name, and why',
+    load: () => import('./explain.ts'),
+  },
+  top: { summary: 'watch the heaviest clients, names, denials and failures', load: () => import('./top.ts') },
+  cache: { summary: 'list or forget what upstreams have said', load: () => import('./cache.ts') },
   check: { summary: 'find every error in a Corefile, without serving it', load: () => import('./check.ts') },
   relay: { summary: 'watch the API server once, for every node', load: () => import('./relay.ts') },
 };
@@ -39,7 +45,7 @@ export async function main(args: readonly string[]): Promise<number> {
     const isUsage = error instanceof UsageError;
     const lines = messageOf(error).split('\n').map(printable).join('\n');
     await print(`${title}: ${lines}${isUsage ? `\nSee "${title} --help".` : ''}`, process.stderr);
-    if (error instanceof UnreachableError) return 3;
+    if (error instanceof UnreachableError || error instanceof RefusedError) return 3;
     return isUsage ? 2 : 1;
   }
 }

@@ -3,3 +3,10 @@ export function print(text: string, stream: NodeJS.WritableStream = process.stdo
   if (stream.listenerCount('error') === 0) stream.on('error', () => undefined);
   return new Promise((resolve) => stream.write(`${text}\n`, () => resolve()));
 }
+
+/** Like `print`, and tells whether anyone still reads, so that a long output can end with its pipe. */
+export function write(text: string): Promise<boolean> {
+  const { stdout } = process;
+  if (stdout.listenerCount('error') === 0) stdout.on('error', () => undefined);
+  return new Promise((resolve) => stdout.write(text, (error) => resolve(!error)));
+}

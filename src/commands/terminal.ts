@@ -65,3 +65,15 @@ export function formatTable(
 export function formatJson(value: unknown): string {
   return printable(JSON.stringify(value));
 }
+
+/** Breaks text between words. A word that is longer than `width` stays whole, so that it can be copied. */
+export function wrap(text: string, width: number): string[] {
+  const lines: string[] = [];
+  for (const word of text.split(' ')) {
+    const last = lines.at(-1);
+    if (last !== undefined && last.length + 1 + word.length <= width)
+      lines[lines.length - 1] = `${last} ${word}`;
+    else lines.push(word);
+  }
+  return lines;
+}

@@ -12,29 +12,46 @@ const MAX_DOMAINS = 6;
 const MAX_SEARCH_LINE = 248;
 const MAX_NDOTS = 15;
 
-/**
- * The search path that kubelet writes into the pod's resolv.conf. Undefined unless it is certain what
- * the pod's resolver will ask next, and that it will ask this server.
- */
+type DnsSettings = Pick<Pod, 'namespace' | 'hostNetwork' | 'dnsPolicy' | 'dnsConfig'>;
+
+export function usesClusterDns({ dnsPolicy, hostNetwork }: DnsSettings): boolean {
+  return dnsPolicy === 'ClusterFirstWithHostNet' || (dnsPolicy === 'ClusterFirst' && !hostNetwork);
+}
+
+/** What kubelet writes into the pod's resolv.conf. `ndots` is undefined if it is not a number. */
+export function writtenSearchOf(
+  pod: DnsSettings,
+  clusterDomain: LowerName,
+  nodeDomains: readonly string[],
+): { readonly written: readonly string[]; readonly ndots: number | undefined } {
+  const { searches = [], options = [] } = pod.dnsConfig ?? {};
+  const usesCluster = usesClusterDns(pod);
+  const cluster = [`${pod.namespace}.svc.${clusterDomain}`, `svc.${clusterDomain}`, clusterDomain];
+  const written = [
+    ...(usesCluster ? cluster : []),
+    ...(pod.dnsPolicy === 'None' ? [] : nodeDomains),
+    ...searches,
+  ];
+  const own = options.findLast((option) => option.startsWith('ndots'))?.slice('ndots:'.length);
+  const ndots = own ?? (usesCluster ? '5' : '1');
+  return { written, ndots: /^\d+$/.test(ndots) ? Math.min(Number(ndots), MAX_NDOTS) : undefined };
+}
+
+/** Undefined unless it is certain what the pod's resolver will ask next, and that it will ask this server. */
 export function searchPathOf(
   pod: Pod,
   clusterDomain: LowerName,
   nodeDomains: readonly string[],
 ): SearchPath | undefined {
-  const { nameservers = [], searches = [], options = [] } = pod.dnsConfig ?? {};
-  const usesCluster = pod.dnsPolicy.startsWith('ClusterFirst');
+  const usesCluster = usesClusterDns(pod);
   if (pod.hostNetwork || !(usesCluster || pod.dnsPolicy === 'None')) return undefined;
   // musl asks every server at once, and another one may know other names.
-  if (nameservers.length > (usesCluster ? 0 : 1)) return undefined;
+  if ((pod.dnsConfig?.nameservers.length ?? 0) > (usesCluster ? 0 : 1)) return undefined;
 
-  const cluster = [`${pod.namespace}.svc.${clusterDomain}`, `svc.${clusterDomain}`, clusterDomain];
-  const written = usesCluster ? [...cluster, ...nodeDomains, ...searches] : searches;
+  const { written, ndots } = writtenSearchOf(pod, clusterDomain, nodeDomains);
   // The root in the middle of a path moves the bare name forward.
-  if (written.includes('.')) return undefined;
+  if (written.includes('.') || ndots === undefined) return undefined;
   const domains = searchDomainsOf(written);
   if (domains.length > MAX_DOMAINS || domains.join('').length > MAX_SEARCH_LINE) return undefined;
-
-  const ndots = options.findLast((option) => option.startsWith('ndots'))?.slice('ndots:'.length);
-  if (ndots !== undefined && !/^\d+$/.test(ndots)) return undefined;
-  return { domains, ndots: Math.min(Number(ndots ?? (usesCluster ? 5 : 1)), MAX_NDOTS) };
+  return { domains, ndots };
 }

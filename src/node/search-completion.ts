@@ -94,7 +94,7 @@ export function searchCompletion({ clock, metrics }: Runtime, sources: SearchSou
   ): Promise<Reply> {
     const walking = walk(query, trail, domains);
     const completed = (await waitAtMost(clock, WALK_LIMIT, walking)) ? await walking : undefined;
-    searches.with(completed ? 'completed' : 'left').value++;
+    if (!trail.explain) searches.with(completed ? 'completed' : 'left').value++;
     return completed ?? asAsked;
   }
 

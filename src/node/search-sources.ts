@@ -1,7 +1,7 @@
 import { readResolvConf } from '../base/resolv-conf.ts';
 import type { Host } from '../chain/plugin.ts';
 import { CLUSTER_SOURCE } from '../cluster/feed.ts';
-import { CLUSTER_VIEW } from '../cluster/view.ts';
+import { CLUSTER_VIEW, NODE_PODS } from '../cluster/view.ts';
 import { OwnPods } from './own-pods.ts';
 import { searchCompletion } from './search-completion.ts';
 
@@ -13,5 +13,6 @@ export async function startSearchCompletion(host: Host): Promise<void> {
   // The server's pod has `dnsPolicy: Default`, so its resolv.conf is the one that kubelet starts from.
   const nodeDomains = readResolvConf('/etc/resolv.conf').search;
   const pods = await host.share('own pods', async (runtime) => new OwnPods(await relay.open(runtime)));
+  host.provide(NODE_PODS, pods);
   host.use(searchCompletion(host, { view, nodeDomains, podAt: (address) => pods.at(address) }));
 }

@@ -19,6 +19,7 @@ import { Panics } from './panics.ts';
 import type { Router } from './router.ts';
 import { screen } from './screening.ts';
 import { SentExchange } from './sent-exchange.ts';
+import { DROPPED, outcomeOf, type Tap } from './tap.ts';
 import { streamRecords } from './zone-transfer.ts';
 
 /** A query that the table could not answer. */
@@ -32,6 +33,8 @@ interface Miss {
 
 /** Takes each message from a transport to its reply: through the answer table if it can, or else the chain. */
 export class Responder {
+  /** Set only while an operator watches. */
+  tap: Tap | undefined = undefined;
   readonly #runtime: Runtime;
   readonly #clock: Clock;
   readonly #table: AnswerTable | undefined;
@@ -150,6 +153,7 @@ export class Responder {
 
   #finish(miss: Miss, reply: Reply, channel: Channel): void {
     if (reply.dropped) {
+      this.tap?.(channel.clientAddress(), miss.query.name, miss.query.type, DROPPED);
       this.#observe(miss.trail.dependencies, channel, miss.receivedAt, this.#clock.now());
       return;
     }
@@ -216,6 +220,7 @@ export class Responder {
     channel.send(
       this.#renderer.render(memory, image, this.#request, overTcp, serial, now, channel.output, to),
     );
+    this.tap?.(channel.clientAddress(), this.#request.name(), this.#request.type, outcomeOf(memory, image));
     this.#observe(companions, channel, receivedAt, now);
   }
 

@@ -15,6 +15,7 @@ import { Network } from './network.ts';
 import { makePlan } from './plan.ts';
 import { Responder } from './responder.ts';
 import { SharedResources } from './shared-resources.ts';
+import type { Tap } from './tap.ts';
 
 export interface ServerOptions {
   /** Called at the start and for each reload. It may throw. */
@@ -92,6 +93,11 @@ export class Server {
   /** What the plugins of the serving configuration offer. */
   provided<T>(capability: Capability<T>): readonly T[] {
     return this.#current.provided(capability);
+  }
+
+  /** Shows every query to `tap`, whether the table or the chain answers it. Undefined ends that. */
+  setTap(tap: Tap | undefined): void {
+    this.#responder.tap = tap;
   }
 
   /** Tells whether the new configuration serves. If not, the reason is logged and the old one goes on. */

@@ -56,3 +56,15 @@ export const Half = {
 export const IMAGE_HEADER_SIZE = 48;
 /** A run of addresses to shuffle: the first one's offset, the distance between two, their number and size. */
 export const RUN_HALVES = 4;
+
+/** With its extended bits. */
+export function rcodeOf({ bytes, halves, words }: ImageMemory, image: number): number {
+  const message = image + (words[(image >>> 2) + Word.MESSAGE] as number);
+  return (
+    ((halves[(image >>> 1) + Half.EXTENDED_RCODE] as number) << 4) | ((bytes[message + 3] as number) & 0xf)
+  );
+}
+
+export function answerCountOf({ bytes, words }: ImageMemory, image: number): number {
+  return bytes.readUInt16BE(image + (words[(image >>> 2) + Word.MESSAGE] as number) + 6);
+}

@@ -14,7 +14,7 @@ import { inZone, partsOf } from '../kubernetes/name-parts.ts';
 export type SearchSource = (name: LowerName, trail: Trail) => readonly LowerName[] | undefined;
 
 /** The server's pod has `dnsPolicy: Default`, so these are the node's, which the kubelet gives every pod. */
-function nodeSearchDomains(): readonly string[] {
+export function nodeSearchDomains(): readonly string[] {
   try {
     return readResolvConf('/etc/resolv.conf').search;
   } catch {

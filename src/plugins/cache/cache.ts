@@ -64,7 +64,7 @@ export class Cache {
     }
     if (now < entry.expiresAt) return this.#fresh(entry, query, trail, now);
     if (!stale?.verify) {
-      this.#refresher.refresh(entry, now, trail.route, this.#metersOf(trail.route));
+      if (!trail.explain) this.#refresher.refresh(entry, now, trail.route, this.#metersOf(trail.route));
     } else if (now >= entry.quietUntil) {
       trail.explain?.('cache', `the kept ${entry.kind} has expired, so the upstream is asked first`);
       return this.#fetch(key, query, trail, stale.verifyTimeout);

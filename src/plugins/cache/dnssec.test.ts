@@ -69,14 +69,14 @@ describeWith(VALIDATING_RESOLVER, 'behind a validating resolver', () => {
 
       const asFirst = [];
       for (const kind of CLIENT_KINDS) {
-        cache.flush(ROOT, true);
+        await cache.flush(ROOT, true);
         const reply = await askAs(kind);
         QUESTIONS[question](reply, kind);
         expect(reply.flags & Flag.TC).toBe(0);
         asFirst.push(comparable(reply));
       }
       for (const filler of CLIENT_KINDS) {
-        cache.flush(ROOT, true);
+        await cache.flush(ROOT, true);
         await askAs(filler);
         const replies = await Promise.all(CLIENT_KINDS.map(askAs));
         expect(replies.map(comparable), `after ${JSON.stringify(filler)}`).toEqual(asFirst);

@@ -39,8 +39,8 @@ it('flushes every question about a name, from the answer table too', async () =>
   await server.ask('www.example.net', 'AAAA');
   upstream.script = answering('192.0.2.2');
 
-  expect(cache.flush(toName('www.example.net'))).toBe(2);
+  expect(await cache.flush(toName('www.example.net'))).toBe(2);
   expect(await Promise.all(names.map(addressOf))).toEqual(['192.0.2.2', '192.0.2.1', '192.0.2.1']);
-  expect(cache.flush(toName('www.example.net'), true)).toBe(2);
+  expect(await cache.flush(toName('www.example.net'), true)).toBe(2);
   expect(await Promise.all(names.map(addressOf))).toEqual(['192.0.2.2', '192.0.2.2', '192.0.2.1']);
 });

@@ -1,4 +1,5 @@
 import type { Clock } from '../../base/clock.ts';
+import { forEachInSlices } from '../../base/slices.ts';
 import type { Capability } from '../../chain/plugin.ts';
 import type { Query } from '../../chain/query.ts';
 import type { Reply } from '../../chain/reply.ts';
@@ -27,7 +28,7 @@ export interface CacheInspection {
   /** What could answer a query now. Each is unpacked as it is read, and the reader may pause between two. */
   entries(): Iterable<CachedReply>;
   /** Forgets every question about the name, or with `subtree` about all names within it. Returns how many. */
-  flush(name: LowerName, subtree?: boolean): number;
+  flush(name: LowerName, subtree?: boolean): Promise<number>;
 }
 
 export const CACHE_INSPECTION: Capability<CacheInspection> = { name: 'cache inspection' };
@@ -50,14 +51,14 @@ export function inspect(
         yield { query, kind: entry.kind, reply, ttl: entry.ttl, secondsLeft };
       }
     },
-    flush(name: LowerName, subtree = false): number {
+    async flush(name: LowerName, subtree = false): Promise<number> {
       let count = 0;
-      for (const entry of store.entries()) {
+      await forEachInSlices(store.entries(), (entry) => {
         const asked = nameOf(entry.key);
-        if (subtree ? !isWithin(asked, name) : asked !== name) continue;
+        if (subtree ? !isWithin(asked, name) : asked !== name) return;
         if (keeper.isUsable(entry, clock.now())) count++;
         store.remove(entry);
-      }
+      });
       return count;
     },
   };

@@ -34,7 +34,7 @@ export class Keeper {
   /**
    * Takes in what came back for `key`. Returns the entry that the reply became, which is also how a reply
    * that is not to be kept gets its TTL; or `held` if what the cache holds is better; or undefined if
-   * the reply can only be passed on.
+   * the reply can only be passed on. With `explain` it only says what it would do.
    */
   admit(
     key: string,
@@ -49,14 +49,17 @@ export class Keeper {
     if (old && this.isUsable(old, now) && this.#outranks(old, kind)) {
       const { stale } = this.#options;
       const expired = now >= old.expiresAt;
-      old.quietUntil = expired ? now + (stale?.recheck ?? 0) : Math.min(now + MIN_REFRESH_GAP, old.expiresAt);
+      if (!explain)
+        old.quietUntil = expired
+          ? now + (stale?.recheck ?? 0)
+          : Math.min(now + MIN_REFRESH_GAP, old.expiresAt);
       explain?.(
         'cache',
         `the upstream gave ${kind ? `a ${kind}` : 'no usable reply'}, so the kept ${old.kind} stands`,
       );
       return 'held';
     }
-    if (old) this.#store.remove(old);
+    if (old && !explain) this.#store.remove(old);
 
     const ttl = kind && ttlOf(reply, kind, this.#options, this.#clock.wallTime());
     const packed = ttl === undefined ? undefined : pack(query, reply);
@@ -73,11 +76,12 @@ export class Keeper {
       explain?.('cache', `not kept: the ${kind} has no time to live`);
     } else if (closestZone(query.name, this.#options[shelf].disabledZones) !== undefined) {
       explain?.('cache', `not kept: "disable ${shelf}" covers this name`);
+    } else if (explain) {
+      explain('cache', `would keep the ${kind} for ${ttl} s if a client had asked`);
     } else {
       entry.hits = old?.hits ?? 0;
       entry.lastHitAt = old?.lastHitAt ?? 0;
       this.#store.add(entry);
-      explain?.('cache', `keeps the ${kind} for ${ttl} s`);
     }
     return entry;
   }

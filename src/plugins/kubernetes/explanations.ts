@@ -71,6 +71,15 @@ export function describeMembers(catalog: Catalog, members: readonly Member[]): s
     : lines;
 }
 
+/** They do not shape the answer, but they are what a cluster IP leads to. */
+export function describeBackends(catalog: Catalog, directory: Directory, { id }: HeldService): string[] {
+  if (!catalog.options.endpoints) return [];
+  const members = directory.endpoints.ofService(id).filter(({ listing }) => !listing.inGrace);
+  const lines = describeMembers(catalog, members);
+  if (members.some(({ endpoint }) => endpoint.ready)) return lines;
+  return [...lines, 'it has no ready endpoint, so the name resolves but connections are likely to fail'];
+}
+
 export function whyNoNamespace(catalog: Catalog, namespace: string): string {
   const { namespaces, namespaceSelector } = catalog.options;
   if (namespaces && !namespaces.has(namespace)) return `namespace ${namespace} is not listed in "namespaces"`;
@@ -99,7 +108,7 @@ export function whyNoHost(catalog: Catalog, directory: Directory, held: HeldServ
   if (!catalog.options.endpoints) return NO_ENDPOINTS;
   const members = directory.endpoints.ofService(held.id);
   const unready = members.find((member) => catalog.labelsOf(directory, member) === labels);
-  if (unready) return describeMember(catalog, unready);
+  if (unready) return `the pod is not ready: ${describeMember(catalog, unready)}`;
 
   const meant = members.find(({ endpoint }) =>
     [endpoint.hostname, endpoint.pod, dashed(endpoint.address)].includes(labels),

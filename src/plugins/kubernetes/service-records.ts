@@ -9,7 +9,13 @@ import { RecordType } from '../../wire/constants.ts';
 import type { LowerName } from '../../wire/name.ts';
 import { makeRecord, nameData } from '../../wire/records.ts';
 import type { Catalog } from './catalog.ts';
-import { describeMembers, describeService, whyNoEndpoints, whyNoHost } from './explanations.ts';
+import {
+  describeBackends,
+  describeMembers,
+  describeService,
+  whyNoEndpoints,
+  whyNoHost,
+} from './explanations.ts';
 import {
   type Finding,
   found,
@@ -91,6 +97,9 @@ export class ServiceRecords {
     const search = this.#search;
     const { clusterAddresses } = this.#held.service;
     const { ttl } = this.#catalog.options;
+    const { explain } = search.reader;
+    if (explain)
+      for (const line of describeBackends(this.#catalog, this.#directory, this.#held)) explain(PLUGIN, line);
     if (search.type !== RecordType.SRV) return foundAddresses(search, clusterAddresses, ttl);
     const destinations = clusterAddresses.map((address) => ({ address, ports }));
     return foundSrv(search, destinations, () => serviceName(this.#held.id, search.zone), ttl);

@@ -70,15 +70,18 @@ export class ZoneServer {
   #confirm(doubt: Doubt, trail: Trail): Finding | Promise<Finding> {
     if (!this.#confirmation) return MISSING;
     trail.doNotStore();
-    return andThen(this.#confirmation.confirm(doubt.service, doubt.lookIn), ({ outcome, found }) => {
-      const result = {
-        found: 'has the name, which the watch had yet to deliver',
-        absent: 'confirmed that the name does not exist',
-        unconfirmed: 'could not be had in time, so the denial is unconfirmed and lasts 1 s',
-      }[outcome];
-      trail.explain?.(PLUGIN, `a fresh read of the Service's slices ${result}`);
-      return outcome === 'found' ? doubt.answerWith(found) : outcome === 'absent' ? MISSING : UNCONFIRMED;
-    });
+    return andThen(
+      this.#confirmation.confirm(doubt.service, doubt.lookIn, !trail.explain),
+      ({ outcome, found }) => {
+        const result = {
+          found: 'has the name, which the watch had yet to deliver',
+          absent: 'confirmed that the name does not exist',
+          unconfirmed: 'could not be had in time, so the denial is unconfirmed and lasts 1 s',
+        }[outcome];
+        trail.explain?.(PLUGIN, `a fresh read of the Service's slices ${result}`);
+        return outcome === 'found' ? doubt.answerWith(found) : outcome === 'absent' ? MISSING : UNCONFIRMED;
+      },
+    );
   }
 
   #fallsThrough(name: LowerName): boolean {
