@@ -17,7 +17,7 @@ const FLOOD_RATE = 10_000;
 /** Covers the flooder's start, two seconds of flood alone, and the job's growth. */
 const FLOOD_SECONDS = 18;
 
-async function growDuringFlood(job: MpiJob, serviceCount: number, report: Report): Promise<void> {
+async function growDuringFlood(job: MpiJob, serviceCount: number, report: Report, how = ''): Promise<void> {
   const { server, namespace } = job;
   const services = range(serviceCount).map((index) => `flooded-${index}`);
   for (const name of services) {
@@ -44,7 +44,7 @@ async function growDuringFlood(job: MpiJob, serviceCount: number, report: Report
   const rate = await flooding;
   const seconds = (performance.now() - before.time) / 1000;
 
-  const label = (text: string): string => `flood under ${serviceCount}: ${text}`;
+  const label = (text: string): string => `flood under ${serviceCount}${how}: ${text}`;
   report.atLeast(label('missing names a second'), rate, FLOOD_RATE * 0.99);
   report.equal(label('it outlasted the job'), floodOutlastedJob, true);
   const budget = BUDGET.perSecond + BUDGET.burst / FLOOD_SECONDS;
@@ -79,5 +79,8 @@ export default {
     await scoped(async () => searchPathMisses(await MpiJob.start(cluster, TRUENAME), report));
     for (const count of [1, 50])
       await scoped(async () => growDuringFlood(await MpiJob.start(cluster, TRUENAME), count, report));
+    await scoped(async () =>
+      growDuringFlood(await MpiJob.startBehindRelay(cluster), 50, report, ', relayed'),
+    );
   },
 } satisfies Scenario;

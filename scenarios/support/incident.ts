@@ -2,11 +2,12 @@ import { Rcode } from '../../src/wire/constants.ts';
 import type { Command } from '../../test/lab/child.ts';
 import type { Cluster } from '../../test/lab/cluster.ts';
 import { kubeadmCorefile, startDnsPod } from '../../test/lab/dns-pod.ts';
-import { COREDNS, type DnsServer, TRUENAME } from '../../test/lab/dns-server.ts';
+import { COREDNS, DnsServer, TRUENAME } from '../../test/lab/dns-server.ts';
 import { FaultProxy } from '../../test/lab/fault-proxy.ts';
 import { caughtUp, lookUp } from '../../test/lab/lookups.ts';
 import { type Endpoint, endpoint, headlessService, slice } from '../../test/lab/objects.ts';
 import { CONTROL_PLANE, NAMESPACES, type Need } from '../../test/lab/programs.ts';
+import { RelayLab } from '../../test/lab/relay.ts';
 import { scoped } from '../../test/lab/resources.ts';
 import { type StreamTotals, whileAsking } from './query-stream.ts';
 
@@ -62,6 +63,21 @@ export class MpiJob {
     await cluster.api.create(headlessService(namespace, 'job', { selector, ports: [] }));
     const proxy = await FaultProxy.start(cluster);
     const { server } = await startDnsPod(proxy.dns, { command, corefile: MPI_COREFILE });
+    return new MpiJob(cluster, proxy, server, namespace);
+  }
+
+  /** The same, on loopback and with a relay between the proxy and the server. */
+  static async startBehindRelay(cluster: Cluster): Promise<MpiJob> {
+    const namespace = await cluster.newNamespace('mpi');
+    await cluster.api.create(headlessService(namespace, 'job', { ports: [] }));
+    const proxy = await FaultProxy.start(cluster);
+    const lab = await RelayLab.create(cluster);
+    const relay = await lab.startRelay({ apiPort: proxy.dns.port });
+    const args = lab.flagsFor([relay.url], await lab.nodeToken());
+    const corefile =
+      '. {\n bind 127.0.0.1\n ready {$READY}\n kubernetes cluster.local {\n endpoint_pod_names\n }\n cache 30\n}';
+    const server = await DnsServer.start(corefile, { command: TRUENAME, args });
+    await server.untilReady();
     return new MpiJob(cluster, proxy, server, namespace);
   }
 

@@ -1,5 +1,6 @@
 import { once } from 'node:events';
 import { get } from 'node:https';
+import { connect } from 'node:net';
 import { beforeAll, expect, it, onTestFinished } from 'vitest';
 import { writeKubeconfig } from '../../test/lab/api-access.ts';
 import type { Cluster } from '../../test/lab/cluster.ts';
@@ -14,10 +15,15 @@ import { ManualClock } from '../../test/support/manual-clock.ts';
 import { testRuntime } from '../../test/support/test-runtime.ts';
 import { REVIEW_LIFE } from './authenticator.ts';
 import { startRelay } from './server.ts';
+import { MAX_STRANGERS_PER_ADDRESS } from './strangers.ts';
 
-/** Starts at today's date, which the API server's tokens go by, and spares the test hours of heartbeats. */
+/** Starts at today's date, which the API server's tokens go by, and spares the test hours of heartbeats and retries. */
 class TodaysClock extends ManualClock {
   readonly #origin = Date.now();
+
+  override after(delay: number, action: () => void) {
+    return super.after(Math.max(delay, 100_000), action);
+  }
 
   override every() {
     return { cancel() {} };
@@ -58,6 +64,7 @@ describeWith(CONTROL_PLANE, "the life of a node's token", () => {
       headers: { authorization: `Bearer ${bearer}` },
     });
     return {
+      port: relay.port,
       namespace,
       token,
       proxy,
@@ -83,6 +90,16 @@ describeWith(CONTROL_PLANE, "the life of a node's token", () => {
     expect([reviews('accepted'), reviews('rejected')]).toEqual([1, 21]);
   });
 
+  it('takes only so many connections without a token from one address', async () => {
+    const { port, openFeed } = await start(600);
+    const feed = await openFeed();
+    const sockets = range(MAX_STRANGERS_PER_ADDRESS + 3).map(() => connect(port, '127.0.0.1').resume());
+    await expect.poll(() => sockets.filter(({ closed }) => closed).length).toBe(3);
+    expect(feed.closed).toBe(false);
+    for (const socket of sockets) socket.destroy();
+    await expect.poll(() => openFeed().then(() => true)).toBe(true);
+  });
+
   it('honours a token while the API server is away, and ends its feed when it expires', async () => {
     const { token, proxy, clock, statusFor, openFeed } = await start(900);
     const feed = await openFeed();
@@ -92,7 +109,7 @@ describeWith(CONTROL_PLANE, "the life of a node's token", () => {
     expect(await statusFor(`${token}x`)).toBe(503);
     expect(feed.closed).toBe(false);
     await clock.advance(101_000);
-    await expect.poll(() => clock.advance(1000).then(() => feed.closed)).toBe(true);
+    await expect.poll(() => clock.advance(10_000).then(() => feed.closed)).toBe(true);
     expect(await statusFor(token)).toBe(401);
   });
 

@@ -212,6 +212,15 @@ it('follows a restored etcd: at once on the same relay, and on another when that
   expect(mover.sink.all(KIND)).toEqual(restored);
 });
 
+it("reports the age of the relay's data, not of its own copy", async () => {
+  const clock = new ManualClock();
+  const relay = await new TestRelay(clock).list(1, []);
+  await pass(clock, 20_000);
+  const node = await new TestNode(clock).attach(relay);
+  await pass(clock, HEARTBEAT_INTERVAL);
+  expect([node.sink.ages.get(KIND), node.receiver.relayAge]).toEqual([22_000, 22_000]);
+});
+
 it('notices another history that has reached the same version', async () => {
   const clock = new ManualClock();
   const node = await new TestNode(clock).attach(await new TestRelay(clock).list(9, [sliceOf('a', 9, [1])]));

@@ -1,6 +1,10 @@
 import type { Snapshot } from '../cluster/feed.ts';
 import { idOf, type ObjectName, type Pod } from '../cluster/objects.ts';
 
+export interface PodsOfNode {
+  readonly pods: Set<Pod>;
+}
+
 function isSame(old: Pod | undefined, pod: Pod): boolean {
   return old !== undefined && JSON.stringify({ ...old, version: pod.version }) === JSON.stringify(pod);
 }
@@ -8,10 +12,10 @@ function isSame(old: Pod | undefined, pod: Pod): boolean {
 /** The cluster's pods by node. Most changes to a pod leave what is kept of it alone, and reach no node. */
 export class NodePods {
   readonly #byId = new Map<string, Pod>();
-  readonly #byNode = new Map<string, ReadonlySet<Pod>>();
+  readonly #byNode = new Map<string, PodsOfNode>();
 
-  /** The same set until a pod of that node changes. */
-  of(node: string): ReadonlySet<Pod> | undefined {
+  /** The same object until a pod of that node changes. */
+  of(node: string): PodsOfNode | undefined {
     return this.#byNode.get(node);
   }
 
@@ -21,7 +25,7 @@ export class NodePods {
     const removed = this.remove(pod);
     if (!pod.node || pod.addresses.length === 0) return removed;
     this.#byId.set(idOf(pod), pod);
-    this.#byNode.set(pod.node, new Set(this.#byNode.get(pod.node)).add(pod));
+    this.#byNode.set(pod.node, { pods: (this.of(pod.node)?.pods ?? new Set<Pod>()).add(pod) });
     return true;
   }
 
@@ -29,9 +33,9 @@ export class NodePods {
     const pod = this.#byId.get(idOf(name));
     if (!pod) return false;
     this.#byId.delete(idOf(name));
-    const others = new Set(this.#byNode.get(pod.node));
-    others.delete(pod);
-    if (others.size > 0) this.#byNode.set(pod.node, others);
+    const { pods } = this.of(pod.node) as PodsOfNode;
+    pods.delete(pod);
+    if (pods.size > 0) this.#byNode.set(pod.node, { pods });
     else this.#byNode.delete(pod.node);
     return true;
   }

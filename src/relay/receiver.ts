@@ -24,8 +24,6 @@ interface Copy {
 
 /** A node's end of the feed. It outlives connections, and never lets the sink go back in time. */
 export class Receiver {
-  /** How old the relay said that its stalest data is, in milliseconds. */
-  relayAge = 0;
   readonly #kinds: readonly Kind[];
   readonly #sink: Sink;
   readonly #clock: Clock;
@@ -33,6 +31,7 @@ export class Receiver {
   readonly #copies = new Map<Kind, Copy>();
   /** Between `begin` and `commit`. Null while a difference that we are past goes by. */
   readonly #gathering = new Map<SharedKind, Mirror | null>();
+  readonly #relayAges = new Map<Kind, number>();
   #frames = new FrameSplitter();
   /** From a relay that has yet to catch up with the pods that we have. */
   #earlyPods: readonly Pod[] | undefined;
@@ -49,6 +48,11 @@ export class Receiver {
     return this.#copies.size === this.#kinds.length;
   }
 
+  /** How old the relay said that its stalest data is, in milliseconds. */
+  get relayAge(): number {
+    return Math.max(0, ...this.#relayAges.values());
+  }
+
   versionOf(kind: Kind): string {
     return this.#copies.get(kind)?.mirror.version ?? '';
   }
@@ -58,7 +62,7 @@ export class Receiver {
     this.#frames = new FrameSplitter();
     this.#gathering.clear();
     this.#earlyPods = undefined;
-    this.relayAge = 0;
+    this.#relayAges.clear();
     return new Map(
       this.#kinds.map((kind) => {
         const copy = this.#copies.get(kind);
@@ -158,10 +162,10 @@ export class Receiver {
     const ownAge = this.#clock.now() - copy.changedAt;
     const isAhead = isOlder(theirs.version, mirror.version);
     const agrees = kind === 'pods' ? !this.#earlyPods : theirs.digest === mirror.position.digest;
-    if (kind === this.#kinds[0] || age > this.relayAge) this.relayAge = age;
+    this.#relayAges.set(kind, age);
     if (agrees) {
       if (!isAhead) mirror.version = theirs.version;
-      this.#sink.heard(kind, Math.min(age, ownAge));
+      this.#sink.heard(kind, age);
     } else if (!isAhead || ownAge - age > RESTORED_AFTER) {
       if (kind === 'pods') return this.#takeEarlyPods(theirs.version);
       throw this.#broken(kind, copy);

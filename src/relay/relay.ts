@@ -36,7 +36,7 @@ export class Relay {
 
   /** It runs until `signal` aborts. */
   constructor(client: ApiClient, runtime: Runtime, signal: AbortSignal) {
-    const reader = new SliceReader(client, '');
+    const reader = new SliceReader(client, runtime.clock, '');
     this.#client = client;
     this.#runtime = runtime;
     this.#signal = signal;

@@ -7,10 +7,12 @@ import type { Authenticator, Identity } from './authenticator.ts';
 import { FEED_PATH, parseSubscription, READY_PATH, SLICES_PATH } from './protocol.ts';
 import { Refusal } from './refusal.ts';
 import type { Relay } from './relay.ts';
+import type { Strangers } from './strangers.ts';
 
 export interface RouteParts {
   readonly relay: Relay;
   readonly authenticator: Authenticator;
+  readonly strangers: Strangers;
   /** Undefined unless taint removal is switched on. */
   readonly removeTaint: ((node: string) => Promise<void>) | undefined;
   readonly runtime: Runtime;
@@ -25,6 +27,7 @@ function sendJson(response: ServerResponse, status: number, body: object): void 
 export function relayRoutes({
   relay,
   authenticator,
+  strangers,
   removeTaint,
   runtime,
 }: RouteParts): (request: IncomingMessage, response: ServerResponse) => void {
@@ -58,6 +61,7 @@ export function relayRoutes({
     const authenticate = (): Promise<Identity> =>
       authenticator.authenticate(token, socket.remoteAddress ?? '');
     const identity = await authenticate();
+    strangers.forget(socket);
     const [path = '', search] = url.split('?');
     const query = new URLSearchParams(search);
     if (method === 'GET' && path === FEED_PATH) {

@@ -1,6 +1,6 @@
 import { once, setMaxListeners } from 'node:events';
 import { createServer } from 'node:https';
-import type { AddressInfo } from 'node:net';
+import type { AddressInfo, Socket } from 'node:net';
 import { createSecureContext } from 'node:tls';
 import { formatHostPort, type HostPort } from '../base/address.ts';
 import { messageOf } from '../base/errors.ts';
@@ -13,6 +13,7 @@ import { Authenticator } from './authenticator.ts';
 import { localProvider } from './local-source.ts';
 import { Relay } from './relay.ts';
 import { relayRoutes } from './routes.ts';
+import { Strangers } from './strangers.ts';
 import { taintRemover } from './taint.ts';
 
 /** A feed, a feed of pods and a connection for reads from each of 5,000 nodes, and room to spare. */
@@ -79,7 +80,9 @@ export async function startRelay(settings: RelaySettings, runtime: Runtime): Pro
   const relay = new Relay(client, runtime, signal);
   const authenticator = new Authenticator(client, allowed, runtime, signal);
   const removeTaint = taint ? taintRemover(client, taint, runtime, signal) : undefined;
-  server.on('request', relayRoutes({ relay, authenticator, removeTaint, runtime }));
+  const strangers = new Strangers();
+  server.on('connection', (socket: Socket) => strangers.arrived(socket));
+  server.on('request', relayRoutes({ relay, authenticator, strangers, removeTaint, runtime }));
   server.on('error', (error) => runtime.log.warning(`relay: ${error.message}`));
   const rotation = runtime.clock.every(CERTIFICATE_CHECK_INTERVAL, () => {
     try {

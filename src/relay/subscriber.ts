@@ -1,8 +1,8 @@
 import type { Writable } from 'node:stream';
 import type { Cell } from '../base/metrics.ts';
-import type { Pod } from '../cluster/objects.ts';
 import { encodeFrame } from './frames.ts';
 import type { Hub } from './hub.ts';
+import type { PodsOfNode } from './node-pods.ts';
 import { SHARED_KINDS, type SharedKind, type Subscription } from './protocol.ts';
 import type { Snapshots } from './snapshots.ts';
 
@@ -28,7 +28,7 @@ export class Subscriber {
   #cursor: number | undefined;
   /** Last first. */
   #snapshotFrames: Buffer[] = [];
-  #sentPods: ReadonlySet<Pod> | undefined | null = null;
+  #sentPods: PodsOfNode | undefined | null = null;
   #sentHeartbeat: Heartbeat | undefined;
 
   constructor(
@@ -98,7 +98,7 @@ export class Subscriber {
     if (this.#snapshotFrames.length > 0) return this.#snapshotFrames.pop();
     if (this.#subscription.has('pods') && this.#sentPods !== hub.pods.of(this.#node)) {
       this.#sentPods = hub.pods.of(this.#node);
-      return encodeFrame([['pods', 'pods', [...(this.#sentPods ?? [])], hub.mirror('pods').version]]);
+      return encodeFrame([['pods', 'pods', [...(this.#sentPods?.pods ?? [])], hub.mirror('pods').version]]);
     }
     if (this.#kinds.length === 0) return this.#once(heartbeat);
     if (this.#cursor === heartbeat.cursor && this.#sentHeartbeat !== heartbeat) return this.#once(heartbeat);

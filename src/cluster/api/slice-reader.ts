@@ -1,7 +1,9 @@
+import type { Clock } from '../../base/clock.ts';
 import { idOf, type ObjectName, type Slice } from '../objects.ts';
 import { SERVICE_NAME_LABEL, Skipped, slim } from '../slim.ts';
 import type { ApiClient } from './api-client.ts';
 import type { Call } from './client.ts';
+import { StatusError } from './errors.ts';
 import { listAll, METADATA_ONLY, pathOf } from './list.ts';
 
 const PATIENCE = 5000;
@@ -13,16 +15,30 @@ const MAX_REMEMBERED = 32;
 /** Consistent reads of one Service's slices. A list stands in for `get`, which the stock role lacks. */
 export class SliceReader {
   readonly #client: ApiClient;
+  readonly #clock: Clock;
   readonly #labelSelector: string;
   /** The last read of large Services, least recent first. */
   readonly #remembered = new Map<string, readonly Slice[]>();
+  #retryAt = 0;
 
-  constructor(client: ApiClient, labelSelector: string) {
+  constructor(client: ApiClient, clock: Clock, labelSelector: string) {
+    this.#clock = clock;
     this.#client = client;
     this.#labelSelector = labelSelector;
   }
 
   async read(service: ObjectName, signal: AbortSignal, urgent: boolean): Promise<readonly Slice[]> {
+    if (this.#clock.now() < this.#retryAt) throw new Error('the API server has asked for a pause');
+    try {
+      return await this.#read(service, signal, urgent);
+    } catch (error) {
+      if (error instanceof StatusError && error.retryAfter > 0)
+        this.#retryAt = this.#clock.now() + error.retryAfter;
+      throw error;
+    }
+  }
+
+  async #read(service: ObjectName, signal: AbortSignal, urgent: boolean): Promise<readonly Slice[]> {
     const selectors = [`${SERVICE_NAME_LABEL}=${service.name}`, this.#labelSelector];
     const call: Call = {
       path: pathOf('endpointslices', service.namespace),

@@ -206,6 +206,17 @@ describeWith(CONTROL_PLANE, 'following the API server', () => {
     expect(await read()).toMatchObject([{ version: changed.metadata?.resourceVersion }]);
   });
 
+  it('makes no read while the API server has asked for a pause', async () => {
+    const clock = new ManualClock();
+    const { namespace, proxy, source } = await following({ clock });
+    const read = () => source.readSlices({ namespace, name: 'a' }, new AbortController().signal);
+    proxy.inject(({ resource }) => resource === 'endpointslices', { status: 429, retryAfter: 2 });
+    await expect(read()).rejects.toThrow('status 429');
+    await expect(read()).rejects.toThrow('asked for a pause');
+    await clock.advance(2000);
+    expect(await read()).toEqual([]);
+  });
+
   it('C27: starts without the API server, fails cluster names and readiness, and recovers', async () => {
     const namespace = await cluster.newNamespace();
     const web = await cluster.api.create(service(namespace, 'web'));

@@ -19,12 +19,12 @@ export class ApiSource implements Source {
   constructor(client: ApiClient, runtime: Runtime) {
     this.#client = client;
     this.#runtime = runtime;
-    this.#reader = new SliceReader(client, '');
+    this.#reader = new SliceReader(client, runtime.clock, '');
     setMaxListeners(0, this.#closing.signal);
   }
 
   start(wanted: Wanted, sink: VersionedSink): void {
-    this.#reader = new SliceReader(this.#client, wanted.labelSelector);
+    this.#reader = new SliceReader(this.#client, this.#runtime.clock, wanted.labelSelector);
     for (const kind of wanted.kinds) {
       void new Reflector(this.#client, this.#runtime, kind, wanted, sink, this.#closing.signal).run();
     }
