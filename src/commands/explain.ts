@@ -54,14 +54,11 @@ function inquiryOf(flags: Flags<keyof typeof FLAGS>): Inquiry {
 
 function wayLines(way: Way, paint: Paint, width: number): string[] {
   const { block, steps, outcome, error } = way;
-  const [first, ...later] = steps;
-  const rows = [
-    ...(first ? [first] : []),
-    ...(block
-      ? [{ plugin: 'server', finding: `the block at ${block.place} has ${block.directives.join(', ')}` }]
-      : []),
-    ...later,
-  ];
+  const preface = block && {
+    plugin: 'block',
+    finding: `${block.place}, with ${block.directives.join(', ')}`,
+  };
+  const rows = preface ? [preface, ...steps] : steps;
   const indent = Math.max(...rows.map(({ plugin }) => plugin.length));
   const verdict = `${paint(outcome, styleOf(outcome))} ${paint(`from ${way.repliedBy} in ${way.milliseconds} ms${error ? `: ${error}` : ''}`)}`;
   return [

@@ -2,7 +2,7 @@ import { type ChildProcess, spawn } from 'node:child_process';
 import { readdirSync, readFileSync } from 'node:fs';
 import { constants } from 'node:os';
 import { findProgram, programPath } from './programs.ts';
-import { releaseLater } from './resources.ts';
+import { releaseLater, scratchRoot } from './resources.ts';
 import { type Patience, waitFor } from './waiting.ts';
 
 export type Command = readonly string[];
@@ -51,7 +51,8 @@ export class Child {
     const [first = '', ...rest] = [...DIE_WITH_PARENT, programPath(program), ...args];
     const child = spawn(first, rest, {
       cwd,
-      env: { ...process.env, ...env },
+      // Servers and commands then meet no admin socket but those of this run.
+      env: { ...process.env, TRUENAME_ADMIN_DIR: scratchRoot(), ...env },
       stdio: [input === undefined ? 'ignore' : 'pipe', stdout === 'discard' ? 'ignore' : 'pipe', 'pipe'],
     });
     this.#name = [program, ...args].join(' ').slice(0, 200);

@@ -34,7 +34,7 @@ function zoneFor(
   if (zone === undefined) return undefined;
   const exception = closestZone(name, except);
   if (exception === undefined) return trail.route.zone.length > zone.length ? trail.route.zone : zone;
-  trail.explain?.('forward', `line ${line.line} leaves out ${exception}`);
+  trail.explain?.('forward', `the rule at ${line.file}:${line.line} leaves out ${exception}`);
   return undefined;
 }
 
@@ -59,7 +59,10 @@ function ask(
     if (zone === undefined) continue;
     trail.doNotStore();
     if (query.type === RecordType.AXFR || query.type === RecordType.IXFR) return NO_TRANSFERS;
-    trail.explain?.('forward', `line ${options.line.line} takes names under ${zone}`);
+    trail.explain?.(
+      'forward',
+      `the rule at ${options.line.file}:${options.line.line} takes the zone ${zone}`,
+    );
     const reply = forwarder.ask(query, zone, trail);
     if (options.nextRcodes.length === 0 && !options.nextOnNodata) return reply;
     return andThen(
