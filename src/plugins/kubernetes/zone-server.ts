@@ -24,12 +24,17 @@ export class ZoneServer {
   readonly #catalog: Catalog;
   readonly #confirmation: Confirmation | undefined;
   readonly #authorities: ReadonlyMap<LowerName, Authority>;
+  /** For unconfirmed denials, which are most of the replies to a flood. */
+  readonly #briefAuthorities: ReadonlyMap<LowerName, Authority>;
 
   constructor(catalog: Catalog, confirmation: Confirmation | undefined) {
     const { store, options } = catalog;
     this.#catalog = catalog;
     this.#confirmation = confirmation;
-    this.#authorities = new Map(options.zones.map((zone) => [zone, new Authority(zone, options.ttl, store)]));
+    const authorities = (ttl: number): Map<LowerName, Authority> =>
+      new Map(options.zones.map((zone) => [zone, new Authority(zone, ttl, store)]));
+    this.#authorities = authorities(options.ttl);
+    this.#briefAuthorities = authorities(Math.min(options.ttl, 1));
   }
 
   authorityOf(zone: LowerName): Authority {
@@ -121,10 +126,8 @@ export class ZoneServer {
   }
 
   #deny(finding: Finding, zone: LowerName, trail: Trail, nameExists: boolean = finding.exists): Reply {
-    const { store, options } = this.#catalog;
-    const authority =
-      finding === UNCONFIRMED ? new Authority(zone, Math.min(options.ttl, 1), store) : this.authorityOf(zone);
-    return authority.denial(nameExists, trail);
+    const authorities = finding === UNCONFIRMED ? this.#briefAuthorities : this.#authorities;
+    return (authorities.get(zone) as Authority).denial(nameExists, trail);
   }
 
   /** As in CoreDNS, a chain that loops or breaks within the zone gives NODATA. */
