@@ -104,6 +104,7 @@ export async function expectUnharmed(
   );
   report.atLeast(`${label}: cluster lookups within 1 s`, percentWithin(times, 1000), 99.9, '%');
   expectBoundedMemory(report, label, server);
+  report.note(`${label}: CPU time`, server.process.cpuSeconds(), 's');
 }
 
 export function expectBoundedMemory(report: Report, label: string, server: DnsServer): void {

@@ -95,8 +95,7 @@ export abstract class Flight implements Sleeper, AttemptOwner<Upstream> {
   wake(now: number): void {
     const { readTimeout } = this.#owner.context.settings;
     for (const attempt of this.attempts) {
-      if (!attempt.waiting) continue;
-      if (now >= Math.min(attempt.sentAt + readTimeout, this.#deadline)) {
+      if (attempt.waiting && now >= Math.min(attempt.sentAt + readTimeout, this.#deadline)) {
         attempt.timeOut();
         attempt.peer.missed(attempt.sentAt);
       }
@@ -173,6 +172,8 @@ export abstract class Flight implements Sleeper, AttemptOwner<Upstream> {
     this.#turn++;
     upstream.metrics.requests.value++;
     if (isHedge) upstream.metrics.hedges.value++;
+    // If the hedge wins, the overdue attempt never times out, so its upstream is checked now.
+    for (const { waiting, peer, sentAt } of this.attempts) if (waiting) peer.missed(sentAt);
     const attempt = new Attempt(upstream, this.errand.query, this.errand.transport, this, now);
     this.attempts = this.attempts.length === 0 ? [attempt] : [...this.attempts, attempt];
   }
@@ -185,10 +186,6 @@ export abstract class Flight implements Sleeper, AttemptOwner<Upstream> {
   }
 
   #land(winner: UpstreamAttempt | undefined): void {
-    for (const attempt of this.attempts) {
-      if (attempt === winner) break;
-      if (attempt.waiting) attempt.peer.missed(attempt.sentAt);
-    }
     this.landed(winner);
     this.cancel();
   }
