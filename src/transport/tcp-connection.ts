@@ -46,6 +46,9 @@ export class TcpConnection implements HeldChannel {
   #inFlight = 0;
   #reading = false;
   #stalled = false;
+  /** It has had a write's worth of replies in this turn of the event loop, and lets others have theirs. */
+  #givingWay = false;
+  #sentInTurn = 0;
   /** No query after those already received will be taken. */
   #finishing = false;
   #whenDrained: ((open: boolean) => void)[] = [];
@@ -121,6 +124,7 @@ export class TcpConnection implements HeldChannel {
   send(length: number): void {
     output.writeUInt16BE(length, outputUsed);
     outputUsed += LENGTH_SIZE + length;
+    this.#sentInTurn += length;
     if (!this.#reading || outputUsed >= WRITE_SIZE) this.#flush();
   }
 
@@ -144,7 +148,7 @@ export class TcpConnection implements HeldChannel {
   }
 
   get #mustWait(): boolean {
-    return this.#blockedSince !== undefined || this.#inFlight >= MAX_IN_FLIGHT;
+    return this.#blockedSince !== undefined || this.#inFlight >= MAX_IN_FLIGHT || this.#givingWay;
   }
 
   #advance(): void {
@@ -161,6 +165,7 @@ export class TcpConnection implements HeldChannel {
     const now = clock.now();
     let at = 0;
     this.#reading = true;
+    this.#sentInTurn = 0;
     while (at + LENGTH_SIZE <= bytes.length && !this.#mustWait) {
       const size = bytes.readUInt16BE(at);
       const end = at + LENGTH_SIZE + Math.min(size, MAX_QUERY_SIZE + 1);
@@ -171,6 +176,7 @@ export class TcpConnection implements HeldChannel {
       const isLast = ++this.#queries >= maxQueries || size > MAX_QUERY_SIZE;
       this.#finishing ||= isLast;
       at = isLast ? bytes.length : end;
+      if (at < bytes.length && this.#sentInTurn >= WRITE_SIZE) this.#giveWay();
     }
     this.#flush();
     this.#reading = false;
@@ -178,6 +184,14 @@ export class TcpConnection implements HeldChannel {
     // A copy, so that a few bytes do not keep a whole chunk alive.
     else if (at > 0) this.#unread = this.#mustWait ? bytes.subarray(at) : Buffer.from(bytes.subarray(at));
     if (at < bytes.length && !this.#mustWait && !this.#finishing) this.#incompleteSince ??= now;
+  }
+
+  #giveWay(): void {
+    this.#givingWay = true;
+    setImmediate(() => {
+      this.#givingWay = false;
+      this.#advance();
+    });
   }
 
   #flush(): void {
