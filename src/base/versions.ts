@@ -7,6 +7,8 @@ const COUNTERS = 1 << 16;
 export class Versions {
   /** Shareable, so that another thread sees a change the moment it is made. */
   readonly counters: Int32Array;
+  /** For whoever must pass on to other threads what changes along with the data. */
+  onBump: (() => void) | undefined = undefined;
 
   constructor(memory: SharedArrayBuffer = new SharedArrayBuffer(COUNTERS * Int32Array.BYTES_PER_ELEMENT)) {
     this.counters = new Int32Array(memory);
@@ -21,5 +23,6 @@ export class Versions {
   /** Kills every stored answer that depends on `key`. Call it in the same turn as the change. */
   bump(key: string): void {
     Atomics.add(this.counters, this.slotOf(key), 1);
+    this.onBump?.();
   }
 }

@@ -8,8 +8,13 @@ import type { Network } from './network.ts';
 import type { Responder } from './responder.ts';
 import type { Router } from './router.ts';
 
+/** Sockets that carry over from one configuration to the next. */
+export interface Port extends Listener {
+  adopt(plan: ListenerPlan, router: Router): void;
+}
+
 /** The sockets of one address and port. A reload gives them a new router and leaves them open. */
-export class DnsPort implements Receiver, Listener {
+export class DnsPort implements Receiver, Port {
   readonly #responder: Responder;
   readonly #tcp: TcpListener;
   #router: Router;
@@ -45,6 +50,11 @@ export class DnsPort implements Receiver, Listener {
       port.close();
       throw bindError(plan.server, error);
     }
+  }
+
+  /** Of its entries in the answer table. */
+  get scope(): number {
+    return this.#router.scope;
   }
 
   adopt(plan: ListenerPlan, router: Router): void {

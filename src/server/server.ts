@@ -7,15 +7,17 @@ import type { Corefile } from '../corefile/corefile.ts';
 import { AnswerTable } from '../table/answer-table.ts';
 import { Configuration, type Provision, type Surroundings } from './configuration.ts';
 import { type CustomPlugin, Directives } from './directives.ts';
-import { DnsPort } from './dns-port.ts';
+import { DnsPort, type Port } from './dns-port.ts';
 import { ConfigurationError } from './findings.ts';
 import { HttpPages } from './http-pages.ts';
 import { type ListenerPlan, socketKey } from './listener-plan.ts';
 import { Network } from './network.ts';
 import { makePlan } from './plan.ts';
 import { Responder } from './responder.ts';
+import type { Router } from './router.ts';
 import { SharedResources } from './shared-resources.ts';
 import type { Tap } from './tap.ts';
+import type { WorkerPool } from './workers/worker-pool.ts';
 
 export interface ServerOptions {
   /** Called at the start and for each reload. It may throw. */
@@ -34,19 +36,22 @@ export interface ServerOptions {
   readonly plugins?: readonly CustomPlugin[];
 }
 
-const portKey = (listener: ListenerPlan): string => `${listener.scheme} ${socketKey(listener)}`;
+const portKey = (listener: ListenerPlan, socket: number): string =>
+  `${listener.scheme} ${socketKey(listener)} ${socket}`;
 
 /** Owns what outlives a configuration (sockets, the answer table, shared resources) and swaps one for the next. */
 export class Server {
   readonly #options: ServerOptions;
   readonly #directives: Directives;
   readonly #network: Network;
+  readonly #table: AnswerTable;
   readonly #responder: Responder;
   readonly #surroundings: Surroundings;
   readonly #failedReloads: Cell;
   /** Replaced configurations that still answer their last queries, with the ports that went with them. */
-  readonly #retiring = new Map<Configuration, readonly DnsPort[]>();
-  #ports = new Map<string, DnsPort>();
+  readonly #retiring = new Map<Configuration, readonly Port[]>();
+  #ports = new Map<string, Port>();
+  #workers: WorkerPool | undefined;
   #current!: Configuration;
   /** Changes of configuration happen one at a time. */
   #changes: Promise<unknown> = Promise.resolve();
@@ -59,10 +64,8 @@ export class Server {
     this.#options = options;
     this.#directives = new Directives(options.plugins);
     this.#network = new Network(runtime, options.batched ?? true, options.reusePort ?? false);
-    this.#responder = new Responder(
-      runtime,
-      options.table === false ? undefined : new AnswerTable(runtime.versions),
-    );
+    this.#table = new AnswerTable(runtime.versions);
+    this.#responder = new Responder(runtime, options.table === false ? undefined : this.#table);
     const pages = new HttpPages(this.#network, runtime.log);
     this.#surroundings = {
       runtime,
@@ -127,6 +130,7 @@ export class Server {
     this.#ending = true;
     this.#closed = true;
     await this.#changes;
+    await this.#workers?.close();
     for (const [configuration, ports] of this.#retiring) await this.#stop(configuration, ports);
     await this.#stop(this.#current, [...this.#ports.values()]);
   }
@@ -164,14 +168,10 @@ export class Server {
     for (const warning of plan.warnings) runtime.log.warning(warning);
 
     const next = new Configuration(plan, this.#surroundings);
-    const ports = new Map<string, DnsPort>();
+    const ports = new Map<string, Port>();
     try {
       await next.start();
-      for (const [listener, router] of next.routers) {
-        const kept = this.#ports.get(portKey(listener));
-        const port = kept ?? (await DnsPort.open(listener, router, this.#responder, this.#network, runtime));
-        ports.set(portKey(listener), port);
-      }
+      for (const [listener, router] of next.routers) await this.#openPorts(listener, router, ports);
     } catch (error) {
       await this.#stop(next, portsNotIn(ports, this.#ports));
       throw error;
@@ -179,7 +179,11 @@ export class Server {
 
     const previous: Configuration | undefined = this.#current;
     const leaving = portsNotIn(this.#ports, ports);
-    for (const [listener, router] of next.routers) ports.get(portKey(listener))?.adopt(listener, router);
+    for (const [listener, router] of next.routers) {
+      for (let socket = 0; socket < listener.udpSockets; socket++) {
+        ports.get(portKey(listener, socket))?.adopt(listener, router);
+      }
+    }
     this.#ports = ports;
     this.#current = next;
     this.#responder.forgetAnswers();
@@ -187,22 +191,45 @@ export class Server {
     if (previous) await this.#retire(previous, leaving);
   }
 
-  async #retire(configuration: Configuration, ports: readonly DnsPort[]): Promise<void> {
+  /** Adds to `ports` what the listener needs, keeping what is open already. */
+  async #openPorts(listener: ListenerPlan, router: Router, ports: Map<string, Port>): Promise<void> {
+    const { runtime } = this.#options;
+    const kept = this.#ports.get(portKey(listener, 0)) as DnsPort | undefined;
+    const first = kept ?? (await DnsPort.open(listener, router, this.#responder, this.#network, runtime));
+    ports.set(portKey(listener, 0), first);
+    if (listener.udpSockets === 1 || listener.scheme !== 'dns') return;
+    const { libc } = this.#network;
+    if (!libc) {
+      runtime.log.warning(
+        `multisocket: ${listener.server} gets one socket, since node:dgram cannot share a port`,
+      );
+      return;
+    }
+    const { WorkerPool } = await import('./workers/worker-pool.ts');
+    this.#workers ??= new WorkerPool(libc, runtime, this.#responder, this.#table);
+    for (let socket = 1; socket < listener.udpSockets; socket++) {
+      const key = portKey(listener, socket);
+      ports.set(key, this.#ports.get(key) ?? (await this.#workers.open(socket, listener, first)));
+    }
+  }
+
+  async #retire(configuration: Configuration, ports: readonly Port[]): Promise<void> {
     this.#retiring.set(configuration, ports);
     await Promise.all(ports.map((port) => port.stopReceiving()));
+    await this.#workers?.trim();
     const { isIdle } = configuration;
     const stopped = configuration.drain(() => this.#closed).then(() => this.#stop(configuration, ports));
     // A slow upstream must not hold up the next reload.
     if (isIdle) await stopped;
   }
 
-  async #stop(configuration: Configuration, ports: readonly DnsPort[]): Promise<void> {
+  async #stop(configuration: Configuration, ports: readonly Port[]): Promise<void> {
     this.#retiring.delete(configuration);
     for (const port of ports) port.close();
     await configuration.stop();
   }
 }
 
-function portsNotIn(ports: ReadonlyMap<string, DnsPort>, others: ReadonlyMap<string, DnsPort>): DnsPort[] {
+function portsNotIn(ports: ReadonlyMap<string, Port>, others: ReadonlyMap<string, Port>): Port[] {
   return [...ports].filter(([key]) => !others.has(key)).map(([, port]) => port);
 }

@@ -26,6 +26,17 @@ const BATCHES_AT_CLOSE = 256;
 const RECEIVE_SLOT_SIZE = MAX_QUERY_SIZE + 64;
 const OUTPUT_SIZE = 3 * MAX_MESSAGE_SIZE;
 
+function bindUdp(libc: Libc, binding: Binding): number {
+  const ipv6 = !isIPv4(binding.host);
+  const settings: SocketSetting[] = [
+    [SocketOption.RECEIVE_BUFFER, UDP_BUFFER_SIZE],
+    [SocketOption.SEND_BUFFER, UDP_BUFFER_SIZE],
+    [ipv6 ? SocketOption.IPV6_PACKET_INFO : SocketOption.IPV4_PACKET_INFO, Number(isWildcard(binding.host))],
+  ];
+  if (ipv6) settings.push([SocketOption.IPV6_ONLY, 1]);
+  return bindSocket(libc, 'udp', binding, settings);
+}
+
 /**
  * One UDP socket, read and written through `recvmmsg` and `sendmmsg`. The socket is also the channel
  * of the datagram being handled, so a query that is answered at once allocates nothing.
@@ -50,7 +61,14 @@ export class BatchedUdpSocket implements Listener, Channel {
   #outputUsed = 0;
   #flushScheduled = false;
 
-  constructor(libc: Libc, binding: Binding, receiver: Receiver, runtime: Runtime) {
+  /** A thread that is given another's `descriptor` reads that socket too, and must not close it. */
+  constructor(
+    libc: Libc,
+    binding: Binding,
+    receiver: Receiver,
+    runtime: Pick<Runtime, 'clock' | 'metrics'>,
+    descriptor: number = bindUdp(libc, binding),
+  ) {
     const wildcard = isWildcard(binding.host);
     this.ipv6 = !isIPv4(binding.host);
     this.#libc = libc;
@@ -65,14 +83,12 @@ export class BatchedUdpSocket implements Listener, Channel {
     for (let index = 0; index < BATCH_SIZE; index++) {
       this.#incoming.place(index, index * RECEIVE_SLOT_SIZE, RECEIVE_SLOT_SIZE);
     }
-    const settings: SocketSetting[] = [
-      [SocketOption.RECEIVE_BUFFER, UDP_BUFFER_SIZE],
-      [SocketOption.SEND_BUFFER, UDP_BUFFER_SIZE],
-      [this.ipv6 ? SocketOption.IPV6_PACKET_INFO : SocketOption.IPV4_PACKET_INFO, Number(wildcard)],
-    ];
-    if (this.ipv6) settings.push([SocketOption.IPV6_ONLY, 1]);
-    this.#descriptor = bindSocket(libc, 'udp', binding, settings);
-    this.#poller = libc.whenReadable(this.#descriptor, () => this.#receive(BATCHES_PER_WAKE_UP));
+    this.#descriptor = descriptor;
+    this.resume();
+  }
+
+  get descriptor(): number {
+    return this.#descriptor;
   }
 
   clientAddress(): Address {
@@ -88,7 +104,7 @@ export class BatchedUdpSocket implements Listener, Channel {
   }
 
   reserve(): number {
-    if (this.#queued === BATCH_SIZE || this.#outputUsed > OUTPUT_SIZE - MAX_MESSAGE_SIZE) this.#flush();
+    if (this.#queued === BATCH_SIZE || this.#outputUsed > OUTPUT_SIZE - MAX_MESSAGE_SIZE) this.flush();
     return this.#outputUsed;
   }
 
@@ -98,12 +114,27 @@ export class BatchedUdpSocket implements Listener, Channel {
   }
 
   hold(): HeldChannel {
-    return new HeldDatagram(this, this.#incoming.envelope(this.#current));
+    const envelope: number[] = new Array(this.envelopeWords);
+    this.saveEnvelope(envelope, 0);
+    return new HeldDatagram(this, envelope);
+  }
+
+  get envelopeWords(): number {
+    return this.#incoming.envelopeWords;
+  }
+
+  saveEnvelope(target: Envelope, at: number): void {
+    this.#incoming.saveEnvelope(this.#current, target, at);
+  }
+
+  /** Makes this the channel of a datagram that another thread received. Its reply waits for `flush`. */
+  loadEnvelope(source: Envelope, at: number): void {
+    this.#incoming.loadEnvelope(this.#current, source, at);
   }
 
   /** Late replies of one turn of the event loop leave together. */
   sendHeld(envelope: Envelope, length: number): void {
-    this.#outgoing.setEnvelope(this.#queued, envelope);
+    this.#outgoing.loadEnvelope(this.#queued, envelope, 0);
     this.#enqueue(length);
     if (this.#flushScheduled) return;
     this.#flushScheduled = true;
@@ -121,20 +152,25 @@ export class BatchedUdpSocket implements Listener, Channel {
     const self = socketAddress(this.#libc, { host: isWildcard(host) ? loopback : host, port });
     this.#libc.connect(this.#descriptor, self, self.length);
     this.#receive(BATCHES_AT_CLOSE);
-    this.#stopPolling();
+    this.pause();
   }
 
   close(): void {
     if (this.#descriptor < 0) return;
-    this.#stopPolling();
-    this.#flush();
+    this.pause();
+    this.flush();
     this.#libc.close(this.#descriptor);
     this.#descriptor = -1;
   }
 
-  #stopPolling(): void {
+  /** Leaves the reading to another thread. */
+  pause(): void {
     this.#poller?.close();
     this.#poller = undefined;
+  }
+
+  resume(): void {
+    this.#poller ??= this.#libc.whenReadable(this.#descriptor, () => this.#receive(BATCHES_PER_WAKE_UP));
   }
 
   #receive(maxBatches: number): void {
@@ -147,7 +183,7 @@ export class BatchedUdpSocket implements Listener, Channel {
         this.#current = index;
         this.#receiver.receive(incoming.data, start, start + incoming.receivedLength(index), this, now);
       }
-      this.#flush();
+      this.flush();
     }
   }
 
@@ -158,11 +194,11 @@ export class BatchedUdpSocket implements Listener, Channel {
 
   readonly #flushHeld = (): void => {
     this.#flushScheduled = false;
-    this.#flush();
+    this.flush();
   };
 
   /** A reply that the kernel will not take is dropped, not queued: the client asks again. */
-  #flush(): void {
+  flush(): void {
     const queued = this.#queued;
     for (let done = 0; done < queued; ) {
       const sent = this.#libc.sendmmsg(this.#descriptor, this.#outgoing.headersFrom(done), queued - done, 0);

@@ -57,7 +57,7 @@ const IPV6: Family = {
 };
 
 /** A client's socket address and the local address that it asked, as the kernel wrote them. */
-export type Envelope = readonly number[];
+export type Envelope = number[] | Int32Array;
 
 /**
  * The array of `mmsghdr` that `recvmmsg` or `sendmmsg` works on, laid out once. Each datagram then
@@ -139,26 +139,25 @@ export class DatagramBatch {
     }
   }
 
-  envelope(index: number): Envelope {
-    const { peerWords, localAddress, addressWords } = this.#family;
-    const slot = slotAt(index);
-    const envelope: number[] = new Array(peerWords + addressWords);
-    for (let word = 0; word < envelope.length; word++) {
-      envelope[word] = this.#words[
-        slot + (word < peerWords ? PEER : localAddress - peerWords) + word
-      ] as number;
-    }
-    return envelope;
+  get envelopeWords(): number {
+    return this.#family.peerWords + this.#family.addressWords;
   }
 
-  setEnvelope(index: number, envelope: Envelope): void {
-    const { peerWords, localAddress } = this.#family;
-    const slot = slotAt(index);
-    for (let word = 0; word < envelope.length; word++) {
-      this.#words[slot + (word < peerWords ? PEER : localAddress - peerWords) + word] = envelope[
-        word
-      ] as number;
+  saveEnvelope(index: number, target: Envelope, at: number): void {
+    for (let word = 0; word < this.envelopeWords; word++) {
+      target[at + word] = this.#words[this.#envelopeWordAt(index, word)] as number;
     }
+  }
+
+  loadEnvelope(index: number, source: Envelope, at: number): void {
+    for (let word = 0; word < this.envelopeWords; word++) {
+      this.#words[this.#envelopeWordAt(index, word)] = source[at + word] as number;
+    }
+  }
+
+  #envelopeWordAt(index: number, word: number): number {
+    const { peerWords, localAddress } = this.#family;
+    return slotAt(index) + (word < peerWords ? PEER : localAddress - peerWords) + word;
   }
 
   #address(word: number): Address {

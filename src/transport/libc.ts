@@ -17,6 +17,7 @@ export interface Libc {
   close(descriptor: number): number;
   recvmmsg(descriptor: number, headers: number, count: number, flags: number, timeout: number): number;
   sendmmsg(descriptor: number, headers: number, count: number, flags: number): number;
+  poll(requests: number, count: number, timeout: number): number;
   interfaceIndex(name: string): number;
   errno(): number;
   /** User-space addresses fit in 53 bits. The memory must stay referenced while the kernel may use it. */
@@ -65,6 +66,7 @@ function bindLibc(): Libc {
     close: library.func('int close(int)'),
     recvmmsg: library.func('int recvmmsg(int, uintptr_t, uint32_t, int, uintptr_t)'),
     sendmmsg: library.func('int sendmmsg(int, uintptr_t, uint32_t, int)'),
+    poll: library.func('int poll(uintptr_t, uint64_t, int)'),
     interfaceIndex: library.func('uint32_t if_nametoindex(const char *)'),
     errno: () => koffi.errno(),
     addressOf: (memory) => Number(koffi.address(memory)),

@@ -8,7 +8,7 @@ export function isWildcard(host: string): boolean {
   return host === '0.0.0.0' || host === '::';
 }
 
-export function unsentReplies({ metrics }: Runtime): Cell {
+export function unsentReplies({ metrics }: Pick<Runtime, 'metrics'>): Cell {
   const name = 'truename_udp_unsent_replies_total';
   return metrics.counter({ name, help: 'UDP replies that the kernel would not take.' }).with();
 }

@@ -16,22 +16,16 @@ export function combineListeners(listeners: readonly Listener[]): Listener {
   };
 }
 
-/** Batched with `libc`, through `node:dgram` without. As in Go, any wildcard means both address families. */
-export async function listenUdp(
-  libc: Libc | undefined,
+/** As in Go, any wildcard means both address families. */
+export async function bindEachFamily(
   binding: Binding,
-  receiver: Receiver,
-  runtime: Runtime,
+  bind: (binding: Binding) => Listener | Promise<Listener>,
 ): Promise<Listener> {
   const listeners: Listener[] = [];
   const everywhere = binding.host === '' || isWildcard(binding.host);
   for (const host of everywhere ? ['0.0.0.0', '::'] : [binding.host]) {
     try {
-      if (libc) listeners.push(new BatchedUdpSocket(libc, { ...binding, host }, receiver, runtime));
-      else {
-        const { listenDgram } = await import('./dgram-udp.ts');
-        listeners.push(...(await listenDgram({ ...binding, host }, receiver, runtime)));
-      }
+      listeners.push(await bind({ ...binding, host }));
     } catch (error) {
       if (host === '::' && codeOf(error) === 'EAFNOSUPPORT') continue;
       combineListeners(listeners).close();
@@ -39,4 +33,18 @@ export async function listenUdp(
     }
   }
   return combineListeners(listeners);
+}
+
+/** Batched with `libc`, through `node:dgram` without. */
+export function listenUdp(
+  libc: Libc | undefined,
+  binding: Binding,
+  receiver: Receiver,
+  runtime: Runtime,
+): Promise<Listener> {
+  return bindEachFamily(binding, async (one) => {
+    if (libc) return new BatchedUdpSocket(libc, one, receiver, runtime);
+    const { listenDgram } = await import('./dgram-udp.ts');
+    return combineListeners(await listenDgram(one, receiver, runtime));
+  });
 }

@@ -1,0 +1,118 @@
+import { Versions } from '../../base/versions.ts';
+import { AnswerTable, type Companions, NOT_FOUND } from '../../table/answer-table.ts';
+import { ImageMemory, Word } from '../../table/image.ts';
+import { Request } from '../../table/request.ts';
+import { RING_FULL, SharedRing } from '../../transport/shared-ring.ts';
+import { AnswerField, NO_SERIAL, NoteField, NoteKind, type WorkerSetup } from './protocol.ts';
+
+const BARE: Companions = { observers: [], serialSource: undefined };
+
+/**
+ * A worker's table, filled from the main thread's. No message is needed to end an entry: each lookup
+ * reads the version counters and the generation of the main thread's table from shared memory.
+ */
+export class TableCopy {
+  readonly table: AnswerTable;
+  readonly #answers: SharedRing;
+  readonly #notes: SharedRing;
+  readonly #sharedGeneration: Int32Array;
+  readonly #serialCompanions: readonly Companions[];
+  /** One for each slot whose observers the main thread holds. */
+  readonly #announced: Uint8Array;
+  readonly #key = new Request();
+  readonly #image: ImageMemory;
+  #generation: number;
+
+  constructor({ versions, answers, generation, serials }: WorkerSetup, notes: SharedRing) {
+    this.table = new AnswerTable(new Versions(versions));
+    this.#answers = new SharedRing(answers);
+    this.#notes = notes;
+    this.#sharedGeneration = generation;
+    this.#generation = Atomics.load(generation, 0);
+    this.#announced = new Uint8Array(this.table.slotCount);
+    this.#image = new ImageMemory(answers.byteLength);
+    this.#serialCompanions = Array.from(serials, (_, cell) => ({
+      observers: [],
+      serialSource: new SharedSerial(serials, cell),
+    }));
+  }
+
+  /** The slot of a live entry for a query on the lent socket, or `NOT_FOUND`. */
+  find(loan: number, request: Request, now: number): number {
+    this.#followGeneration();
+    const slot = this.table.find(loan, request, now);
+    if (slot !== NOT_FOUND || this.#answers.isEmpty) return slot;
+    this.#takeAnswers();
+    return this.table.find(loan, request, now);
+  }
+
+  tidy(): void {
+    this.#followGeneration();
+    this.#takeAnswers();
+    const announced = this.#announced;
+    for (let slot = announced.indexOf(1); slot >= 0; slot = announced.indexOf(1, slot + 1)) {
+      if (this.table.companionsAt(slot)) continue;
+      const note = this.#reserveNote();
+      if (note === RING_FULL) return;
+      this.#commitNote(note, NoteKind.FREED, slot);
+      announced[slot] = 0;
+    }
+  }
+
+  #followGeneration(): void {
+    const generation = Atomics.load(this.#sharedGeneration, 0);
+    if (generation === this.#generation) return;
+    this.#generation = generation;
+    this.table.clear();
+  }
+
+  /** Without room for its note an answer waits, or its hits would run another's observers. */
+  #takeAnswers(): void {
+    while (!this.#answers.isEmpty) {
+      const note = this.#reserveNote();
+      if (note === RING_FULL) return;
+      this.#answers.drain(1, (record) => this.#commitNote(note, NoteKind.STORED, this.#store(record)));
+    }
+  }
+
+  #store(record: number): number {
+    const { words, bytes } = this.#answers;
+    this.#followGeneration();
+    if (words[record + AnswerField.GENERATION] !== this.#generation) return NOT_FOUND;
+    const loan = words[record + AnswerField.LOAN] as number;
+    const cell = words[record + AnswerField.SERIAL_CELL] as number;
+    const image = record + AnswerField.IMAGE;
+    const query = 4 * image + (words[image + Word.SIZE] as number);
+    bytes.copy(this.#image.bytes, 0, 4 * image, query);
+    this.#key.scan(bytes, query, query + (words[record + AnswerField.QUERY_SIZE] as number));
+    const companions = cell === NO_SERIAL ? BARE : (this.#serialCompanions[cell] as Companions);
+    this.table.store(loan, this.#key, this.#image, companions);
+    const slot = this.table.find(loan, this.#key, Number.NEGATIVE_INFINITY);
+    if (slot !== NOT_FOUND) this.#announced[slot] = 1;
+    return slot;
+  }
+
+  #reserveNote(): number {
+    return this.#notes.reserve(NoteField.SLOT + 1);
+  }
+
+  #commitNote(note: number, kind: number, slot: number): void {
+    this.#notes.words[note + NoteField.KIND] = kind;
+    this.#notes.words[note + NoteField.SLOT] = slot;
+    this.#notes.commit();
+  }
+}
+
+class SharedSerial {
+  readonly #serials: Uint32Array;
+  readonly #cell: number;
+
+  constructor(serials: Uint32Array, cell: number) {
+    this.#serials = serials;
+    this.#cell = cell;
+  }
+
+  get serial(): number {
+    return Atomics.load(this.#serials, this.#cell);
+  }
+}

@@ -1,0 +1,70 @@
+import type { Runtime } from '../../base/runtime.ts';
+import type { AnswerTable } from '../../table/answer-table.ts';
+import { BatchedUdpSocket } from '../../transport/batched-udp.ts';
+import type { Libc } from '../../transport/libc.ts';
+import { bindEachFamily } from '../../transport/udp.ts';
+import { bindError } from '../bind-error.ts';
+import type { DnsPort, Port } from '../dns-port.ts';
+import type { ListenerPlan } from '../listener-plan.ts';
+import type { Responder } from '../responder.ts';
+import { type Loan, type WorkerContext, workerMeters } from './context.ts';
+import { SerialBoard } from './serial-board.ts';
+import { Supervisor } from './supervisor.ts';
+
+/** The further sockets of `multisocket`, and the threads that read them. See `protocol.ts` for a query's way. */
+export class WorkerPool {
+  readonly #libc: Libc;
+  readonly #context: WorkerContext;
+  readonly #supervisors = new Map<number, Supervisor>();
+  readonly #stopCounting: () => void;
+  #loans = 0;
+
+  constructor(libc: Libc, runtime: Runtime, responder: Responder, table: AnswerTable) {
+    const meters = workerMeters(runtime);
+    this.#libc = libc;
+    this.#context = { runtime, responder, table, meters, serials: new SerialBoard(runtime.versions, table) };
+    this.#stopCounting = runtime.metrics.beforeCollect(() => {
+      meters.serving.value = 0;
+      for (const { thread } of this.#supervisors.values()) {
+        thread?.queues.count();
+        if (thread?.isServing) meters.serving.value++;
+      }
+    });
+  }
+
+  /** Binds another socket beside `port`'s own. Once a configuration adopts it, the worker of that number reads it. */
+  async open(worker: number, plan: ListenerPlan, port: DnsPort): Promise<Port> {
+    const supervisor = this.#supervisors.get(worker) ?? new Supervisor(this.#context);
+    this.#supervisors.set(worker, supervisor);
+    const loans: Loan[] = [];
+    const sockets = await bindEachFamily({ host: plan.host, port: plan.port, shared: true }, (binding) => {
+      const socket = new BatchedUdpSocket(this.#libc, binding, port, this.#context.runtime);
+      loans.push({ id: ++this.#loans, socket, binding, port });
+      return socket;
+    }).catch((error) => {
+      throw bindError(plan.server, error);
+    });
+    return {
+      adopt(): void {
+        for (const loan of loans) supervisor.lend(loan);
+      },
+      async stopReceiving(): Promise<void> {
+        await Promise.all(loans.map((loan) => supervisor.recall(loan)));
+        await sockets.stopReceiving();
+      },
+      close: () => sockets.close(),
+    };
+  }
+
+  /** Ends the workers whose sockets have all stopped receiving. */
+  async trim(): Promise<void> {
+    await Promise.all([...this.#supervisors.values()].map((supervisor) => supervisor.stopIfIdle()));
+  }
+
+  /** Must come before a lent socket is closed, or a worker could read whatever gets its descriptor next. */
+  async close(): Promise<void> {
+    await Promise.all([...this.#supervisors.values()].map((supervisor) => supervisor.stop()));
+    this.#stopCounting();
+    this.#context.meters.serving.value = 0;
+  }
+}

@@ -1,0 +1,154 @@
+import { type Companions, NOT_FOUND } from '../../table/answer-table.ts';
+import { Word } from '../../table/image.ts';
+import { Request } from '../../table/request.ts';
+import { MAX_QUERY_SIZE } from '../../transport/channel.ts';
+import { RING_FULL, SharedRing } from '../../transport/shared-ring.ts';
+import type { Loan, WorkerContext } from './context.ts';
+import { NotedExchange } from './noted-exchange.ts';
+import {
+  AnswerField,
+  NO_SERIAL,
+  NoteField,
+  NoteKind,
+  processTime,
+  QueryField,
+  Signal,
+  type WorkerSetup,
+  wordsFor,
+} from './protocol.ts';
+
+const QUERIES_SIZE = 512 << 10;
+const ANSWERS_SIZE = 256 << 10;
+const NOTES_SIZE = 1 << 20;
+/** Then timers, probes and watches get their turn. */
+const QUERIES_PER_TURN = 512;
+const NOTES_PER_TURN = 4096;
+const ALL = Number.POSITIVE_INFINITY;
+
+/** The main thread's end of one worker's queues. A loan must be drained in full before it leaves `loans`. */
+export class WorkerQueues {
+  readonly setup: WorkerSetup;
+  readonly #context: WorkerContext;
+  readonly #loans: ReadonlyMap<number, Loan>;
+  readonly #queries: SharedRing;
+  readonly #answers: SharedRing;
+  readonly #notes: SharedRing;
+  readonly #request = new Request();
+  readonly #exchange: NotedExchange;
+  /** Of answers that are on their way, oldest first. */
+  readonly #offered: Companions[] = [];
+  /** By slot of the worker's table. */
+  readonly #stored: (Companions | undefined)[];
+
+  constructor(context: WorkerContext, loans: ReadonlyMap<number, Loan>) {
+    const { runtime, table, serials } = context;
+    const startedAt = processTime();
+    this.setup = {
+      clockOffset: runtime.clock.now() - startedAt,
+      queries: SharedRing.memoryOf(QUERIES_SIZE),
+      answers: SharedRing.memoryOf(ANSWERS_SIZE),
+      notes: SharedRing.memoryOf(NOTES_SIZE),
+      signals: new Int32Array(new SharedArrayBuffer(4 * Object.keys(Signal).length)),
+      versions: runtime.versions.counters.buffer as SharedArrayBuffer,
+      generation: table.generation,
+      serials: serials.serials,
+    };
+    this.#context = context;
+    this.#loans = loans;
+    this.#queries = new SharedRing(this.setup.queries);
+    this.#answers = new SharedRing(this.setup.answers);
+    this.#notes = new SharedRing(this.setup.notes);
+    this.#exchange = new NotedExchange(this.#notes);
+    this.#stored = new Array(table.slotCount).fill(undefined);
+  }
+
+  /** A message port can deliver many wake-ups in one turn of the event loop, so the work waits for the turn's end. */
+  wake(): void {
+    setImmediate(this.#serve);
+  }
+
+  readonly #serve = (): void => {
+    const { signals } = this.setup;
+    Atomics.store(signals, Signal.WAKING, 0);
+    const notesAreLeft = this.#notes.drain(NOTES_PER_TURN, this.#takeNote);
+    const queriesAreLeft = this.#answerQueries(QUERIES_PER_TURN);
+    if (!notesAreLeft && !queriesAreLeft) return;
+    if (Atomics.exchange(signals, Signal.WAKING, 1) === 0) this.wake();
+  };
+
+  drain(): void {
+    this.count();
+    this.#answerQueries(ALL);
+  }
+
+  /** Brings the metrics and the log up to date with what the worker has sent. */
+  count(): void {
+    const { meters } = this.#context;
+    const gathered = (signal: number): number => Atomics.exchange(this.setup.signals, signal, 0) >>> 0;
+    this.#notes.drain(ALL, this.#takeNote);
+    meters.droppedQueries.value += gathered(Signal.DROPPED_QUERIES);
+    meters.droppedNotes.value += gathered(Signal.DROPPED_NOTES);
+    meters.unsentReplies.value += gathered(Signal.UNSENT_REPLIES);
+  }
+
+  #answerQueries(limit: number): boolean {
+    const areLeft = this.#queries.drain(limit, this.#takeQuery);
+    for (const { socket } of this.#loans.values()) socket.flush();
+    return areLeft;
+  }
+
+  readonly #takeQuery = (record: number): void => {
+    const { words, doubles, bytes } = this.#queries;
+    const loan = this.#loans.get(words[record + QueryField.LOAN] as number) as Loan;
+    const { socket, port } = loan;
+    const start = 4 * (record + QueryField.ENVELOPE + socket.envelopeWords);
+    const end = start + (words[record + QueryField.SIZE] as number);
+    const receivedAt = doubles[(record + QueryField.RECEIVED_AT) >>> 1] as number;
+    // Before the chain runs, so that a name which is asked only once is never copied.
+    if (end - start <= MAX_QUERY_SIZE && this.#request.scan(bytes, start, end)) this.#offer(loan, receivedAt);
+    socket.loadEnvelope(words, record + QueryField.ENVELOPE);
+    port.receive(bytes, start, end, socket, receivedAt);
+  };
+
+  #offer({ id, port }: Loan, now: number): void {
+    const { table, serials, meters } = this.#context;
+    const request = this.#request;
+    const slot = table.find(port.scope, request, now);
+    if (slot === NOT_FOUND) return;
+    const companions = table.companionsAt(slot);
+    const cell = companions.serialSource ? serials.cellOf(companions.serialSource) : NO_SERIAL;
+    const image = table.imageAt(slot);
+    const imageSize = table.memory.words[(image >>> 2) + Word.SIZE] as number;
+    const { words, bytes } = this.#answers;
+    const record = this.#answers.reserve(AnswerField.IMAGE + wordsFor(imageSize + request.size));
+    if (record === RING_FULL || cell === undefined) {
+      meters.droppedAnswers.value++;
+      return;
+    }
+    words[record + AnswerField.LOAN] = id;
+    words[record + AnswerField.GENERATION] = table.generation[0] as number;
+    words[record + AnswerField.SERIAL_CELL] = cell;
+    words[record + AnswerField.QUERY_SIZE] = request.size;
+    const to = 4 * (record + AnswerField.IMAGE);
+    table.memory.bytes.copy(bytes, to, image, image + imageSize);
+    request.bytes.copy(bytes, to + imageSize, request.start, request.start + request.size);
+    this.#answers.commit();
+    this.#offered.push(companions);
+  }
+
+  readonly #takeNote = (note: number): void => {
+    const { words } = this.#notes;
+    const kind = words[note + NoteField.KIND];
+    const slot = words[note + NoteField.SLOT] as number;
+    if (kind === NoteKind.SENT) {
+      const exchange = this.#exchange;
+      exchange.note = note;
+      exchange.socket = (this.#loans.get(words[note + NoteField.LOAN] as number) as Loan).socket;
+      this.#context.meters.replies.value++;
+      this.#context.responder.recordHit(this.#stored[slot] as Companions, exchange);
+    } else {
+      const companions = kind === NoteKind.STORED ? this.#offered.shift() : undefined;
+      if (slot !== NOT_FOUND) this.#stored[slot] = companions;
+    }
+  };
+}
