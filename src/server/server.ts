@@ -101,6 +101,7 @@ export class Server {
   /** Shows every query to `tap`, whether the table or the chain answers it. Undefined ends that. */
   setTap(tap: Tap | undefined): void {
     this.#responder.tap = tap;
+    this.#workers?.followTap();
   }
 
   /** Tells whether the new configuration serves. If not, the reason is logged and the old one goes on. */

@@ -22,6 +22,7 @@ export interface WorkerContext {
   readonly responder: Responder;
   readonly table: AnswerTable;
   readonly serials: SerialBoard;
+  readonly tapped: Int32Array;
   readonly meters: WorkerMeters;
 }
 

@@ -19,6 +19,8 @@ export interface WorkerSetup {
   /** Of the main thread's table. */
   readonly generation: Int32Array;
   readonly serials: Uint32Array;
+  /** One while the server has a tap. */
+  readonly tapped: Int32Array;
   /** The main thread's clock, less `processTime()`. */
   readonly clockOffset: number;
 }
@@ -71,6 +73,8 @@ export const NoteKind = {
   /** The oldest answer that has no such note yet is now in this slot, or in none if that is `NOT_FOUND`. */
   STORED: 1,
   FREED: 2,
+  /** For the tap. It has the outcome in place of a slot, and goes on as a record of `queries` does. */
+  ASKED: 3,
 } as const;
 
 export const NO_SERIAL = -1;

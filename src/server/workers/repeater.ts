@@ -6,6 +6,7 @@ import { Request } from '../../table/request.ts';
 import type { BatchedUdpSocket } from '../../transport/batched-udp.ts';
 import { MAX_QUERY_SIZE } from '../../transport/channel.ts';
 import { RING_FULL, SharedRing } from '../../transport/shared-ring.ts';
+import { outcomeOf } from '../tap.ts';
 import { NoteField, NoteKind, QueryField, Signal, type WorkerSetup, wordsFor } from './protocol.ts';
 import { TableCopy } from './table-copy.ts';
 
@@ -17,6 +18,7 @@ export class Repeater {
   readonly #clock: Clock;
   readonly #wakeMainThread: () => void;
   readonly #signals: Int32Array;
+  readonly #tapped: Int32Array;
   readonly #queries: SharedRing;
   readonly #notes: SharedRing;
   readonly #copy: TableCopy;
@@ -28,6 +30,7 @@ export class Repeater {
     this.#clock = clock;
     this.#wakeMainThread = wakeMainThread;
     this.#signals = setup.signals;
+    this.#tapped = setup.tapped;
     this.#queries = new SharedRing(setup.queries);
     this.#notes = new SharedRing(setup.notes);
     this.#copy = new TableCopy(setup, this.#notes);
@@ -62,17 +65,12 @@ export class Repeater {
     now: number,
   ): void {
     const ring = this.#queries;
-    const datagram = QueryField.ENVELOPE + socket.envelopeWords;
-    const record = ring.reserve(datagram + wordsFor(end - start));
+    const record = reserveQuery(ring, loan, socket, bytes, start, end);
     if (record === RING_FULL) {
       Atomics.add(this.#signals, Signal.DROPPED_QUERIES, 1);
       return;
     }
     ring.doubles[(record + QueryField.RECEIVED_AT) >>> 1] = now;
-    ring.words[record + QueryField.LOAN] = loan;
-    ring.words[record + QueryField.SIZE] = end - start;
-    socket.saveEnvelope(ring.words, record + QueryField.ENVELOPE);
-    bytes.copy(ring.bytes, 4 * (record + datagram), start, end);
     ring.commit();
     this.#wakeMainThread();
   }
@@ -88,6 +86,16 @@ export class Repeater {
     );
     // The reply leaves with its batch, so whoever has it finds it counted.
     this.#noteSent(loan, socket, slot, receivedAt, now);
+    if (this.#tapped[0] === 1) this.#noteAsked(loan, socket, outcomeOf(table.memory, image));
+  }
+
+  #noteAsked(loan: number, socket: BatchedUdpSocket, outcome: number): void {
+    const { bytes, start, size } = this.#request;
+    const note = reserveQuery(this.#notes, loan, socket, bytes, start, start + size);
+    if (note === RING_FULL) return;
+    this.#notes.words[note + NoteField.KIND] = NoteKind.ASKED;
+    this.#notes.words[note + NoteField.SLOT] = outcome;
+    this.#notes.commit();
   }
 
   #noteSent(loan: number, socket: BatchedUdpSocket, slot: number, receivedAt: number, now: number): void {
@@ -118,4 +126,23 @@ export class Repeater {
     this.#wakeScheduled = false;
     this.#wakeMainThread();
   };
+}
+
+/** Fills in all but the first two words. */
+function reserveQuery(
+  ring: SharedRing,
+  loan: number,
+  socket: BatchedUdpSocket,
+  bytes: Buffer,
+  start: number,
+  end: number,
+): number {
+  const datagram = QueryField.ENVELOPE + socket.envelopeWords;
+  const record = ring.reserve(datagram + wordsFor(end - start));
+  if (record === RING_FULL) return RING_FULL;
+  ring.words[record + QueryField.LOAN] = loan;
+  ring.words[record + QueryField.SIZE] = end - start;
+  socket.saveEnvelope(ring.words, record + QueryField.ENVELOPE);
+  bytes.copy(ring.bytes, 4 * (record + datagram), start, end);
+  return record;
 }

@@ -21,8 +21,11 @@ export class WorkerPool {
 
   constructor(libc: Libc, runtime: Runtime, responder: Responder, table: AnswerTable) {
     const meters = workerMeters(runtime);
+    const serials = new SerialBoard(runtime.versions, table);
+    const tapped = new Int32Array(new SharedArrayBuffer(Int32Array.BYTES_PER_ELEMENT));
     this.#libc = libc;
-    this.#context = { runtime, responder, table, meters, serials: new SerialBoard(runtime.versions, table) };
+    this.#context = { runtime, responder, table, meters, serials, tapped };
+    this.followTap();
     this.#stopCounting = runtime.metrics.beforeCollect(() => {
       meters.serving.value = 0;
       for (const { thread } of this.#supervisors.values()) {
@@ -54,6 +57,11 @@ export class WorkerPool {
       },
       close: () => sockets.close(),
     };
+  }
+
+  /** Workers note what was asked only while the responder has a tap. */
+  followTap(): void {
+    Atomics.store(this.#context.tapped, 0, Number(this.#context.responder.tap !== undefined));
   }
 
   /** Ends the workers whose sockets have all stopped receiving. */

@@ -41,7 +41,7 @@ export class WorkerQueues {
   readonly #stored: (Companions | undefined)[];
 
   constructor(context: WorkerContext, loans: ReadonlyMap<number, Loan>) {
-    const { runtime, table, serials } = context;
+    const { runtime, table, serials, tapped } = context;
     const startedAt = processTime();
     this.setup = {
       clockOffset: runtime.clock.now() - startedAt,
@@ -52,6 +52,7 @@ export class WorkerQueues {
       versions: runtime.versions.counters.buffer as SharedArrayBuffer,
       generation: table.generation,
       serials: serials.serials,
+      tapped,
     };
     this.#context = context;
     this.#loans = loans;
@@ -146,9 +147,21 @@ export class WorkerQueues {
       exchange.socket = (this.#loans.get(words[note + NoteField.LOAN] as number) as Loan).socket;
       this.#context.meters.replies.value++;
       this.#context.responder.recordHit(this.#stored[slot] as Companions, exchange);
+    } else if (kind === NoteKind.ASKED) {
+      this.#showToTap(note, slot);
     } else {
       const companions = kind === NoteKind.STORED ? this.#offered.shift() : undefined;
       if (slot !== NOT_FOUND) this.#stored[slot] = companions;
     }
   };
+
+  #showToTap(note: number, outcome: number): void {
+    const { words, bytes } = this.#notes;
+    const { socket } = this.#loans.get(words[note + QueryField.LOAN] as number) as Loan;
+    const request = this.#request;
+    const start = 4 * (note + QueryField.ENVELOPE + socket.envelopeWords);
+    request.scan(bytes, start, start + (words[note + QueryField.SIZE] as number));
+    socket.loadEnvelope(words, note + QueryField.ENVELOPE);
+    this.#context.responder.tap?.(socket.clientAddress(), request.name(), request.type, outcome);
+  }
 }

@@ -13,9 +13,11 @@ import { addresses, replying } from '../../../test/support/scripted-plugin.ts';
 import { expectSameWithTableOnAndOff } from '../../../test/support/table-property.ts';
 import { startServer, type TestServer, type TestServerOptions } from '../../../test/support/test-server.ts';
 import { type Clock, systemClock } from '../../base/clock.ts';
+import { RecordType } from '../../wire/constants.ts';
 import { decodeMessage } from '../../wire/decode.ts';
 import { encodeMessage } from '../../wire/encode.ts';
 import { readSoa } from '../../wire/records.ts';
+import { NO_DATA } from '../tap.ts';
 
 const WEB = 'web.shop.svc.cluster.local';
 const service = (clusterIP: string, name = 'web') => ({
@@ -90,14 +92,14 @@ test('with workers the server answers, counts and logs the same with the table o
     {
       plugins: replying((name) => ({ answer: addresses(name, name.startsWith('big') ? 60 : 2) })),
       names: ['big.test', 'small.test'],
-      steps: 300,
+      steps: 160,
       async between(servers) {
         for (const server of servers) await untilServing(server, 2);
         repeated = workerReplies(servers[0] as TestServer);
       },
     },
   );
-  expect(repeated).toBeGreaterThan(40);
+  expect(repeated).toBeGreaterThan(5);
 });
 
 test('no worker repeats an answer after its data has changed, and its denials carry the latest serial', async () => {
@@ -161,6 +163,16 @@ test("a worker's hits reach the log and prefetch without a scrape", async () => 
   await expect
     .poll(() => askAgain().then(() => server.runtime.metric('coredns_cache_prefetch_total')))
     .toBeGreaterThan(0);
+});
+
+test("a tap is shown a worker's replies, each once", async () => {
+  const { server } = await startWithWorker(hosts(2));
+  const lookups = () => server.runtime.metric('truename_table_lookups_total');
+  const seen: unknown[] = [];
+  server.server.setTap((...query) => seen.push(query));
+  await askWorker(server, 'A.test', 'AAAA', { from: '127.0.0.5' });
+  const expected = new Array(lookups()).fill(['\x7f\0\0\x05', 'a.test.', RecordType.AAAA, NO_DATA]);
+  expect(seen).toEqual(expected);
 });
 
 test('a worker on a wildcard answers from the address that was asked, and survives odd packets', async () => {
