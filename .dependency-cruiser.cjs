@@ -7,7 +7,7 @@ const layers = [
   ['table', 'transport', 'upstream', 'cluster'],
   ['plugins'],
   ['server', 'relay', 'node', 'admin'],
-  ['commands', 'cli.ts', 'index.ts'],
+  ['commands', 'library', 'cli.ts', 'index.ts'],
 ];
 
 const inLayers = (folders) => `^src/(${folders.join('|')})(/|$)`;

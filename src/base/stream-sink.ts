@@ -41,7 +41,8 @@ export class StreamSink implements LogSink {
       this.#dropped.value++;
       return;
     }
-    this.#gathered += this.#format === 'json' ? this.#json(level, source, text) : plain(level, source, text);
+    this.#gathered +=
+      this.#format === 'json' ? this.#json(level, source, text) : plainLine(level, source, text);
     if (this.#gathered.length >= WRITE_SIZE) this.#writeGathered();
     if (this.#scheduled) return;
     this.#scheduled = true;
@@ -70,6 +71,6 @@ export class StreamSink implements LogSink {
   }
 }
 
-function plain(level: LogLevel, source: string, text: string): string {
+export function plainLine(level: LogLevel, source: string, text: string): string {
   return source ? `[${level}] ${source}: ${printable(text)}\n` : `[${level}] ${printable(text)}\n`;
 }

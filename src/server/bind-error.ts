@@ -7,5 +7,7 @@ const CAUSES: Readonly<Record<string, string>> = {
 };
 
 export function bindError(address: string, error: unknown): Error {
-  return new Error(`cannot listen on ${address}: ${CAUSES[codeOf(error) ?? ''] ?? messageOf(error)}`);
+  return new Error(`cannot listen on ${address}: ${CAUSES[codeOf(error) ?? ''] ?? messageOf(error)}`, {
+    cause: error,
+  });
 }

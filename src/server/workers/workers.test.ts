@@ -13,6 +13,7 @@ import { addresses, replying } from '../../../test/support/scripted-plugin.ts';
 import { expectSameWithTableOnAndOff } from '../../../test/support/table-property.ts';
 import { startServer, type TestServer, type TestServerOptions } from '../../../test/support/test-server.ts';
 import { type Clock, systemClock } from '../../base/clock.ts';
+import { CACHE_INSPECTION } from '../../plugins/cache/inspection.ts';
 import { RecordType } from '../../wire/constants.ts';
 import { decodeMessage } from '../../wire/decode.ts';
 import { encodeMessage } from '../../wire/encode.ts';
@@ -163,6 +164,17 @@ test("a worker's hits reach the log and prefetch without a scrape", async () => 
   await expect
     .poll(() => askAgain().then(() => server.runtime.metric('coredns_cache_prefetch_total')))
     .toBeGreaterThan(0);
+});
+
+test('a cache flush holds for the workers at once', async () => {
+  const upstream = await upstreamOf(300);
+  const { server } = await startWithWorker(
+    `. {\n multisocket 2\n cache\n forward . 127.0.0.1:${upstream.port}\n}`,
+  );
+  await askWorker(server, 'a.test');
+  upstream.script = answering('192.0.2.2');
+  await server.server.provided(CACHE_INSPECTION)[0].flush('a.test.');
+  expect(await gistsOfMany(server, 'a.test')).toEqual(['192.0.2.2']);
 });
 
 test("a tap is shown a worker's replies, each once", async () => {
