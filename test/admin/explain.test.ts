@@ -159,28 +159,24 @@ describeWith([], 'truename explain', () => {
   });
 });
 
-describeWith(
-  ['etcd', 'kube-apiserver', 'kube-controller-manager'],
-  'truename explain with an API server',
-  () => {
-    it('shows the read that confirms a denial, and does not count it as a query', async () => {
-      const cluster = await sharedCluster();
-      const ns = await cluster.newNamespace();
-      const waiting = endpoint(cluster.newPodAddress(), { pod: 'w-0', hostname: 'w-0', ready: false });
-      await cluster.api.createAll(headlessService(ns, 'job'), slice(ns, 'job', [waiting]));
-      const { server, run, admin } = await operate(`. {
+describeWith(CONTROL_PLANE, 'truename explain with an API server', () => {
+  it('shows the read that confirms a denial, and does not count it as a query', async () => {
+    const cluster = await sharedCluster();
+    const ns = await cluster.newNamespace();
+    const waiting = endpoint(cluster.newPodAddress(), { pod: 'w-0', hostname: 'w-0', ready: false });
+    await cluster.api.createAll(headlessService(ns, 'job'), slice(ns, 'job', [waiting]));
+    const { server, run, admin } = await operate(`. {
       bind 127.0.0.1
       ready {$READY}
       kubernetes cluster.local {
         kubeconfig ${cluster.kubeconfig()}
       }
     }`);
-      await server.untilReady();
-      const { stdout } = await run('explain', `w-0.job.${ns}.svc.cluster.local`);
-      expect(stdout).toMatch(/the pod is not ready.*\n.*a fresh read of the Service's slices/);
-      const { metrics } = await admin.get('status', {});
-      const outcomes = metrics.filter(({ name }) => name === 'truename_cluster_confirmations_total');
-      expect(outcomes.map(({ value }) => value)).toEqual([0, 0, 0]);
-    });
-  },
-);
+    await server.untilReady();
+    const { stdout } = await run('explain', `w-0.job.${ns}.svc.cluster.local`);
+    expect(stdout).toMatch(/the pod is not ready.*\n.*a fresh read of the Service's slices/);
+    const { metrics } = await admin.get('status', {});
+    const outcomes = metrics.filter(({ name }) => name === 'truename_cluster_confirmations_total');
+    expect(outcomes.map(({ value }) => value)).toEqual([0, 0, 0]);
+  });
+});
