@@ -16,6 +16,13 @@ const NOTHING: Buffer = Buffer.alloc(0);
 /** Replies are gathered and written within one call, so every connection uses the same buffer. */
 const output = Buffer.allocUnsafeSlow(WRITE_SIZE + LENGTH_SIZE + MAX_MESSAGE_SIZE);
 let outputUsed = 0;
+/** Serves every full write that the kernel takes at once. Fresh buffers would pile up between collections. */
+let spare: Buffer | undefined;
+
+function fullWriteBuffer(length: number): Buffer {
+  if (!spare || spare.length < length) spare = Buffer.allocUnsafeSlow(length);
+  return spare.subarray(0, length);
+}
 
 export interface ConnectionOwner {
   readonly receiver: Receiver;
@@ -198,10 +205,11 @@ export class TcpConnection implements HeldChannel {
     const length = outputUsed;
     outputUsed = 0;
     if (length === 0 || !this.#socket.writable) return;
-    const bytes = Buffer.allocUnsafe(length);
+    const bytes = length < WRITE_SIZE ? Buffer.allocUnsafe(length) : fullWriteBuffer(length);
     output.copy(bytes, 0, 0, length);
     this.#socket.write(bytes, this.#afterWrite);
     if (this.#socket.writableLength < WRITE_SIZE) return;
+    spare = undefined;
     this.#blockedSince ??= this.#owner.clock.now();
     this.#setStalled(true);
   }

@@ -5,10 +5,12 @@ import { freePort } from '../../../test/support/free-port.ts';
 import { ManualClock } from '../../../test/support/manual-clock.ts';
 import { address, answering, denying, soa, startUpstream } from '../../../test/support/mock-upstream.ts';
 import { expectSameWithTableOnAndOff } from '../../../test/support/table-property.ts';
+import { seededRandom } from '../../../test/support/test-runtime.ts';
 import { startServer } from '../../../test/support/test-server.ts';
 import { utf8Bytes } from '../../base/bytes.ts';
 import { extendedError } from '../../chain/reply.ts';
 import { ExtendedError, Flag, OptionCode, Rcode } from '../../wire/constants.ts';
+import { encodeMessage } from '../../wire/encode.ts';
 
 const WWW = 'www.example.net';
 
@@ -37,6 +39,12 @@ describe('what goes upstream', () => {
       [Flag.AD, { version: 0, udpSize: 1232, dnssecOk: false, options: [] }],
       [Flag.AD | Flag.RD | Flag.CD, { version: 0, udpSize: 1232, dnssecOk: true, options: [] }],
     ]);
+  });
+
+  test('an option that rewrite adds is sent', async () => {
+    const up = await startUpstream();
+    await (await startForwarding([up], '', { others: 'rewrite edns0 local set 0xffee abc' })).ask(WWW);
+    expect(up.queries[0].message.edns?.options).toEqual([{ code: 0xffee, data: 'abc' }]);
   });
 
   test('IDs and source ports vary', async () => {
@@ -258,6 +266,40 @@ test("CoreDNS's metrics are there under their new and old names", async () => {
     expect(metric(`coredns_${prefix}_conn_cache_hits_total`, { ...labels, proto: 'udp' })).toBe(1);
     expect(metric(`coredns_${prefix}_conn_cache_misses_total`, { ...labels, proto: 'tcp' })).toBe(1);
   }
+});
+
+test('metadata learns which upstream answered', async () => {
+  const up = await startUpstream();
+  const server = await startForwarding([up], '', {
+    others: 'metadata\ncache\nlog . "from {/forward/upstream}"',
+  });
+  await server.ask(WWW);
+  expect(server.runtime.logLines).toContain(`[INFO] from ${up.address}`);
+});
+
+test('no reply, however mangled, keeps a query from its end', async () => {
+  const random = seededRandom(4);
+  const records = {
+    answer: [address(WWW, '192.0.2.1')],
+    authority: [soa('net')],
+    additional: [address('ns.net', '::1')],
+  };
+  const up = await startUpstream((query) => {
+    const bytes = encodeMessage({ ...query.message, flags: Flag.QR, ...records });
+    for (let left = 1 + random.below(3); left > 0; left--)
+      bytes[random.below(bytes.length)] = random.below(256);
+    query.send(bytes);
+    return records;
+  });
+  const server = await startForwarding([up]);
+  const rcodes = new Set<string>();
+  for (let count = 0; count < 400; count++) rcodes.add(rcodeOf(await server.ask(WWW)));
+  expect(rcodes).toContain('NOERROR');
+  expect(server.runtime.metric('truename_forward_scrubbed_records_total')).toBeGreaterThan(0);
+  expect([
+    server.runtime.metric('coredns_panics_total'),
+    server.runtime.metric('truename_forward_waiting_queries'),
+  ]).toEqual([0, 0]);
 });
 
 test('the answer table changes nothing, and never holds a forwarded reply by itself', async () => {

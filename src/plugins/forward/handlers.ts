@@ -1,7 +1,7 @@
 import { andThen } from '../../chain/and-then.ts';
 import type { Middleware } from '../../chain/plugin.ts';
 import type { Query } from '../../chain/query.ts';
-import { failure, makeReply, type Reply } from '../../chain/reply.ts';
+import { extendedError, failure, makeReply, type Reply } from '../../chain/reply.ts';
 import type { Trail } from '../../chain/trail.ts';
 import type { Forwarder } from '../../upstream/forwarder.ts';
 import { isProbe } from '../../upstream/loop-probe.ts';
@@ -21,8 +21,11 @@ const NO_TRANSFERS = failure(
   ExtendedError.NOT_SUPPORTED,
   'zone transfers are not forwarded',
 );
-/** Resolvers on the way do not retry a denial, and without an SOA they do not keep it. */
-const PROBE_SEEN = makeReply('forward', { rcode: Rcode.NXDOMAIN, recursionAvailable: true });
+/** A resolver that also has a good server then turns to that one. An answer would make it prefer us. */
+const PROBE_SEEN = makeReply('forward', {
+  rcode: Rcode.REFUSED,
+  options: [extendedError(ExtendedError.OTHER, 'this loop probe has come back to its sender')],
+});
 
 /** The zone under which the rule takes the name, if it does. */
 function zoneFor(
