@@ -51,11 +51,12 @@ function plainCommand(name: ContenderName, programs: NativePrograms): Command {
   return [programPath('unbound'), '-d', '-c', `${scratchDirectory({ conf: UNBOUND })}/conf`];
 }
 
+/** `directive` is one more line for those that read a Corefile. */
 export async function startContender(
   name: ContenderName,
   access: ApiAccess,
   programs: NativePrograms,
-  logsQueries = false,
+  directive = '',
 ): Promise<Contender> {
   const { namespace, node } = await createPodNetwork(access);
   node.spawn([programs.responder, 'resolve', NODE_ADDRESS]);
@@ -67,9 +68,9 @@ export async function startContender(
   }
   const [program = '', ...args] = name === 'truename' ? SERVER_COMMAND : COREDNS;
   // As under a container runtime, the log goes into a pipe that another process reads.
-  const piped = logsQueries ? ['bash', '-c', 'exec "$@" > >(cat >/dev/null)', 'bash'] : [];
+  const piped = directive === 'log' ? ['bash', '-c', 'exec "$@" > >(cat >/dev/null)', 'bash'] : [];
   const command = [...piped, ...onServerCore([programPath(program), ...args])];
-  const corefile = kubeadmCorefile().replace('errors', logsQueries ? 'errors\n    log' : 'errors');
+  const corefile = kubeadmCorefile().replace('errors', `errors\n    ${directive}`);
   const server = await DnsServer.start(corefile, { command, namespace });
   await server.untilReady();
   return { name, process: server.process, namespace, server };

@@ -16,14 +16,18 @@ const perCpuSecond = ({ right, cpuSeconds }: Sample): number => right / cpuSecon
 const sum = (samples: readonly Sample[], field: 'wrong' | 'lost'): number =>
   samples.reduce((total, sample) => total + sample[field], 0);
 
-function spread(values: readonly number[], digits = 0): string {
+export function spread(values: readonly number[], digits = 0): string {
   const [middle, least, most] = [median(values), Math.min(...values), Math.max(...values)].map((value) =>
     value.toFixed(digits),
   );
   return `${middle} (${least}–${most})`;
 }
 
-function printTable(title: string, header: readonly string[], rows: readonly (readonly string[])[]): void {
+export function printTable(
+  title: string,
+  header: readonly string[],
+  rows: readonly (readonly string[])[],
+): void {
   const widths = header.map((_, column) =>
     Math.max(...[header, ...rows].map((row) => row[column]?.length ?? 0)),
   );
@@ -47,7 +51,7 @@ export class Results {
         name,
         spread(own.map((sample) => perCpuSecond(sample) / 1000)),
         `${(100 * median(own.map(({ cpuSeconds, seconds }) => cpuSeconds / seconds))).toFixed(0)}%`,
-        this.#faults(row.title, name, own),
+        this.faults(row.title, name, own),
         ...(verdict ? [spread(ratios, 2), `${target} ${verdict}`] : []),
       ];
     });
@@ -68,7 +72,7 @@ export class Results {
     const lines = [...samples].map(([name, own]) => [
       name,
       ...(['p50', 'p99', 'p999'] as const).map((field) => spread(own.map((sample) => sample[field]))),
-      this.#faults(title, name, own),
+      this.faults(title, name, own),
       name === 'CoreDNS' ? `no worse: ${this.#judge(title, holds)}` : '',
     ]);
     printTable(title, ['', 'p50 µs', 'p99 µs', 'p99.9 µs', 'wrong, lost', 'target'], lines);
@@ -88,7 +92,7 @@ export class Results {
     printTable('Resident memory, MiB', ['', 'idle', 'peak in these runs', 'target'], lines);
   }
 
-  #faults(title: string, name: ContenderName, samples: readonly Sample[]): string {
+  faults(title: string, name: ContenderName, samples: readonly Sample[]): string {
     if (name === 'truename')
       this.#judge(`${title}: wrong or lost answers`, sum(samples, 'wrong') + sum(samples, 'lost') === 0);
     return `${sum(samples, 'wrong')}, ${sum(samples, 'lost')}`;

@@ -13,7 +13,7 @@ import { Session, type Settings } from './session.ts';
 /** Every tenth Service is headless, which leaves 5,000 with a cluster IP. */
 const SMALL_CLUSTER = { services: 5556, endpoints: 16_668 };
 const LARGE_CLUSTER = { services: 10_000, endpoints: 150_000 };
-const NAMES = [...ROWS.map(({ name }) => name), 'latency', 'relist'];
+const NAMES = [...ROWS.map(({ name }) => name), 'workers', 'latency', 'relist'];
 
 const { values, positionals } = parseArgs({
   allowPositionals: true,
@@ -56,10 +56,12 @@ console.log(
 for (const large of [false, true]) {
   const rows = ROWS.filter(({ name, largeCluster = false }) => wanted.has(name) && largeCluster === large);
   const wantsLatency = wanted.has(large ? 'relist' : 'latency');
-  if (rows.length === 0 && !wantsLatency) continue;
+  const wantsWorkers = wanted.has('workers') && !large;
+  if (rows.length === 0 && !wantsLatency && !wantsWorkers) continue;
   await scoped(async () => {
     const session = await Session.open(settings, large ? LARGE_CLUSTER : SMALL_CLUSTER);
     for (const row of rows) await session.throughput(row);
+    if (wantsWorkers) await session.workers();
     if (wantsLatency) await (large ? session.latencyDuringRelist() : session.latencyAndMemory());
   });
 }

@@ -11,6 +11,7 @@ import { clusterNames } from './questions.ts';
 import { expireWatches } from './relist.ts';
 import { median, type Results, type Samples } from './results.ts';
 import { type Row, SATURATING } from './rows.ts';
+import { measureWorkers } from './workers.ts';
 
 export interface Settings {
   readonly programs: NativePrograms;
@@ -51,7 +52,7 @@ export class Session {
       const questions = row.questions(this.#services);
       const loads: Load[] = [];
       for (const name of EVERYONE.filter((one) => one === 'truename' || one in row.targets)) {
-        const contender = await startContender(name, this.#plane.dns, programs, row.logsQueries);
+        const contender = await startContender(name, this.#plane.dns, programs, row.logsQueries ? 'log' : '');
         loads.push(new Load(programs.generator, contender, questions));
       }
       const stopChurn = row.churn ? startChurn(this.#plane, this.#services) : undefined;
@@ -65,6 +66,10 @@ export class Session {
         `  ${((100 * hits) / (hits + misses)).toFixed(1)}% of truename's answers came from its table`,
       );
     });
+  }
+
+  workers(): Promise<void> {
+    return scoped(() => measureWorkers(this.#settings, this.#plane.dns, this.#services));
   }
 
   latencyAndMemory(): Promise<void> {

@@ -2,12 +2,12 @@
 import assert from 'node:assert/strict';
 import { Resolver } from 'node:dns/promises';
 import { isIPv4 } from 'node:net';
-import { type Plugin, startServer } from 'truename';
+import { type Answer, type Plugin, type Question, startServer } from 'truename';
 
 const dashed: Plugin = {
   name: 'dashed',
   before: 'hosts',
-  setup([zone, ...rest]) {
+  setup([zone, ...rest]): (question: Question) => Answer | undefined {
     if (zone === undefined || rest.length > 0) throw new Error('it takes exactly one zone');
     const suffix = `.${zone.toLowerCase().replace(/\.?$/, '.')}`;
     return ({ name, type }) => {
