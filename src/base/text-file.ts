@@ -17,6 +17,11 @@ export class FileError extends Error {
   }
 }
 
+export function fileErrorOf(path: string, error: unknown): FileError {
+  const code = codeOf(error);
+  return new FileError(path, REASONS[code ?? ''] ?? messageOf(error), code);
+}
+
 /** Undoes what editors add: a byte order mark (UTF-8 or UTF-16), and CRLF or CR line ends. */
 export function decodeText(bytes: Buffer): string {
   const evenPart = bytes.subarray(0, bytes.length & ~1);
@@ -44,8 +49,7 @@ export function readTextFile(path: string, maxBytes: number): string {
     if (stats.size > maxBytes) throw new Error(`it has ${stats.size} bytes, and the limit is ${maxBytes}`);
     return decodeText(readFileSync(descriptor));
   } catch (error) {
-    const code = codeOf(error);
-    throw new FileError(path, REASONS[code ?? ''] ?? messageOf(error), code);
+    throw fileErrorOf(path, error);
   } finally {
     if (descriptor !== undefined) closeSync(descriptor);
   }

@@ -24,6 +24,14 @@ const COMMANDS: Readonly<Record<string, { readonly summary: string; load(): Prom
   top: { summary: 'watch the heaviest clients, names, denials and failures', load: () => import('./top.ts') },
   cache: { summary: 'list or forget what upstreams have said', load: () => import('./cache.ts') },
   check: { summary: 'find every error in a Corefile, without serving it', load: () => import('./check.ts') },
+  doctor: {
+    summary: 'find what is wrong with a server, and which incidents it is open to',
+    load: () => import('./doctor.ts'),
+  },
+  compare: {
+    summary: 'ask two servers the same questions, before a switch',
+    load: () => import('./compare.ts'),
+  },
   relay: { summary: 'watch the API server once, for every node', load: () => import('./relay.ts') },
 };
 

@@ -41,14 +41,7 @@ export async function planBlock(
     root: workingDirectory,
     allowsAnyClass: false,
   };
-  const block: Block = {
-    keys: source.keys,
-    zones: [...new Set(source.keys.map(({ zone }) => zone))],
-    settings,
-    directives: (name) => directives.filter((directive) => directive.name === name),
-    resolvePath: (path) => resolve(settings.root, path),
-    warn: (line, problem, remedy) => findings.warn(line, problem, remedy),
-  };
+  const block = blockOf(source, directives, settings, findings);
   const plugins: PluginPlan[] = [];
   for (const name of known.order) {
     const uses = block.directives(name);
@@ -63,6 +56,23 @@ export async function planBlock(
     }
   }
   return { source, settings, plugins };
+}
+
+/** A server block as its directives see it. */
+export function blockOf(
+  source: ServerBlock,
+  directives: readonly Directive[],
+  settings: BlockSettings,
+  findings: Findings,
+): Block {
+  return {
+    keys: source.keys,
+    zones: [...new Set(source.keys.map(({ zone }) => zone))],
+    settings,
+    directives: (name) => directives.filter((directive) => directive.name === name),
+    resolvePath: (path) => resolve(settings.root, path),
+    warn: (line, problem, remedy) => findings.warn(line, problem, remedy),
+  };
 }
 
 function reportUnknown(directive: Directive, findings: Findings): void {

@@ -5,7 +5,7 @@ import type { Kind } from '../../cluster/objects.ts';
 import type { Options } from './options.ts';
 import type { SourceOptions } from './source-options.ts';
 
-function wantedBy(options: Options, podLabels: boolean): Wanted {
+export function wantedBy(options: Options, podLabels: boolean): Wanted {
   const kinds: Kind[] = ['namespaces', 'services'];
   if (options.multiclusterZones.length > 0) kinds.push('serviceimports');
   if (options.endpoints) kinds.push('endpointslices');

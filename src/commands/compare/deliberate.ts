@@ -1,0 +1,72 @@
+import { RecordType } from '../../wire/constants.ts';
+import { addressOfReverseName } from '../../wire/reverse-name.ts';
+import type { Inquiry } from '../outside/ask.ts';
+import type { Field, Outline } from './outline.ts';
+
+/** One field in which two replies differ, on the assumption that the first is CoreDNS's. */
+interface Case {
+  readonly question: Inquiry;
+  readonly field: Field;
+  readonly coredns: Outline;
+  readonly truename: Outline;
+}
+
+const { A, AAAA, CNAME, NS, SOA, SRV, TXT } = RecordType;
+
+const has = (outline: Outline, flag: string): boolean => outline.flags.includes(flag);
+const flagsBut = (outline: Outline, flag: string): string =>
+  outline.flags.filter((own) => own !== flag).join();
+const isClusterDenial = ({ authority }: Outline): boolean =>
+  authority.some((line) => / SOA ns\.dns\./.test(line));
+const isClusterNodata = (outline: Outline): boolean =>
+  outline.rcode === 'NOERROR' && isClusterDenial(outline);
+
+/** Whether the name is one that CoreDNS denies although it has records, or names below it. */
+function isWronglyDenied({ name, type }: Inquiry): boolean {
+  if (/^(?:_tcp|_udp|_sctp|dns-version)\./.test(name)) return true;
+  if (/\.(?:in-addr|ip6)\.arpa\.$/.test(name)) return addressOfReverseName(name) === undefined;
+  return type === TXT && /^(?:[^.]+\.)?(?:svc|pod)\./.test(name);
+}
+
+/** Each is as narrow as the replies allow, so that it cannot hide a missing or a wrong address. */
+const DELIBERATE: Readonly<Record<string, (difference: Case) => boolean>> = {
+  'AA is not set on cached answers': ({ field, coredns, truename }) =>
+    field === 'flags' &&
+    has(coredns, 'AA') &&
+    !has(truename, 'AA') &&
+    has(truename, 'RA') &&
+    has(coredns, 'AD') === has(truename, 'AD') &&
+    ![...coredns.answer, ...coredns.authority].some((line) => /^\S*\.svc\.| SOA ns\.dns\./.test(line)),
+
+  'RA means nothing on an authoritative answer': ({ field, coredns, truename }) =>
+    field === 'flags' && has(coredns, 'AA') && flagsBut(coredns, 'RA') === flagsBut(truename, 'RA'),
+
+  'a name with records at or below it is never NXDOMAIN (RFC 8020)': ({ question, coredns, truename }) =>
+    coredns.rcode === 'NXDOMAIN' && isClusterNodata(truename) && isWronglyDenied(question),
+
+  'a missing name is missing for SOA and TXT too (RFC 8020)': ({ question, coredns, truename }) =>
+    (question.type === SOA || question.type === TXT) &&
+    isClusterNodata(coredns) &&
+    truename.rcode === 'NXDOMAIN',
+
+  'an ExternalName gives its CNAME for other types too (RFC 1034)': ({ question, coredns, truename }) =>
+    !([A, AAAA, CNAME] as number[]).includes(question.type) &&
+    coredns.answer.length === 0 &&
+    isClusterDenial(coredns) &&
+    (coredns.rcode === 'NOERROR' || question.type === NS || question.type === TXT) &&
+    truename.answer.some((line) => line.startsWith(`${question.name} CNAME `)),
+
+  "a pod's name has no SRV record, where CoreDNS gives one with port 0": ({ question, coredns, truename }) =>
+    question.type === SRV &&
+    question.name.includes('.pod.') &&
+    isClusterNodata(truename) &&
+    coredns.answer.some((line) => line.includes(' SRV 0 100 0 ')),
+
+  'each server gives its own addresses for ns.dns': ({ question, field, coredns, truename }) =>
+    question.name.startsWith('ns.dns.') && field !== 'rcode' && has(coredns, 'AA') && has(truename, 'AA'),
+};
+
+/** Why truename differs from CoreDNS here on purpose. Undefined if it does not. */
+export function deliberateReason(difference: Case): string | undefined {
+  return Object.keys(DELIBERATE).find((reason) => DELIBERATE[reason]?.(difference));
+}

@@ -1,0 +1,75 @@
+import type { Heard, Inquiry } from '../outside/ask.ts';
+import { deliberateReason } from './deliberate.ts';
+import { differingFields, type Field, NO_REPLY, type Outline, outlineOf, triviaOf } from './outline.ts';
+
+export interface Difference {
+  readonly question: Inquiry;
+  readonly fields: readonly Field[];
+  readonly old: Outline;
+  readonly new: Outline;
+}
+
+export type Verdict =
+  | { readonly kind: 'same'; readonly ignored: readonly string[] }
+  | { readonly kind: 'unanswered' }
+  | { readonly kind: 'different'; readonly difference: Difference };
+
+export interface Hearing {
+  askBoth(question: Inquiry): Promise<readonly [old: Heard, fresh: Heard]>;
+  /** Waits for more than a second, so that a TTL which counts down is seen to. */
+  pause(): Promise<void>;
+  /** Deliberate differences count too. */
+  readonly strict: boolean;
+}
+
+const ROUNDS = 3;
+const TTL_DECAY = 'TTLs that count down in a cache';
+const SETTLED = 'a difference that was gone when asked again';
+/** CoreDNS's cache raises lower TTLs to this. */
+const RAISED_TTL = 5;
+
+/** A difference counts only if it is there in every round, since data moves and packets get lost. */
+export async function judge(question: Inquiry, { askBoth, pause, strict }: Hearing): Promise<Verdict> {
+  const earlier: [old: Outline, fresh: Outline][] = [];
+  let hasDiffered = false;
+  for (let round = 1; ; round++) {
+    const heard = await askBoth(question);
+    const old = outlineOf(heard[0], question);
+    const fresh = outlineOf(heard[1], question);
+    earlier.push([old, fresh]);
+    const ignored = new Set(triviaOf(...heard));
+    const fields = differingFields(old, fresh).filter((field) => {
+      const reason = strict
+        ? undefined
+        : deliberateReason({ question, field, coredns: old, truename: fresh });
+      if (reason) ignored.add(reason);
+      return !reason;
+    });
+    if (fields.length > 0) hasDiffered = true;
+    else if (old.ttl !== fresh.ttl && old.answer.join() === fresh.answer.join()) {
+      if (isTtlSetApart(earlier)) fields.push('ttl');
+      else ignored.add(TTL_DECAY);
+    }
+    const isUnanswered = old.rcode === NO_REPLY && fresh.rcode === NO_REPLY;
+    if (fields.length === 0 && !isUnanswered) {
+      return { kind: 'same', ignored: hasDiffered ? [...ignored, SETTLED] : [...ignored] };
+    }
+    if (round === ROUNDS) {
+      if (isUnanswered) return { kind: 'unanswered' };
+      return { kind: 'different', difference: { question, fields, old, new: fresh } };
+    }
+    await pause();
+  }
+}
+
+/** Whether both answer from their own data and the lower TTL stands still, so that no countdown explains it. */
+function isTtlSetApart(rounds: readonly (readonly [Outline, Outline])[]): boolean {
+  const lowest = new Set(rounds.map((pair) => Math.min(...pair.map(({ ttl }) => ttl ?? 0))));
+  return (
+    lowest.size === 1 &&
+    rounds.every(
+      (pair) =>
+        pair.every(({ flags }) => flags.includes('AA')) && pair.some(({ ttl = 0 }) => ttl > RAISED_TTL),
+    )
+  );
+}

@@ -1,0 +1,123 @@
+import type { HostPort } from '../../base/address.ts';
+import type { Block } from '../../chain/plugin.ts';
+import type { Corefile, ServerBlock } from '../../corefile/corefile.ts';
+import type { Directive } from '../../corefile/directive.ts';
+import { type ForwardOptions, readForward } from '../../plugins/forward/options.ts';
+import { type Options, parseOptions } from '../../plugins/kubernetes/options.ts';
+import { blockOf } from '../../server/block-plan.ts';
+import { Directives } from '../../server/directives.ts';
+import { Findings } from '../../server/findings.ts';
+import { modernise } from '../../server/legacy.ts';
+import { makePlan } from '../../server/plan.ts';
+import { closestZone, type LowerName } from '../../wire/name.ts';
+import type { Notebook } from './findings.ts';
+
+export interface Forward extends ForwardOptions {
+  /** Those of its block's names that it forwards. */
+  readonly zones: readonly LowerName[];
+  /** The addresses on which its block listens. An empty host is every local address. */
+  readonly listeners: readonly HostPort[];
+  readonly hasLoopCheck: boolean;
+  readonly isCached: boolean;
+}
+
+export interface ClusterLine {
+  readonly line: Directive;
+  /** Undefined if they have an error. */
+  readonly options: Options | undefined;
+  /** The `cache` that CoreDNS would put in front of it. */
+  readonly cache: Directive | undefined;
+}
+
+/** What the checks need to know of a Corefile. */
+export interface Configuration {
+  readonly forwards: readonly Forward[];
+  readonly cluster: ClusterLine | undefined;
+  readonly listeners: readonly HostPort[];
+  /** False if it has errors, so that what it lacks proves nothing. */
+  readonly isWhole: boolean;
+}
+
+const POD_RESOLV_CONF = '/etc/resolv.conf';
+const MAX_SHOWN = 20;
+
+export const placeOf = ({ file, line }: Directive): string => `${file}:${line}`;
+
+/** Has the Corefile read another file wherever it names the pod's resolv.conf. */
+export function withResolvConf(corefile: Corefile, path: string): Corefile {
+  const redirect = (block: ServerBlock): ServerBlock => ({
+    ...block,
+    directives: block.directives.map((directive) => ({
+      ...directive,
+      args: directive.args.map((arg) => (arg === POD_RESOLV_CONF ? path : arg)),
+    })),
+  });
+  return { ...corefile, blocks: corefile.blocks.map(redirect) };
+}
+
+/** Checks a Corefile as `truename check` does. It contacts nothing. */
+export async function examineCorefile(
+  corefile: Corefile,
+  { name, directory }: { readonly name: string; readonly directory: string },
+  notes: Notebook,
+): Promise<Configuration> {
+  const plan = await makePlan(corefile, new Directives(), directory);
+  for (const error of plan.errors.slice(0, MAX_SHOWN)) notes.problem('corefile', ...splitRemedy(error));
+  for (const warning of plan.warnings.slice(0, MAX_SHOWN)) notes.warn('corefile', ...splitRemedy(warning));
+  if (Math.max(plan.errors.length, plan.warnings.length) > MAX_SHOWN) {
+    notes.skip('corefile', 'there is more than is shown here', 'run "truename check"');
+  }
+  if (plan.errors.length === 0) notes.ok('corefile', `truename accepts ${name}`);
+
+  const forwards: Forward[] = [];
+  let cluster: ClusterLine | undefined;
+  for (const planned of plan.blocks) {
+    const unheard = new Findings();
+    const block = blockOf(
+      planned.source,
+      modernise(planned.source.directives, unheard),
+      planned.settings,
+      unheard,
+    );
+    const listeners = plan.listeners.filter(({ routes }) => routes.some((route) => route.block === planned));
+    forwards.push(...forwardsOf(block, listeners));
+    cluster ??= await clusterLineOf(block);
+  }
+  return { forwards, cluster, listeners: plan.listeners, isWhole: plan.errors.length === 0 };
+}
+
+function splitRemedy(message: string): [problem: string, remedy: string] {
+  const at = message.indexOf('; ');
+  return at < 0 ? [message, 'correct it'] : [message.slice(0, at), message.slice(at + 2)];
+}
+
+function forwardsOf(block: Block, listeners: readonly HostPort[]): Forward[] {
+  return block.directives('forward').flatMap((line) => {
+    let options: ForwardOptions;
+    try {
+      options = readForward(line, block);
+    } catch {
+      // The plan has reported it.
+      return [];
+    }
+    const zones = [
+      ...options.from.filter((zone) => closestZone(zone, block.zones)),
+      ...block.zones.filter((zone) => closestZone(zone, options.from)),
+    ];
+    const has = (name: string): boolean => block.directives(name).length > 0;
+    return {
+      ...options,
+      zones: [...new Set(zones)],
+      listeners,
+      hasLoopCheck: has('loop'),
+      isCached: has('cache'),
+    };
+  });
+}
+
+async function clusterLineOf(block: Block): Promise<ClusterLine | undefined> {
+  const [line] = block.directives('kubernetes');
+  if (!line) return undefined;
+  const options = await parseOptions(line, block).catch(() => undefined);
+  return { line, options, cache: block.directives('cache')[0] };
+}
