@@ -39,7 +39,7 @@ function sums(views, list) {
 }
 
 describeWith([], 'truename top', () => {
-  it.each([''])('counts every query once, from the table or the chain %s', async (extra) => {
+  it.each(['', 'multisocket 2'])('counts every query once, from the table or the chain %s', async (extra) => {
     const { server, admin, upstream } = await startShop(extra);
     await server.ask(WEB);
     const top = new Child([
