@@ -11,7 +11,7 @@ import { questionOf, rank, Tally } from './tally.ts';
 const MAX_WATCHERS = 4;
 /** Well within the time for which a command bears silence. */
 const LONGEST_WAIT = 5000;
-/** A command that is stopped or stuck for this long no longer costs the queries anything. */
+/** Once a stopped command's socket has been full for this long, it no longer costs the queries anything. */
 const STALL_LIMIT = 1000;
 
 const talliesByServer = new WeakMap<Server, Set<Tally>>();

@@ -16,11 +16,14 @@ import { AdminClient } from '../../src/admin/client.ts';
 import { run } from '../lab/child.ts';
 import { TRUENAME } from '../lab/dns-server.ts';
 import { endpoint, slice } from '../lab/objects.ts';
-import { NAMESPACES } from '../lab/programs.ts';
+import { CONTROL_PLANE, NAMESPACES } from '../lab/programs.ts';
+import { RelayLab } from '../lab/relay.ts';
 import { scratchDirectory } from '../lab/resources.ts';
+import { sharedCluster } from '../lab/shared-cluster.ts';
 import { describeWith } from '../lab/suite.ts';
 import { range } from '../lab/waiting.ts';
 import { FedCluster } from '../support/fed-cluster.ts';
+import { freePort } from '../support/free-port.ts';
 import { ManualClock } from '../support/manual-clock.ts';
 import { operateHere, SHOP, startProcess, truename } from './support.ts';
 
@@ -185,5 +188,19 @@ describeWith(NAMESPACES, 'the usual place of the admin socket', () => {
     const inside = ['nsenter', '--mount', '--target', `${server.process.pid}`];
     const command = `ls ${place}/truename-admin-*/socket && "$@" explain a.test; true`;
     expect(await run([...inside, 'sh', '-c', command, 'sh', ...TRUENAME], { env })).toContain('from whoami');
+  });
+});
+
+describeWith(CONTROL_PLANE, 'a relay that serves DNS', () => {
+  it('has an admin socket too', async () => {
+    const lab = await RelayLab.create(await sharedCluster());
+    const directory = scratchDirectory({ Corefile: CLUSTER });
+    const admin = ['--admin', join(directory, 'admin')];
+    const args = ['-conf', join(directory, 'Corefile'), '-p', `${await freePort()}`, ...admin];
+    const { process } = await lab.startRelay({ args });
+    await process.waitFor('banner', () => process.output.includes('relay on'));
+    await expect
+      .poll(async () => (await truename(['explain', 'kubernetes', '--search', ...admin])).stdout)
+      .toContain('Service default/kubernetes has the cluster IP');
   });
 });
