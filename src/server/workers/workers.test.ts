@@ -268,10 +268,10 @@ test('a stuck worker is replaced, and the queries in its socket are answered', a
   const attached = once(inspector, 'NodeWorker.attachedToWorker');
   await inspector.post('NodeWorker.enable', { waitForDebuggerOnStart: false });
   const [{ params }] = await attached;
-  const tell = (method: string, expression?: string) =>
+  const tell = (method: string, parameters = {}) =>
     inspector.post('NodeWorker.sendMessageToWorker', {
       sessionId: params.sessionId,
-      message: JSON.stringify({ id: 1, method, params: { expression } }),
+      message: JSON.stringify({ id: 1, method, params: parameters }),
     });
   const spinning = new Promise((resolve) =>
     inspector.on(
@@ -280,7 +280,8 @@ test('a stuck worker is replaced, and the queries in its socket are answered', a
     ),
   );
   await tell('Runtime.enable');
-  await tell('Runtime.evaluate', 'setTimeout(() => { console.debug("spinning"); for (;;); })');
+  await tell('Runtime.addBinding', { name: 'spinning' });
+  await tell('Runtime.evaluate', { expression: 'setTimeout(() => { spinning(""); for (;;); })' });
   await spinning;
   const waiting = gistsOfMany(server, 'a.test');
   await clock.advance(2000);
