@@ -1,11 +1,90 @@
-import { setFlagsFromString } from 'node:v8';
+import { boundFunction } from './c-library.ts';
+import { relaunchWith } from './relaunch.ts';
+
+const MEBIBYTE = 2 ** 20;
+/** What is taken up by Node itself, the answer table and the indexes, beside a share that grows with the heap. */
+const OUTSIDE_THE_HEAP = 24;
+const HEAP_SHARE = 0.75;
+const SMALLEST_OLD_SPACE = 48;
+/** With no limit, the young generation has the size that it has in the stock pod. */
+const STOCK_LIMIT = 170;
+const LIMIT_PER_SEMI_SPACE = 40;
+const LARGEST_SEMI_SPACE = 16;
+
+/** `mallopt` parameters, from glibc's malloc.h. */
+const M_MMAP_THRESHOLD = -3;
+const M_ARENA_MAX = -8;
+const SMALLEST_MAPPED_BLOCK = 128 << 10;
+const TRIM_INTERVAL = 2000;
+
+let collectOnce: (() => void) | undefined;
+
+/** The container's memory limit in MiB. One that is absent shows as zero or as a huge number. */
+function containerLimit(): number | undefined {
+  const bytes = process.constrainedMemory() ?? 0;
+  return bytes > 0 && bytes < process.getBuiltinModule('node:os').totalmem() ? bytes / MEBIBYTE : undefined;
+}
 
 /**
- * V8's defaults trade memory for speed as if it had a machine to itself. These keep the young
- * generation small and collect the old one early. They are set here because a process with
- * capabilities ignores NODE_OPTIONS.
+ * V8 reads these only as it starts. Left alone, it gives a pod of 170 MiB a heap of 259, and a young
+ * generation so small that every forwarded query outlives it; on a large machine that one grows to 64 MiB.
+ */
+export function heapFlagsFor(limit: number | undefined): string[] {
+  const doublings = Math.floor(Math.log2((limit ?? STOCK_LIMIT) / LIMIT_PER_SEMI_SPACE));
+  const semiSpace = Math.min(2 ** Math.max(doublings, 0), LARGEST_SEMI_SPACE);
+  const oldSpace = limit && Math.max(Math.floor(limit * HEAP_SHARE) - OUTSIDE_THE_HEAP, SMALLEST_OLD_SPACE);
+  return [
+    '--min-semi-space-size=1',
+    `--max-semi-space-size=${semiSpace}`,
+    ...(oldSpace ? [`--max-old-space-size=${oldSpace}`] : []),
+    // Each thread that optimises a function may take 20 MiB while it does.
+    '--v8-pool-size=1',
+  ];
+}
+
+/**
+ * glibc keeps what each thread has freed, which after a burst of compiling is tens of MiB. These make
+ * it give that back. Other C libraries do so unasked, and lack the calls.
+ */
+function tuneAllocator(): void {
+  const setOption = boundFunction('int mallopt(int, int)');
+  setOption?.(M_ARENA_MAX, 1);
+  // Setting the threshold stops glibc from raising it, and with it the amount that it holds back.
+  setOption?.(M_MMAP_THRESHOLD, SMALLEST_MAPPED_BLOCK);
+  const trim = boundFunction('int malloc_trim(size_t)');
+  if (trim) setInterval(() => trim(0), TRIM_INTERVAL).unref();
+}
+
+/**
+ * Fits a long-running process to its container. NODE_OPTIONS cannot, since a process with capabilities
+ * ignores it. Call it first of all: it may start the program afresh, in the same process.
  */
 export function tuneHeap(): void {
-  setFlagsFromString('--semi-space-growth-factor=1');
+  const isSized = process.execArgv.some((flag) => /^--max[-_]semi[-_]space[-_]size/.test(flag));
+  if (!isSized) relaunchWith(heapFlagsFor(containerLimit()));
+
+  const { setFlagsFromString } = process.getBuiltinModule('node:v8');
+  // Where the sizes could not be set, the young generation at least stays as small as it began.
+  if (!isSized) setFlagsFromString('--semi-space-growth-factor=1');
+  // The heap is made by now, and these would override the limits that worker threads ask for.
+  setFlagsFromString('--min-semi-space-size=0 --max-semi-space-size=0 --max-old-space-size=0');
   setFlagsFromString('--heap-growing-percent=20');
+  // Waking another thread costs more than it saves in a young generation of this size.
+  setFlagsFromString('--no-parallel-scavenge');
+  tuneAllocator();
+
+  collectOnce = () => {
+    setFlagsFromString('--expose-gc');
+    const collect = process.getBuiltinModule('node:vm').runInNewContext('gc');
+    collect({ type: 'major', execution: 'sync', flavor: 'last-resort' });
+  };
+}
+
+/**
+ * Drops the garbage of start-up, which an idle server would otherwise keep for minutes. That stops the
+ * process for some tens of milliseconds, so it is done once, before it is ready, and only after `tuneHeap`.
+ */
+export function dropStartUpGarbage(): void {
+  collectOnce?.();
+  collectOnce = undefined;
 }

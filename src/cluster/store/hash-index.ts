@@ -5,30 +5,35 @@ const NEXT = 1;
 const SLOT = 2;
 const POSITION = 3;
 const ENTRY_SIZE = 4;
-const FIRST_CAPACITY = 64;
+const FIRST_BUCKETS = 64;
+/** Entries lie in pages of 256 KiB, so that growing neither copies them nor leaves the old ones as garbage. */
+const PAGE_BITS = 16;
+const PAGE_SIZE = 1 << PAGE_BITS;
+const ENTRIES_PER_BUCKET = 2;
 
 /**
- * A multimap from a hash to a place: a slot and a position within it. It lives in typed arrays at 20
+ * A multimap from a hash to a place: a slot and a position within it. It lives in typed arrays at about 20
  * bytes an entry, unseen by the garbage collector. It keeps no keys, so callers check what they find.
  */
 export class HashIndex {
-  #buckets = new Int32Array(FIRST_CAPACITY).fill(NO_ENTRY);
-  #entries = new Int32Array(FIRST_CAPACITY * ENTRY_SIZE);
+  #buckets = new Int32Array(FIRST_BUCKETS).fill(NO_ENTRY);
+  readonly #pages: Int32Array[] = [];
   #used = 0;
   #free = NO_ENTRY;
 
   add(hash: number, slot: number, position = 0): void {
     let entry = this.#free;
     if (entry === NO_ENTRY) {
-      if (this.#used === this.#entries.length) this.#grow();
+      if (this.#used === this.#pages.length * PAGE_SIZE) this.#pages.push(new Int32Array(PAGE_SIZE));
+      if (this.#used === this.#buckets.length * ENTRIES_PER_BUCKET * ENTRY_SIZE) this.#doubleBuckets();
       entry = this.#used;
       this.#used += ENTRY_SIZE;
     } else {
       this.#free = this.#field(entry, NEXT);
     }
-    this.#entries[entry + HASH] = hash;
-    this.#entries[entry + SLOT] = slot;
-    this.#entries[entry + POSITION] = position;
+    this.#setField(entry, HASH, hash);
+    this.#setField(entry, SLOT, slot);
+    this.#setField(entry, POSITION, position);
     this.#link(entry);
   }
 
@@ -42,8 +47,8 @@ export class HashIndex {
         this.#field(entry, HASH) === hash
       ) {
         if (previous === NO_ENTRY) this.#buckets[bucket] = this.#field(entry, NEXT);
-        else this.#entries[previous + NEXT] = this.#field(entry, NEXT);
-        this.#entries[entry + NEXT] = this.#free;
+        else this.#setField(previous, NEXT, this.#field(entry, NEXT));
+        this.#setField(entry, NEXT, this.#free);
         this.#free = entry;
         return;
       }
@@ -69,7 +74,11 @@ export class HashIndex {
   }
 
   #field(entry: number, field: number): number {
-    return this.#entries[entry + field] as number;
+    return (this.#pages[entry >> PAGE_BITS] as Int32Array)[(entry & (PAGE_SIZE - 1)) + field] as number;
+  }
+
+  #setField(entry: number, field: number, value: number): void {
+    (this.#pages[entry >> PAGE_BITS] as Int32Array)[(entry & (PAGE_SIZE - 1)) + field] = value;
   }
 
   #bucketOf(hash: number): number {
@@ -84,15 +93,12 @@ export class HashIndex {
 
   #link(entry: number): void {
     const bucket = this.#bucketOf(this.#field(entry, HASH));
-    this.#entries[entry + NEXT] = this.#buckets[bucket] as number;
+    this.#setField(entry, NEXT, this.#buckets[bucket] as number);
     this.#buckets[bucket] = entry;
   }
 
   /** Only when no entry is free, so every one is live. */
-  #grow(): void {
-    const entries = new Int32Array(this.#entries.length * 2);
-    entries.set(this.#entries);
-    this.#entries = entries;
+  #doubleBuckets(): void {
     this.#buckets = new Int32Array(this.#buckets.length * 2).fill(NO_ENTRY);
     for (let entry = 0; entry < this.#used; entry += ENTRY_SIZE) this.#link(entry);
   }

@@ -1,3 +1,4 @@
+import { dropStartUpGarbage } from '../../base/heap.ts';
 import type { Runtime } from '../../base/runtime.ts';
 import type { Sink, Snapshot } from '../feed.ts';
 import { idOf, type Kind, type ObjectName, type ObjectsByKind, type Slice } from '../objects.ts';
@@ -158,6 +159,7 @@ export class ClusterStore implements Sink, Measured {
     const wasAwaited = this.#awaited.delete(kind);
     this.heard(kind);
     if (!wasAwaited || !this.synced) return;
+    dropStartUpGarbage();
     this.#moveSerial();
     this.#runtime.versions.bump(SYNC_KEY);
     this.#resolveSynced();

@@ -1,0 +1,50 @@
+import { readFileSync } from 'node:fs';
+import { expect, test } from 'vitest';
+import { Child } from '../lab/child.ts';
+import { DnsServer, TRUENAME } from '../lab/dns-server.ts';
+import { underMemoryLimit } from '../lab/memory-limit.ts';
+import { scratchDirectory } from '../lab/resources.ts';
+import { describeWith } from '../lab/suite.ts';
+import { freePort } from '../support/free-port.ts';
+
+const COREFILE = '. {\n bind 127.0.0.1\n prometheus {$METRICS}\n whoami\n}\n';
+
+async function heapLimitOf(command) {
+  const server = await DnsServer.start(COREFILE, { command });
+  await server.process.waitFor('metrics', () => server.probe('metrics'));
+  return (await server.metric('truename_heap_limit_bytes')) / 2 ** 20;
+}
+
+describeWith(['unshare'], 'a server sizes its own heap', () => {
+  test('in the same process, with its arguments and its environment', async () => {
+    const server = await DnsServer.start(COREFILE, { command: TRUENAME, args: ['-quiet'] });
+    const words = readFileSync(`/proc/${server.process.pid}/cmdline`, 'utf8').split('\0');
+    expect(words.filter((word) => word.startsWith('--max-semi-space-size='))).toHaveLength(1);
+    expect(words.slice(-2)).toEqual(['-quiet', '']);
+    await server.process.waitFor('metrics', () => server.probe('metrics'));
+  });
+
+  test.for([
+    [170, 115],
+    [1024, 792],
+  ])('in a control group of %i MiB, to %i', async ([limit, expected], { skip }) => {
+    const prefix = underMemoryLimit(limit);
+    if (!prefix) skip('no control group can be made here');
+    expect(await heapLimitOf([...prefix, ...TRUENAME])).toBe(expected);
+  });
+
+  test("unless Node's own flags say otherwise", async () => {
+    const flags = ['--max-old-space-size=200', '--max-semi-space-size=2'];
+    expect(await heapLimitOf(TRUENAME.toSpliced(1, 0, ...flags))).toBe(206);
+  });
+
+  test('and keeps a Corefile that it was handed as a descriptor', async () => {
+    const directory = scratchDirectory({ Corefile: '. {\n bind 127.0.0.1\n whoami\n}\n' });
+    const flags = ['-conf', '/dev/fd/3', '-dns.port', `${await freePort()}`];
+    const server = new Child(['sh', '-c', 'exec "$@" 3<Corefile', 'sh', ...TRUENAME, ...flags], {
+      cwd: directory,
+    });
+    await server.waitFor('banner', () => server.output.includes('truename-'));
+    expect(server.output).toContain('on 127.0.0.1');
+  });
+});
