@@ -1,3 +1,4 @@
+import { existsSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import type { Message } from '../../src/wire/message.ts';
 import { run } from '../../test/lab/child.ts';
@@ -90,6 +91,12 @@ export function percentWithin(times: readonly number[], limit: number): number {
   return (100 * times.filter((time) => time <= limit).length) / times.length;
 }
 
+/** Tells a slow server from a busy machine. */
+function secondsRunnable(server: DnsServer): number {
+  const path = `/proc/${server.process.pid}/schedstat`;
+  return existsSync(path) ? Number(readFileSync(path, 'utf8').split(' ')[1]) / 1e9 : Number.NaN;
+}
+
 /** The two bounds that hold under any abuse: cluster names are answered, and memory stays small. */
 export async function expectUnharmed(
   report: Report,
@@ -105,6 +112,7 @@ export async function expectUnharmed(
   report.atLeast(`${label}: cluster lookups within 1 s`, percentWithin(times, 1000), 99.9, '%');
   expectBoundedMemory(report, label, server);
   report.note(`${label}: CPU time`, server.process.cpuSeconds(), 's');
+  report.note(`${label}: time spent waiting for a core`, secondsRunnable(server), 's');
 }
 
 export function expectBoundedMemory(report: Report, label: string, server: DnsServer): void {
