@@ -54,7 +54,7 @@ export default {
       }
     }
 
-    const ask = pod.asking(trafficFor(services), SHAPE);
+    const ask = pod.asking(trafficFor(services), SHAPE, 30);
     const [{ right, wrong, lost }] = await Promise.all([
       ask(() => medians.length === QUARTERS),
       watchMemory(),

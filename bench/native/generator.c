@@ -176,7 +176,8 @@ int main(int count, char **arguments) {
       send_burst(connection, rate > 0 ? due : time);
       if (rate > 0) due += burst / rate;
     }
-    receive_all(rate > 0 ? due - now() : 0);
+    /* Nothing is due after the end, and spinning at real-time priority would keep the last replies from coming. */
+    receive_all(rate == 0 ? 0 : time < start + seconds ? due - now() : 0.001);
     give_up_on_old(time);
   }
   qsort(samples, (size_t)sample_count, sizeof *samples, by_value);

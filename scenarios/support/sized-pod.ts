@@ -92,8 +92,8 @@ export class SizedPod {
       : { ran: Number.NaN, lasted: Number.NaN };
   }
 
-  /** Gives a function that asks for a second at a time until `isDone`, and adds up the outcomes. */
-  asking(questions: readonly Question[], shape: Shape): (isDone: (sum: Tally) => boolean) => Promise<Tally> {
+  /** Gives a function that asks for `seconds` at a time until `isDone`, and adds up the outcomes. */
+  asking(questions: readonly Question[], shape: Shape, seconds = 2): (isDone: (sum: Tally) => boolean) => Promise<Tally> {
     const { server } = this;
     const contender = {
       name: 'truename',
@@ -107,7 +107,7 @@ export class SizedPod {
       while (!isDone(sum)) {
         if (!server.process.isRunning)
           throw new Error(`the server ended:\n${server.process.output.slice(-3000)}`);
-        const sample = await load.run(shape, 1);
+        const sample = await load.run(shape, seconds);
         for (const outcome of ['right', 'wrong', 'lost'] as const) sum[outcome] += sample[outcome];
       }
       return sum;
