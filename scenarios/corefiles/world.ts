@@ -49,7 +49,7 @@ export async function fillCluster({ api }: Cluster): Promise<void> {
       endpoint('10.244.1.7', { pod: 'db-1' }),
       endpoint('10.244.1.8', { hostname: 'db-2', ready: false }),
     ]),
-    externalNameService('default', 'outside', 'www.example.net'),
+    externalNameService('default', 'outside', 'www.target.example'),
     externalNameService('default', 'alias', 'web.default.svc.cluster.local'),
     // The queries come from this address.
     pod('default', 'client', [NODE_ADDRESS]),
