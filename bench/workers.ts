@@ -12,7 +12,8 @@ const THREADS = [1, 2, 3];
 /** The kernel divides clients and not queries, so an even split takes many. */
 const MANY_CLIENTS = { ...SATURATING, sockets: 64 };
 const ONE_CLIENT = { ...SATURATING, sockets: 1 };
-const WARM_UP = 3;
+/** In answers and not in time, since each thread compiles its own code and fills its own table. */
+const WARM_UP = 150_000;
 const PLACEMENT_ATTEMPTS = 20;
 
 const microsecondsPerAnswer = ({ cpuSeconds, right }: Sample): number => (1e6 * cpuSeconds) / right;
@@ -27,7 +28,11 @@ export async function measureWorkers(
   for (const threads of THREADS) {
     const contender = await startContender('truename', access, programs, `multisocket ${threads}`);
     const load = new Load(programs.generator, contender, clusterNames(services));
-    await load.run(MANY_CLIENTS, WARM_UP);
+    for (let answers = 0; answers < WARM_UP * threads; ) {
+      const { right } = await load.run(MANY_CLIENTS, seconds);
+      if (right === 0) throw new Error(`multisocket ${threads} gave no right answer`);
+      answers += right;
+    }
     runs.set(load, []);
   }
   for (let round = 0; round < rounds; round++) {
