@@ -88,6 +88,10 @@ export class TcpConnection implements HeldChannel {
     return this.#unread.length + this.#socket.writableLength;
   }
 
+  get hasAsked(): boolean {
+    return this.#queries > 0;
+  }
+
   get busy(): boolean {
     return this.#inFlight > 0;
   }

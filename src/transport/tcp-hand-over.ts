@@ -16,8 +16,10 @@ import { isWildcard } from './udp-common.ts';
 const BPF_RETURN_CONSTANT = 0x06;
 /** Real time, since it is the kernel and the clients that are waited for. */
 const SETTLING_TIME = 40;
-const PROBE_TIMEOUT = 500;
-const MAX_LINGER = 1000;
+/** For clients that keep their connection after an answer, who must be ready to see it closed. */
+const LINGER = 1000;
+/** Each wait ends on an event, so that a process short of CPU hands over as surely. This only bounds it. */
+const MAX_WAIT = 4000;
 
 function steerTo(libc: Libc, descriptor: number, position: number): boolean {
   // One buffer holds the struct sock_fprog and, behind it, the instruction that it points to.
@@ -28,25 +30,46 @@ function steerTo(libc: Libc, descriptor: number, position: number): boolean {
   return libc.setsockopt(descriptor, level, option, words, 16) === 0;
 }
 
-/** Nothing tells a socket its own position, so it makes a connection and sees who gets it. */
+/** Nothing tells a socket its own position, so it makes a connection and sees who accepts it. */
 async function getsNewConnections(server: Server, { host, port }: HostPort): Promise<boolean> {
   const accepted = new Set<number | undefined>();
   const note = (socket: Socket): void => void accepted.add(socket.remotePort);
   server.on('connection', note);
+  const signal = AbortSignal.timeout(MAX_WAIT);
   const probe = connect({ host: host === '' || isWildcard(host) ? '127.0.0.1' : host, port });
-  probe.on('error', () => {});
+  let localPort: number | undefined;
   try {
-    await once(probe, 'connect', { signal: AbortSignal.timeout(PROBE_TIMEOUT) });
-    const { localPort } = probe;
+    await once(probe, 'connect', { signal });
+    localPort = probe.localPort;
+    // Whoever accepts it answers our end with its own.
+    await once(probe.resume().end(), 'close', { signal });
+  } catch {
+    // Then it was not this listener that took it.
+  }
+  probe.on('error', () => {}).destroy();
+  server.off('connection', note);
+  return localPort !== undefined && accepted.has(localPort);
+}
+
+/** Waits until the listener's queue is empty and every client has had the chance to ask. */
+async function drain(
+  server: Server,
+  connections: ReadonlySet<{ readonly hasAsked: boolean }>,
+): Promise<void> {
+  let isQuiet = false;
+  const note = (): void => {
+    isQuiet = false;
+  };
+  server.on('connection', note);
+  for (let waited = 0; waited < MAX_WAIT && server.listening; waited += SETTLING_TIME) {
+    isQuiet = true;
     await pause(SETTLING_TIME);
     await nextTurn();
-    return accepted.has(localPort);
-  } catch {
-    return true;
-  } finally {
-    probe.destroy();
-    server.off('connection', note);
+    const mayClose =
+      waited < LINGER ? connections.size === 0 : [...connections].every(({ hasAsked }) => hasAsked);
+    if (isQuiet && mayClose) break;
   }
+  server.off('connection', note);
 }
 
 export interface SharedListener {
@@ -57,16 +80,13 @@ export interface SharedListener {
 }
 
 /** Resolves once the listener can close: another process takes its clients, or there is none that could. */
-export async function handOver(listener: SharedListener, hasClients: () => boolean): Promise<void> {
-  const { libc, server, descriptor, address } = listener;
+export async function handOver(
+  { libc, server, descriptor, address }: SharedListener,
+  connections: ReadonlySet<{ readonly hasAsked: boolean }>,
+): Promise<void> {
   // The one that leaves is usually the older, in position 0.
   for (const position of [1, 0]) {
     if (!server.listening || !steerTo(libc, descriptor, position)) return;
-    if (await getsNewConnections(server, address)) continue;
-    // Most clients ask once and hang up. One that keeps its connection must be ready to see it closed.
-    for (let waited = 0; hasClients() && waited < MAX_LINGER; waited += SETTLING_TIME) {
-      await pause(SETTLING_TIME);
-    }
-    return;
+    if (!(await getsNewConnections(server, address))) return drain(server, connections);
   }
 }

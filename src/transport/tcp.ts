@@ -71,8 +71,7 @@ export class TcpListener implements Listener {
   }
 
   async stopReceiving(): Promise<void> {
-    if (this.#shared && this.#server.listening)
-      await handOver(this.#shared, () => this.#connections.size > 0);
+    if (this.#shared && this.#server.listening) await handOver(this.#shared, this.#connections);
     // One turn accepts the connections that are waiting, and the next reads their queries.
     await nextTurn();
     await nextTurn();
