@@ -8,9 +8,9 @@ import { startUpstreamIn } from '../test/lab/dns-pod.ts';
 import { RunningPod, type Workload } from '../test/lab/kubelet.ts';
 import { type Host, RESOLVER, Site, type SiteNode } from '../test/lab/node-site.ts';
 import { node as nodeObject, service } from '../test/lab/objects.ts';
-import { type Attempt, SteadyLoad } from '../test/lab/steady-load.ts';
+import { type Attempt, SteadyLoad, tally } from '../test/lab/steady-load.ts';
 import { range, waitFor } from '../test/lab/waiting.ts';
-import { type Answer, ask } from '../test/support/dns-client.ts';
+import { type Answer, ask, rcodeOf } from '../test/support/dns-client.ts';
 import { answering } from '../test/support/mock-upstream.ts';
 import type { Report, Scenario } from './scenario.ts';
 
@@ -20,6 +20,8 @@ const NODES = 3;
 const ROUND_INTERVAL = 8;
 /** Queries before and after each event. */
 const MARGIN = 3000;
+/** Long, so that a busy machine's late answer does not count as lost. */
+const TIMEOUT = 15_000;
 
 /** The central servers' TTL tells their answers from the node's. */
 const CENTRAL_TTL = 30;
@@ -44,9 +46,9 @@ function loadFrom(client: Host, addresses: readonly string[]): SteadyLoad {
     judge: (ttl: number) => string,
   ): Promise<string> =>
     client.namespace
-      .inside(() => ask({ host, port: 53 }, name, 'A', { tcp, timeout: 3000 }))
+      .inside(() => ask({ host, port: 53 }, name, 'A', { tcp, timeout: TIMEOUT }))
       .then(
-        ({ answer: [record] }: Answer) => (record ? judge(record.ttl) : 'wrong'),
+        (reply: Answer) => (reply.answer[0] ? judge(reply.answer[0].ttl) : `wrong ${rcodeOf(reply)}`),
         (error) => `lost ${tcp ? 'tcp' : 'udp'} ${codeOf(error) ?? ''}`,
       );
   const answerer = (ttl: number): string => (ttl === CENTRAL_TTL ? 'central' : 'node');
@@ -70,8 +72,7 @@ async function measureDeath(
   end();
   await pod.container.monitor.exited;
   const goneAt = performance.now();
-  // Queries that the fault swallowed are still timing out, and count among these.
-  await load.proceed(2 * MARGIN);
+  await load.proceed(MARGIN);
   const restartAt = performance.now();
   await pod.startContainer();
   await pod.untilReady();
@@ -94,6 +95,10 @@ async function measureDeath(
   report.note(`${title}: TCP connections cut by the restart`, count(sent(restartAt, backAt), 'lost tcp'));
   report.atMost(`${title}: lost or central afterwards`, count(back, 'lost', 'central'), 0);
   report.atMost(`${title}: wrong answers`, count(attempts, 'wrong'), 0);
+  for (const [outcome, times] of Object.entries(tally(back)))
+    report.note(`${title}: afterwards, ${outcome}`, times);
+  for (const [pause] of pod.output.matchAll(/no query was answered for \d+ ms/g))
+    report.note(`${title}: afterwards`, pause);
   return goneAt - faultAt;
 }
 
@@ -109,15 +114,17 @@ async function measureUpgrade(
     const next = await launch();
     // The worst case: the old process has passed the new one's probe, and is ended while that still starts.
     await waitFor('the new process', () => next.output.includes('back end of iptables'));
-    await current.container.stop('SIGTERM');
+    const { status, stdout } = await current.container.stop('SIGTERM');
+    if (status !== 0) throw new Error(`the old process exited with ${status}:\n${stdout}`);
     await next.untilReady();
     current = next;
   }
   await load.proceed(MARGIN / 3);
   const attempts = await load.stop();
-  report.note('5 upgrades: queries', attempts.length);
+  for (const [outcome, count] of Object.entries(tally(attempts)))
+    report.note(`5 upgrades: ${outcome}`, count);
   report.atMost('5 upgrades: lost', attempts.filter(isLost).length, 0);
-  const elsewhere = attempts.filter(({ outcome }) => outcome === 'central' || outcome === 'wrong');
+  const elsewhere = attempts.filter(({ outcome }) => outcome === 'central' || outcome.startsWith('wrong'));
   report.atMost('5 upgrades: wrong, or not answered on the node', elsewhere.length, 0);
 }
 

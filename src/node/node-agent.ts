@@ -159,10 +159,12 @@ export class NodeAgent {
       ),
     );
     const isSynced = (view: ClusterView): boolean => view.isSynced(UNTRACKED);
-    while (!stopped && !this.#ending && !host.provided(CLUSTER_VIEW, 'server').every(isSynced)) {
+    // A reload that still waits would hold up the shutdown.
+    const isAbandoned = (): boolean => this.#ending && this.hasServed;
+    while (!stopped && !isAbandoned() && !host.provided(CLUSTER_VIEW, 'server').every(isSynced)) {
       await sleep(clock, WAIT_POLL);
     }
     notice.cancel();
-    if (this.#ending) throw new Error('the server is ending');
+    if (isAbandoned()) throw new Error('the server is ending');
   }
 }

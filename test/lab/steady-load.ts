@@ -10,6 +10,7 @@ export interface Attempt {
 export class SteadyLoad {
   readonly attempts: Attempt[] = [];
   readonly #running: Promise<unknown>;
+  #sent = 0;
   #stopped = false;
 
   /** Each asker is called once a round. */
@@ -24,10 +25,10 @@ export class SteadyLoad {
     return this.attempts;
   }
 
-  /** Waits until `count` more queries have ended. */
+  /** Waits until `count` more queries have been sent. */
   async proceed(count: number): Promise<void> {
-    const goal = this.attempts.length + count;
-    while (this.attempts.length < goal) await sleep(10);
+    const goal = this.#sent + count;
+    while (this.#sent < goal) await sleep(10);
   }
 
   async #run(askers: readonly (() => Promise<string>)[], interval: number): Promise<void> {
@@ -40,6 +41,7 @@ export class SteadyLoad {
           open.delete(attempt);
         });
         open.add(attempt);
+        this.#sent++;
       }
       await sleep(interval);
     }

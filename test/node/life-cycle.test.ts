@@ -10,6 +10,7 @@ import { NODE_SITE, RESOLVER } from '../lab/node-site.ts';
 import { releaseLater } from '../lab/resources.ts';
 import { SteadyLoad, tally } from '../lab/steady-load.ts';
 import { describeWith } from '../lab/suite.ts';
+import { createAuthority } from '../support/certificates.ts';
 import { ask } from '../support/dns-client.ts';
 import { answering } from '../support/mock-upstream.ts';
 
@@ -30,7 +31,7 @@ function loadOn(lone: LoneNode) {
   return load;
 }
 
-describeWith(NODE_SITE, "a node's server", () => {
+describeWith([...NODE_SITE, 'openssl'], "a node's server", () => {
   it('hands over to an overlapping process, in either direction, without losing a query', async () => {
     const lone = await LoneNode.create();
     const old = await lone.start();
@@ -41,7 +42,16 @@ describeWith(NODE_SITE, "a node's server", () => {
     expect((await rolledBack.stop('SIGTERM')).status).toBe(0);
     const successor = await lone.start();
     await load.proceed(50);
+    // Connections made back to back keep some waiting in the old listener's queue at every moment.
+    const rush = async () => {
+      const outcomes = [];
+      while (old.isRunning) outcomes.push(await whoAnswers(lone.pod, LOCAL, { tcp: true }));
+      return outcomes;
+    };
+    const rushed = Promise.all(Array.from({ length: 32 }, rush));
+    await load.proceed(50);
     expect((await old.stop('SIGTERM')).status).toBe(0);
+    expect([...new Set((await rushed).flat())]).toEqual(['node']);
     await load.proceed(50);
 
     expect(Object.keys(tally(await load.stop()))).toEqual(['node']);
@@ -94,6 +104,23 @@ describeWith(NODE_SITE, "a node's server", () => {
     expect(await stubbed()).toBe('192.0.2.77');
     const { body } = await get(lone, 'http://127.0.0.1:9353/metrics');
     expect(metricIn(body, 'coredns_nodecache_setup_errors_total', { errortype: 'configmap' })).toBe(1);
+  });
+
+  it('leaves queries with the central servers while it waits for a relay, and cleans up if ended then', async () => {
+    const lone = await LoneNode.create();
+    const template =
+      '.:53 {\n bind __PILLAR__LOCAL__DNS__\n kubernetes cluster.local { startup_timeout 10ms\n}\n}';
+    writeFileSync(join(lone.directory, 'Corefile.base'), template);
+    writeFileSync(join(lone.directory, 'token'), 'token');
+    const relay = ['-relay=127.0.0.1:8443', `-relay-ca=${createAuthority().certFile}`];
+    const server = lone.launch([...relay, `-relay-token=${join(lone.directory, 'token')}`]);
+    await expect.poll(() => server.output).toContain('still waiting');
+    expect(await lone.answerers(lone.node)).toEqual(['central']);
+    expect(await lone.answerers(lone.pod)).toEqual(['central']);
+
+    expect((await server.stop('SIGTERM')).status).toBe(0);
+    expect(server.output).not.toContain('FATAL');
+    expect(await lone.node.rules()).not.toContain('TRUENAME');
   });
 
   it('leaves queries with the central servers if its Corefile is broken', async () => {

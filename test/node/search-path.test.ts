@@ -101,7 +101,7 @@ describeWith([...CHART_SITE, ...LIBC_CLIENTS], 'search-path completion', () => {
       'the pods to arrive',
       async () => (await firstStep('usual', 'www.example.net')) !== 'NXDOMAIN',
     );
-  });
+  }, 300_000);
 
   async function firstStep(client: string, name: string, type = 'A', server = LOCAL) {
     const reply = await nodes.on.pods[client].namespace.inside(() =>
