@@ -93,7 +93,11 @@ export class SizedPod {
   }
 
   /** Gives a function that asks for `seconds` at a time until `isDone`, and adds up the outcomes. */
-  asking(questions: readonly Question[], shape: Shape, seconds = 2): (isDone: (sum: Tally) => boolean) => Promise<Tally> {
+  asking(
+    questions: readonly Question[],
+    shape: Shape,
+    seconds = 2,
+  ): (isDone: (sum: Tally) => boolean) => Promise<Tally> {
     const { server } = this;
     const contender = {
       name: 'truename',

@@ -1,4 +1,5 @@
 import type { Address } from '../base/address.ts';
+import { hashText } from './hash.ts';
 
 export interface Endpoint {
   readonly address: Address;
@@ -20,20 +21,37 @@ export type PackedEndpoints = string & { readonly brand: 'PackedEndpoints' };
 const READY = 1;
 const TERMINATING = 2;
 const IPV6 = 4;
+const FLAGS_AND_LENGTHS = 4;
 
-function withLength(text: string): string {
-  return String.fromCharCode(text.length) + text;
+/** Holds a slice of the usual hundred endpoints several times over. */
+const scratch = Buffer.allocUnsafeSlow(32 << 10);
+
+/** Gives the offset behind the text. For texts this short, a loop is quicker than `Buffer.write`. */
+function copyInto(bytes: Buffer, start: number, text: string): number {
+  for (let at = 0; at < text.length; at++) bytes[start + at] = text.charCodeAt(at);
+  return start + text.length;
+}
+
+function copyWithLength(bytes: Buffer, start: number, text: string): number {
+  bytes[start] = text.length;
+  return copyInto(bytes, start + 1, text);
 }
 
 export function packEndpoints(endpoints: readonly Endpoint[]): PackedEndpoints {
-  let packed = '';
-  for (const { address, ready, terminating, hostname, pod, zone } of endpoints) {
-    const flags = (ready ? READY : 0) | (terminating ? TERMINATING : 0) | (address.length === 16 ? IPV6 : 0);
-    packed +=
-      String.fromCharCode(flags) + address + withLength(hostname) + withLength(pod) + withLength(zone);
+  let size = 0;
+  for (const { address, hostname, pod, zone } of endpoints) {
+    size += FLAGS_AND_LENGTHS + address.length + hostname.length + pod.length + zone.length;
   }
-  // The copy is flat, and lets go of the pieces.
-  return Buffer.from(packed, 'latin1').toString('latin1') as PackedEndpoints;
+  const bytes = size <= scratch.length ? scratch : Buffer.allocUnsafe(size);
+  let at = 0;
+  for (const { address, ready, terminating, hostname, pod, zone } of endpoints) {
+    bytes[at] = (ready ? READY : 0) | (terminating ? TERMINATING : 0) | (address.length === 16 ? IPV6 : 0);
+    at = copyInto(bytes, at + 1, address);
+    at = copyWithLength(bytes, at, hostname);
+    at = copyWithLength(bytes, at, pod);
+    at = copyWithLength(bytes, at, zone);
+  }
+  return bytes.toString('latin1', 0, size) as PackedEndpoints;
 }
 
 function addressEnd(packed: PackedEndpoints, position: number): number {
@@ -62,6 +80,20 @@ export function endpointAt(packed: PackedEndpoints, position: number): Endpoint 
     pod: packed.slice(podAt + 1, zoneAt),
     zone: packed.slice(zoneAt + 1, textEnd(packed, zoneAt)),
   };
+}
+
+/** The `hashText` of an endpoint's address, without unpacking it. */
+export function hashOfAddress(packed: PackedEndpoints, position: number): number {
+  return hashText(packed, undefined, position + 1, addressEnd(packed, position));
+}
+
+/** Likewise of its hostname or, lacking one, its pod. Undefined if it has neither. */
+export function hashOfName(packed: PackedEndpoints, position: number, seed: number): number | undefined {
+  const hostnameAt = addressEnd(packed, position);
+  const nameAt = packed.charCodeAt(hostnameAt) > 0 ? hostnameAt : hostnameAt + 1;
+  return packed.charCodeAt(nameAt) > 0
+    ? hashText(packed, seed, nameAt + 1, textEnd(packed, nameAt))
+    : undefined;
 }
 
 export function unpackEndpoints(packed: PackedEndpoints): Endpoint[] {

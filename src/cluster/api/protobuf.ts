@@ -26,6 +26,13 @@ export class ProtobufReader {
 
   /** Not a number if the bytes end first. */
   varint(): number {
+    // Nearly every tag and length takes one octet.
+    if (this.at < this.#bytes.length && (this.#bytes[this.at] as number) < 0x80)
+      return this.#bytes[this.at++] as number;
+    return this.#longVarint();
+  }
+
+  #longVarint(): number {
     let value = 0;
     for (let count = 0, scale = 1; count < MAX_VARINT_BYTES; count++, scale *= 128) {
       const byte = this.#bytes[this.at++];
@@ -47,10 +54,12 @@ export class ProtobufReader {
       if (!(next <= end && tag + value >= 0)) throw malformed();
       const field = schema[tag >>> 3];
       if (field) {
-        const [name, type] = field;
+        const { 0: name, 1: type } = field;
         if (Array.isArray(type)) {
-          object[name] ??= [];
-          (object[name] as unknown[]).push(this.#value(type[0], value, next));
+          const item = this.#value(type[0], value, next);
+          const list = object[name] as unknown[] | undefined;
+          if (list) list.push(item);
+          else object[name] = [item];
         } else if (type === 'map') {
           const { key, value: text = '' } = this.message(MAP_ENTRY, next);
           object[name] ??= Object.create(null);

@@ -1,4 +1,5 @@
 import type { Port } from '../objects.ts';
+import { samePorts } from './collection.ts';
 
 /** A full cache starts afresh, which costs some sharing and nothing else. */
 const MAX_CACHED = 4096;
@@ -15,13 +16,13 @@ function shared<T>(cache: Map<string, T>, key: string, value: T): T {
 export class CommonParts {
   readonly #namespaces = new Map<string, string>();
   readonly #ports = new Map<string, readonly Port[]>();
+  /** Neighbours in a list often have the same ports, which saves making the key. */
+  #lastPorts: readonly Port[] = [];
 
   share<T extends { readonly namespace: string; readonly ports: readonly Port[] }>(object: T): T {
     const { namespace, ports } = object;
-    return {
-      ...object,
-      namespace: shared(this.#namespaces, namespace, namespace),
-      ports: shared(this.#ports, JSON.stringify(ports), ports),
-    };
+    if (!samePorts(ports, this.#lastPorts))
+      this.#lastPorts = shared(this.#ports, JSON.stringify(ports), ports);
+    return { ...object, namespace: shared(this.#namespaces, namespace, namespace), ports: this.#lastPorts };
   }
 }

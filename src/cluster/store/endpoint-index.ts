@@ -1,7 +1,14 @@
 import type { Address } from '../../base/address.ts';
 import { hashText } from '../hash.ts';
 import type { Slice } from '../objects.ts';
-import { type Endpoint, endpointAt, nextPosition, unpackEndpoints } from '../packed-endpoints.ts';
+import {
+  type Endpoint,
+  endpointAt,
+  hashOfAddress,
+  hashOfName,
+  nextPosition,
+  unpackEndpoints,
+} from '../packed-endpoints.ts';
 import { NONE } from '../untrusted.ts';
 import { HashIndex, NO_ENTRY } from './hash-index.ts';
 import { type Changes, endpointsKey, hostKey } from './keys.ts';
@@ -130,10 +137,9 @@ export class EndpointIndex {
     const packed = slice.endpoints;
     const seed = hashText(serviceId);
     for (let position = 0; position < packed.length; position = nextPosition(packed, position)) {
-      const endpoint = endpointAt(packed, position);
-      const name = givenName(endpoint);
-      this.#byAddress[action](hashText(endpoint.address), slot, position);
-      if (name) this.#byName[action](hashText(name, seed), slot, position);
+      const nameHash = hashOfName(packed, position, seed);
+      this.#byAddress[action](hashOfAddress(packed, position), slot, position);
+      if (nameHash !== undefined) this.#byName[action](nameHash, slot, position);
     }
   }
 }

@@ -20,6 +20,8 @@ export function hostKey(label: string, serviceId: string): string {
 export interface Changes {
   /** Milliseconds on the monotonic clock. */
   now(): number;
+  /** Until the store is synced, answers depend on nothing but the sync, and `bump` does nothing. */
+  areHeeded(): boolean;
   /** Kills the answers that depend on the key, and moves the zone's serial. */
   bump(key: string): void;
 }

@@ -30,6 +30,7 @@ function hasSameSetting(left: Slice, right: Slice): boolean {
 
 /** The endpoints of `packed` that `other` does not have in just that form. */
 function difference(packed: PackedEndpoints, other: PackedEndpoints): Endpoint[] {
+  if (packed === NO_ENDPOINTS) return [];
   const known = new Set<string>();
   for (let position = 0; position < other.length; position = nextPosition(other, position)) {
     known.add(other.slice(position, nextPosition(other, position)));
@@ -126,7 +127,9 @@ export class SliceTable implements Collection<Slice> {
     const after = entry?.slice.endpoints ?? NO_ENDPOINTS;
     const comparable = old && entry && hasSameSetting(old.slice, entry.slice);
     const departed = difference(before, comparable ? after : NO_ENDPOINTS);
-    const arrived = difference(after, comparable ? before : NO_ENDPOINTS);
+    // At start-up, arrivals concern nobody, and working them out would delay readiness.
+    const isHeeded = this.#changes.areHeeded() || this.#local.grace.size + this.#imported.grace.size > 0;
+    const arrived = isHeeded ? difference(after, comparable ? before : NO_ENDPOINTS) : [];
 
     for (const { directory, slot } of listingsIn(old)) directory.endpoints.remove(slot);
     for (const listing of listingsIn(entry)) {

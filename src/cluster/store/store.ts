@@ -49,8 +49,8 @@ export class ClusterStore implements Sink, Measured {
 
     const changes: Changes = {
       now: () => Math.floor(clock.now()),
+      areHeeded: () => this.synced,
       bump: (key) => {
-        // Before the sync, answers depend on nothing but the sync.
         if (!this.synced) return;
         versions.bump(key);
         this.#moveSerial();
