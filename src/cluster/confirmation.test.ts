@@ -27,7 +27,7 @@ function world(latency = 10) {
     if (name === 'failing') throw new Error('status 500');
     return slices;
   };
-  const confirmation = new Confirmation(read, store.local.endpoints, runtime);
+  const confirmation = new Confirmation(read, store, runtime);
 
   function write(service: string, ...endpoints: Endpoint[]) {
     const object = {
@@ -35,7 +35,7 @@ function world(latency = 10) {
       version: `${++version}`,
     };
     api.set(service, [object]);
-    return { deliver: () => store.upsert('endpointslices', object) };
+    return { object, deliver: () => store.upsert('endpointslices', object) };
   }
 
   async function ask(host: string, service = 'job') {
@@ -158,3 +158,26 @@ it.each([1, 50, 1000])(
     if (count <= 50) expect(new Set(reads).size).toBe(count + 1);
   },
 );
+
+it('does not bring back a pod from an earlier read when its slice is deleted', async () => {
+  const { store, write, answer } = world();
+  const ready = write('job', worker());
+  await answer('worker');
+  ready.deliver();
+  const unready = write('job', worker({ ready: false }));
+  unready.deliver();
+  store.remove('endpointslices', unready.object);
+  write('job');
+  expect(await answer('worker')).toBe('absent');
+});
+
+it('believes a read after etcd was restored, though an unchanged slice came with a later version', async () => {
+  const { store, write, answer } = world();
+  const { object } = write('job');
+  store.upsert('endpointslices', { ...object, version: '900' });
+  const snapshot = store.beginSnapshot('endpointslices');
+  snapshot.add(object);
+  await snapshot.commit();
+  write('job', worker());
+  expect(await answer('worker')).toBe('10.0.0.1');
+});

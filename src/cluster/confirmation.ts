@@ -3,7 +3,7 @@ import type { Runtime } from '../base/runtime.ts';
 import { idOf, type ObjectName } from './objects.ts';
 import { type HostIndex, Overlay } from './overlay.ts';
 import { type ReadSlices, SharedReads } from './shared-reads.ts';
-import type { EndpointIndex } from './store/endpoint-index.ts';
+import type { ClusterStore } from './store/store.ts';
 
 export interface Verdict<T> {
   /** `unconfirmed` means that no read could be had in time. Such a denial should have a TTL of 1. */
@@ -19,14 +19,14 @@ export type Finder<T> = (index: HostIndex) => readonly T[];
  * from the source. There is one for each store. No reply that a verdict shaped may be stored.
  */
 export class Confirmation {
-  readonly #store: EndpointIndex;
+  readonly #store: ClusterStore;
   readonly #runtime: Runtime;
   readonly #reads: SharedReads;
   /** Least recently read first. The budget of reads and their short life bound its size. */
   readonly #overlays = new Map<string, Overlay>();
   readonly #outcomes: Readonly<Record<Verdict<unknown>['outcome'], Cell>>;
 
-  constructor(read: ReadSlices, store: EndpointIndex, runtime: Runtime) {
+  constructor(read: ReadSlices, store: ClusterStore, runtime: Runtime) {
     this.#store = store;
     this.#runtime = runtime;
     const readIntoOverlay: ReadSlices = async (service, signal, urgent) => {
@@ -53,7 +53,7 @@ export class Confirmation {
     const known = this.#findInOverlay(service, find);
     if (known.length > 0) return this.#verdict(service, 'found', known, counted);
     return this.#reads.next(service).then((slices) => {
-      const watched = find(this.#store);
+      const watched = find(this.#store.local.endpoints);
       const found = watched.length > 0 ? watched : this.#findInOverlay(service, find);
       return this.#verdict(
         service,

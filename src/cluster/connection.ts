@@ -14,7 +14,7 @@ export class ClusterConnection {
     this.#source = source;
     this.store = new ClusterStore(wanted.kinds, runtime);
     const read = source.readSlices?.bind(source);
-    this.confirmation = read && new Confirmation(read, this.store.local.endpoints, runtime);
+    this.confirmation = read && new Confirmation(read, this.store, runtime);
     source.start(wanted, this.store);
   }
 

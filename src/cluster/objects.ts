@@ -13,7 +13,7 @@ export interface ObjectName {
 }
 
 export interface ClusterObject extends ObjectName {
-  /** The API server's resource version. The store compares content and never reads it. */
+  /** The API server's resource version. The store tells changes by content, never by this. */
   readonly version: string;
 }
 

@@ -3,6 +3,7 @@ import type { Clock } from '../base/clock.ts';
 import type { Slice } from './objects.ts';
 import { isOlder } from './resource-version.ts';
 import { type EndpointIndex, givenName, type Member, membersOf } from './store/endpoint-index.ts';
+import type { ClusterStore } from './store/store.ts';
 import { NONE } from './untrusted.ts';
 
 /** Counted from the start of the read, so it bounds how stale an answer from the overlay can be. */
@@ -23,13 +24,13 @@ function addTo<K>(map: Map<K, Member[]>, key: K, member: Member): void {
  */
 export class Overlay implements HostIndex {
   readonly #serviceId: string;
-  readonly #store: EndpointIndex;
+  readonly #store: ClusterStore;
   readonly #clock: Clock;
   #byName = new Map<string, Member[]>();
   #byAddress = new Map<Address, Member[]>();
   #readAt = Number.NEGATIVE_INFINITY;
 
-  constructor(serviceId: string, store: EndpointIndex, clock: Clock) {
+  constructor(serviceId: string, store: ClusterStore, clock: Clock) {
     this.#serviceId = serviceId;
     this.#store = store;
     this.#clock = clock;
@@ -42,13 +43,12 @@ export class Overlay implements HostIndex {
   /** Takes in a read that began at `readAt`, unless a later one has overtaken it. */
   update(slices: readonly Slice[], readAt: number): void {
     if (readAt < this.#readAt) return;
-    const watched = this.#watchedVersion();
     const earlier = [...this.#byAddress.values()].flat();
     this.#readAt = readAt;
     this.#byName = new Map();
     this.#byAddress = new Map();
     for (const slice of slices) {
-      if (!isOlder(watched, slice.version)) continue;
+      if (!isOlder(this.#store.sliceVersion, slice.version)) continue;
       const listing = { slice, serviceId: this.#serviceId, changedAt: readAt, inGrace: false };
       for (const member of membersOf(listing)) this.#add(member);
     }
@@ -56,15 +56,15 @@ export class Overlay implements HostIndex {
     const missing = earlier.filter(
       ({ endpoint }) => !this.#byAddress.has(endpoint.address) && !this.#byName.has(givenName(endpoint)),
     );
-    for (const member of missing) if (this.#isAhead(member, watched)) this.#add(member);
+    for (const member of missing) if (this.#isAhead(member)) this.#add(member);
   }
 
   named(_serviceId: string, name: string): Member[] {
-    return this.#stillValid(this.#byName.get(name) ?? NONE);
+    return (this.#byName.get(name) ?? NONE).filter((member) => this.#isAhead(member));
   }
 
   at(address: Address): Member[] {
-    return this.#stillValid(this.#byAddress.get(address) ?? NONE);
+    return (this.#byAddress.get(address) ?? NONE).filter((member) => this.#isAhead(member));
   }
 
   #add(member: Member): void {
@@ -73,29 +73,11 @@ export class Overlay implements HostIndex {
     if (name) addTo(this.#byName, name, member);
   }
 
-  /** A watch delivers in order, so it has passed every version up to the newest that the store holds. */
-  #watchedVersion(): string {
-    let newest = '';
-    for (const { slice } of this.#store.listingsOf(this.#serviceId)) {
-      if (isOlder(newest, slice.version)) newest = slice.version;
-    }
-    return newest;
-  }
-
-  #isAhead({ listing }: Member, watched: string): boolean {
-    return this.#clock.now() - listing.changedAt < OVERLAY_LIFE && isOlder(watched, listing.slice.version);
-  }
-
-  /** What the watch has since said of the Service, or of the address under any Service, wins. */
-  #stillValid(members: readonly Member[]): Member[] {
-    if (members.length === 0) return [];
-    const watched = this.#watchedVersion();
-    return members.filter(
-      (member) =>
-        this.#isAhead(member, watched) &&
-        !this.#store
-          .at(member.endpoint.address)
-          .some(({ listing }) => isOlder(member.listing.slice.version, listing.slice.version)),
+  /** Once the watch has come as far, what it says of the endpoint or of its address wins. */
+  #isAhead({ listing }: Member): boolean {
+    return (
+      this.#clock.now() - listing.changedAt < OVERLAY_LIFE &&
+      isOlder(this.#store.sliceVersion, listing.slice.version)
     );
   }
 }

@@ -2,6 +2,7 @@ import { dropStartUpGarbage } from '../../base/heap.ts';
 import type { Runtime } from '../../base/runtime.ts';
 import type { Sink, Snapshot } from '../feed.ts';
 import { idOf, type Kind, type ObjectName, type ObjectsByKind, type Slice } from '../objects.ts';
+import { isOlder } from '../resource-version.ts';
 import { NONE } from '../untrusted.ts';
 import { type Collection, diffSnapshot } from './collection.ts';
 import { Directory } from './directory.ts';
@@ -33,6 +34,7 @@ export class ClusterStore implements Sink, Measured {
   readonly #heardAt = new Map<Kind, number>();
   #resolveSynced: () => void = () => {};
   #serial = 0;
+  #sliceVersion = '';
   #transferredSerial = 0;
   #closed = false;
   #skipLog = { since: Number.NEGATIVE_INFINITY, lines: 0 };
@@ -96,6 +98,11 @@ export class ClusterStore implements Sink, Measured {
     this.#transferredSerial = this.#serial;
   }
 
+  /** A source delivers in order, so every version of every slice up to this one has been taken in. */
+  get sliceVersion(): string {
+    return this.#sliceVersion;
+  }
+
   get endpointsInGrace(): number {
     return this.local.grace.size + this.imported.grace.size;
   }
@@ -114,15 +121,30 @@ export class ClusterStore implements Sink, Measured {
   }
 
   beginSnapshot<K extends Kind>(kind: K): Snapshot<ObjectsByKind[K]> {
-    return diffSnapshot(this.#collections[kind], {
+    let newest = '';
+    const snapshot = diffSnapshot(this.#collections[kind], {
       isFirst: this.#awaited.has(kind),
       isClosed: () => this.#closed,
-      committed: () => this.#committed(kind),
+      committed: () => {
+        // After a restore of etcd, this is a step back.
+        if (kind === 'endpointslices') this.#sliceVersion = newest;
+        this.#committed(kind);
+      },
     });
+    return {
+      ...snapshot,
+      add(object: ObjectsByKind[K]): void {
+        if (isOlder(newest, object.version)) newest = object.version;
+        snapshot.add(object);
+      },
+    };
   }
 
   upsert<K extends Kind>(kind: K, object: ObjectsByKind[K]): void {
-    if (kind === 'endpointslices') this.#measureProgramming(object as Slice);
+    if (kind === 'endpointslices') {
+      this.#measureProgramming(object as Slice);
+      this.#sliceVersion = object.version;
+    }
     this.#collections[kind].put(object);
     this.heard(kind);
   }
