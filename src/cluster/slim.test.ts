@@ -92,3 +92,23 @@ test.each(Object.keys(SAMPLES))(
     expect(outcomes.size).toBe(2);
   },
 );
+
+test('an external address that the API server accepts and DNS cannot use costs only itself', () => {
+  const web = slim('services', {
+    ...service('shop', 'web', { clusterIP: '10.96.0.1', externalIPs: ['192.0.2.010', '192.0.2.1'] }),
+    status: { loadBalancer: { ingress: [{ hostname: `${'x'.repeat(64)}.example.net` }] } },
+  });
+  expect(web).toMatchObject({
+    clusterAddresses: [parseAddress('10.96.0.1')],
+    externalAddresses: [parseAddress('192.0.2.1')],
+    externalHosts: [],
+  });
+});
+
+test('an endpoint address with leading zeros, which old API servers accept, costs only itself', () => {
+  const { endpoints } = slim(
+    'endpointslices',
+    slice('shop', 'db', [endpoint('10.1.0.010'), endpoint('10.1.0.2')]),
+  );
+  expect(unpackEndpoints(endpoints).map(({ address }) => formatAddress(address))).toEqual(['10.1.0.2']);
+});

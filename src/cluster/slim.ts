@@ -130,6 +130,11 @@ function labelValueOf(value: unknown): string {
   return typeof value === 'string' && LABEL_VALUE.test(value) ? value.toLowerCase() : '';
 }
 
+/** Go's old parser let such addresses into the API. Programs disagree on their value, so they are left out. */
+function isUnambiguous(address: unknown): boolean {
+  return typeof address !== 'string' || !/^(?:\d+\.){0,3}0\d+(?:\.|$)/.test(address);
+}
+
 function portsOf(value: unknown, field: string): readonly Port[] {
   const ports: Port[] = [];
   for (const item of listOf(value, field)) {
@@ -169,8 +174,10 @@ function slimService({ namespace, name, version }: ClusterObject, object: Fields
     clusterAddresses: headless ? NONE : addressesOf(clusterIps, 'spec.clusterIP'),
     externalName: isAlias ? domainOf(spec.externalName, 'spec.externalName') : '',
     ports: portsOf(spec.ports, 'spec.ports'),
-    externalAddresses: addressesOf(externalIps, 'an external IP'),
-    externalHosts: compact(hosts.map(({ hostname }) => domainOf(hostname, 'ingress.hostname'))),
+    externalAddresses: addressesOf(externalIps.filter(isUnambiguous), 'an external IP'),
+    externalHosts: compact(
+      hosts.flatMap(({ hostname }) => parseLowerName(textOf(hostname, 'ingress.hostname')) ?? []),
+    ),
   };
 }
 
@@ -215,6 +222,7 @@ function endpointsOf(value: unknown): Endpoint[] {
     const pod = typeof target === 'string' && /^[\w.-]{1,253}$/.test(target) ? target.toLowerCase() : '';
     const zone = labelValueOf(fields.zone);
     for (const text of listOf(fields.addresses, 'endpoints.addresses')) {
+      if (!isUnambiguous(text)) continue;
       endpoints.push({ address: addressOf(text, 'an endpoint'), ready, terminating, hostname, pod, zone });
     }
     if (endpoints.length > MAX_SLICE_ADDRESSES) {
