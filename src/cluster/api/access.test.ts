@@ -1,5 +1,7 @@
+import { once } from 'node:events';
 import { readFileSync, writeFileSync } from 'node:fs';
 import { createServer } from 'node:https';
+import { createServer as createTcpServer } from 'node:net';
 import { dirname, join } from 'node:path';
 import type { TLSSocket } from 'node:tls';
 import { beforeAll, expect, it, onTestFinished, vi } from 'vitest';
@@ -97,6 +99,34 @@ users:
     writeFileSync(join(dirname(config.file), 'token'), 'new');
     await clock.advance(60_000);
     expect(await seen()).toMatchObject({ authorization: 'Bearer new' });
+  });
+
+  it('follows a token inside the kubeconfig, but takes none that is meant for another server', async () => {
+    const config = kubeconfig('token: old');
+    const { clock, seen } = await connect({ kubeconfig: config });
+    const original = readFileSync(config.file, 'utf8');
+    for (const text of [
+      original.replace('token: old', 'token: new'),
+      original.replace('current-context: main', 'current-context: other'),
+      '',
+    ]) {
+      writeFileSync(config.file, text);
+      await clock.advance(60_000);
+      expect(await seen()).toEqual({ authorization: 'Bearer new', url: '/api' });
+    }
+  });
+
+  it('gives up on a connection that never opens, however patient the call', async () => {
+    const mute = createTcpServer((socket) => socket.resume());
+    const clock = new ManualClock();
+    const endpoint = `https://127.0.0.1:${await listen(mute)}`;
+    const client = await openApiClient({ endpoint }, testRuntime(clock));
+    onTestFinished(() => client.close());
+    const { signal } = new AbortController();
+    const failure = client.json({ path: '/api', signal, patience: 80_000, maxBytes: 1 }).catch(String);
+    await once(mute, 'connection');
+    await clock.advance(5000);
+    expect(await failure).toContain('no reply within 5 s');
   });
 
   it('runs an exec plugin, and again only when its token has expired', async () => {

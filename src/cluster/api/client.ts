@@ -38,6 +38,8 @@ interface Http {
 
 /** A kubelet replaces a token two minutes or more before it expires. */
 const CREDENTIALS_LIFE = 30_000;
+/** A slow reply may be worth waiting for. A connection that does not open is better tried anew. */
+const CONNECT_PATIENCE = 5000;
 const MAX_STATUS_BYTES = 64 << 10;
 /** About a millisecond of parsing. Node alone would hand over 2 MiB before it serves another socket. */
 const BYTES_PER_TURN = 64 << 10;
@@ -138,16 +140,18 @@ export class HttpClient {
     const startedAt = clock.now();
     const request = this.#send(call, credentials);
     let response: IncomingMessage | undefined;
+    const firstPatience = Math.min(call.patience, CONNECT_PATIENCE);
     let heardAt = startedAt;
     let timer: Timer;
     const fail = (error: Error): void => void (response ?? request).destroy(error);
     const abort = (): void => fail(new Error('the request was cancelled'));
     const checkPatience = (): void => {
-      const left = heardAt + call.patience - clock.now();
+      const patience = response || request.writableFinished ? call.patience : firstPatience;
+      const left = heardAt + patience - clock.now();
       if (left > 0) timer = clock.after(left, checkPatience);
-      else fail(new SilenceError(call.patience));
+      else fail(new SilenceError(patience));
     };
-    timer = clock.after(call.patience, checkPatience);
+    timer = clock.after(firstPatience, checkPatience);
     call.signal.addEventListener('abort', abort);
     try {
       response = await new Promise<IncomingMessage>((resolve, reject) => {

@@ -17,7 +17,22 @@ const UNSUPPORTED: Readonly<Record<string, string>> = {
   'as-groups': "use that user's own credentials",
 };
 
+/** Credentials inside the file rotate too. They are taken for as long as it is whole and names the same server. */
 export function readKubeconfig(file: string, context?: string): Access {
+  let latest = readOnce(file, context);
+  function credentials(): ReturnType<Access['credentials']> {
+    try {
+      const again = readOnce(file, context);
+      if (again.server.href === latest.server.href) latest = again;
+    } catch {
+      // The last credentials may well work still.
+    }
+    return latest.credentials();
+  }
+  return { ...latest, credentials };
+}
+
+function readOnce(file: string, context: string | undefined): Access {
   const text = readTextFile(file, MAX_KUBECONFIG_BYTES);
   try {
     const config = fieldsOf(parse(text, { logLevel: 'error', merge: true }), 'the file');

@@ -15,6 +15,7 @@ import { ManualClock } from '../../../test/support/manual-clock.ts';
 import { answering, startUpstream } from '../../../test/support/mock-upstream.ts';
 import { RecordingSink } from '../../../test/support/recording-sink.ts';
 import { testRuntime } from '../../../test/support/test-runtime.ts';
+import { startServer } from '../../../test/support/test-server.ts';
 import { type Clock, systemClock } from '../../base/clock.ts';
 import type { Wanted } from '../feed.ts';
 import { openApiSource } from './source.ts';
@@ -215,6 +216,16 @@ describeWith(CONTROL_PLANE, 'following the API server', () => {
     await expect(read()).rejects.toThrow('asked for a pause');
     await clock.advance(2000);
     expect(await read()).toEqual([]);
+  });
+
+  it('turns to another API server when a reload finds it in the same kubeconfig', async () => {
+    const [first, second] = [await FaultProxy.start(cluster), await FaultProxy.start(cluster)];
+    const file = first.kubeconfig();
+    const corefile = `. {\n kubernetes cluster.local {\n kubeconfig ${file}\n }\n }`;
+    const server = await startServer(corefile);
+    writeFileSync(file, readFileSync(second.kubeconfig()));
+    expect(await server.reload(corefile.replace('{', '{\n errors'))).toBe(true);
+    await expect.poll(() => [first.openWatches.length, second.openWatches.length]).toEqual([0, 3]);
   });
 
   it('C27: starts without the API server, fails cluster names and readiness, and recovers', async () => {

@@ -20,7 +20,7 @@ export function wantedBy(options: Options, podLabels: boolean): Wanted {
   };
 }
 
-function providerOf({ manifests, api }: SourceOptions): SourceProvider {
+function providerOf({ manifests, api, server }: SourceOptions): SourceProvider {
   if (manifests !== undefined) {
     return {
       key: manifests,
@@ -29,7 +29,7 @@ function providerOf({ manifests, api }: SourceOptions): SourceProvider {
     };
   }
   return {
-    key: JSON.stringify(api),
+    key: JSON.stringify([api, server]),
     open: async (runtime) => (await import('../../cluster/api/source.ts')).openApiSource(api, runtime),
   };
 }

@@ -10,6 +10,8 @@ export interface SourceOptions {
   /** An absolute path. If it is set, `api` is empty. */
   manifests: string | undefined;
   api: ApiSettings;
+  /** The server that `api` led to when its files were read, as a key. */
+  server?: string;
 }
 
 const MAX_LIMIT = 1_000_000;
@@ -71,7 +73,8 @@ export class SourceOptionsReader {
     if (!decisive) return [];
     try {
       const { loadAccess } = await import('../../cluster/api/access.ts');
-      await loadAccess(this.options.api);
+      const { server, serverName, insecure } = await loadAccess(this.options.api);
+      this.options.server = JSON.stringify([server.origin, server.pathname, serverName, insecure]);
       return [];
     } catch (error) {
       return [
