@@ -49,7 +49,8 @@ export class Request {
 
   /** For a query that `scan` turned down but that decodes and has one question. */
   adopt(bytes: Buffer, start: number, end: number, { edns }: Message): void {
-    this.#scanQuestion(bytes, start, end);
+    // Going on would answer the query before this one, which may be another client's.
+    if (!this.#scanQuestion(bytes, start, end)) throw new Error('a query that decodes has no plain question');
     if (!edns) return;
     this.hasEdns = true;
     this.udpSize = edns.udpSize;

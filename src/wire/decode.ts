@@ -119,6 +119,7 @@ class Reader {
   #expandName(): number {
     const bytes = this.#bytes;
     let at = this.#at;
+    let runStart = at;
     let size = 0;
     let pointers = 0;
     for (;;) {
@@ -129,10 +130,10 @@ class Reader {
       if (pointers === 0) this.#at = next;
       if (isPointer) {
         const target = this.#start + (((head & 0x3f) << 8) | (bytes[at + 1] as number));
-        if (target >= at || target < this.#start + HEADER_SIZE || ++pointers > MAX_POINTERS) {
+        if (target >= runStart || target < this.#start + HEADER_SIZE || ++pointers > MAX_POINTERS) {
           throw new WireError('a compression pointer does not lead to an earlier name');
         }
-        at = target;
+        at = runStart = target;
         continue;
       }
       if (head > MAX_LABEL_SIZE) throw new WireError('a label is of a reserved kind');

@@ -149,6 +149,15 @@ describe('a message that is no plain query', () => {
     expect(decodeMessage(reply)).toMatchObject({ id: query.id, rcode: 1 });
   });
 
+  it("gets FORMERR, and not the last client's answer, if its name points into itself", async () => {
+    const server = await startServer(COREFILE, { plugins: replying(() => ({})) });
+    await server.ask('secret.example', 'A', { tcp: true });
+    // The one label holds a zero, and the pointer after it leads to that zero.
+    const packet = Buffer.from('abcd 0100 0001 0000 0000 0000 0100c00d 0001 0001'.replaceAll(' ', ''), 'hex');
+    const reply = decodeMessage(await sendBytes(server.address, packet));
+    expect(reply).toMatchObject({ id: 0xabcd, rcode: 1, questions: [] });
+  });
+
   it('never crashes the server, and a response is never answered', async () => {
     const environment = { METRICS: `127.0.0.1:${await freePort()}` };
     const server = await startServer(barrageCorefile(resolve('examples/manifests')), { environment });
