@@ -37,3 +37,14 @@ test('each alarm that is not cleared rings once, at its time, and one timer serv
   });
   await fc.assert(property, { seed: 4, numRuns: 60 });
 });
+
+test('a sleeper with a bug does not silence the others', async () => {
+  const clock = new ManualClock();
+  const alarms = new Alarms(clock);
+  const woken: number[] = [];
+  alarms.set({ alarmAt: 0, alarmIndex: -1, wake: () => JSON.parse('{') }, clock.now() + 10);
+  alarms.set({ alarmAt: 0, alarmIndex: -1, wake: (now) => woken.push(now) }, clock.now() + 20);
+  await expect(clock.advance(10)).rejects.toThrow(SyntaxError);
+  await clock.advance(10);
+  expect(woken).toEqual([clock.now()]);
+});

@@ -44,12 +44,16 @@ export class Alarms {
 
   #ring(): void {
     const now = this.#clock.now();
-    for (let first = this.#heap[0]; first && first.alarmAt <= now; first = this.#heap[0]) {
-      this.clear(first);
-      first.wake(now);
+    try {
+      for (let first = this.#heap[0]; first && first.alarmAt <= now; first = this.#heap[0]) {
+        this.clear(first);
+        first.wake(now);
+      }
+    } finally {
+      // The process outlives an error, and without a timer no query would ever time out again.
+      this.#timerAt = Number.POSITIVE_INFINITY;
+      if (this.#heap[0]) this.#arm(this.#heap[0].alarmAt);
     }
-    this.#timerAt = Number.POSITIVE_INFINITY;
-    if (this.#heap[0]) this.#arm(this.#heap[0].alarmAt);
   }
 
   /** Moves the sleeper from `start`, up or down, to where the heap is in order. */
