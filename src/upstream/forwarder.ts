@@ -16,7 +16,7 @@ import { flightKey, Passenger, SharedFlight, type SharedFlightOwner } from './sh
 import { Upstream, type UpstreamOwner } from './upstream.ts';
 import { type Limit, MAX_WAITERS, type Occupancy, WaitingRoom } from './waiting-room.ts';
 
-/** The retries of one dead name leave half of the server's places to other names. */
+/** The retries of one dead name leave half of the server's places to other names and to lighter clients. */
 const MAX_PASSENGERS = MAX_WAITERS / 2;
 
 const refusal = (reason: string): Reply => failure('forward', Rcode.REFUSED, ExtendedError.OTHER, reason);
@@ -92,7 +92,8 @@ export class Forwarder implements SharedFlightOwner, UpstreamOwner {
     const key = flightKey(query, transport === 'tcp');
     let flight = this.flights.get(key);
     if (flight) {
-      if (flight.passengerCount >= MAX_PASSENGERS) return this.refuse('server', trail);
+      if (flight.passengerCount >= MAX_PASSENGERS && this.room.isHeavy(address))
+        return this.refuse('server', trail);
       this.#shared.value++;
       trail.explain?.('forward', 'joins an identical query that is already waiting for an upstream');
     } else {

@@ -64,6 +64,11 @@ export class WaitingRoom implements Ranked {
     return undefined;
   }
 
+  /** Whether the client has at least half as many places as the heaviest. */
+  isHeavy(client: Address): boolean {
+    return 2 * (this.#parties.get(client)?.count ?? 0) >= (this.#ranking.highest?.count ?? 0);
+  }
+
   enter(waiter: Waiter, client: Address): void {
     let party = this.#parties.get(client);
     if (!party) {

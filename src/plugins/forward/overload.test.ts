@@ -86,3 +86,14 @@ test('the retries of one name are bounded too, and leave room for the same clien
   expect(up.queriesFor('dead.example.net')).toHaveLength(1);
   await server.clock.advance(5000);
 });
+
+test('a quiet client gets the very name that another floods', async () => {
+  const up = await startUpstream(silent);
+  const server = await startForwarding([up], '', CACHED_CLUSTER);
+  await flood(server, Array(MAX_WAITERS / 2 + 100).fill('slow.example.net'));
+  const quiet = server.ask('slow.example.net');
+  await server.ask(SERVICE_NAME);
+  const [query] = up.queriesFor('slow.example.net');
+  query.send(answering()(query));
+  expect(outcomeOf(await quiet)).toBe('192.0.2.1');
+});
