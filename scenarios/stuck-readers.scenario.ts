@@ -70,5 +70,6 @@ export default {
     await expectUnharmed(report, 'an unread log under the retry flood', server, () =>
       flood(server, { seconds: SECONDS, freshRate: 5000, retryRate: 5000 }),
     );
+    report.atLeast('log lines dropped', await server.metric('truename_log_lines_dropped_total'), 1);
   },
 } satisfies Scenario;

@@ -2,6 +2,7 @@ import { once } from 'node:events';
 import { type IncomingMessage, request as plainRequest } from 'node:http';
 import { type RequestOptions, request as secureRequest } from 'node:https';
 import { text } from 'node:stream/consumers';
+import { checkMetric } from '../support/metric-names.ts';
 
 export interface HttpReply {
   readonly status: number;
@@ -29,9 +30,12 @@ export function metricIn(
   labels: Readonly<Record<string, string>> = {},
 ): number {
   const wanted = Object.entries(labels).map(([label, value]) => `${label}="${value}"`);
-  return exposition
-    .split('\n')
-    .filter((line) => line.startsWith(`${name} `) || line.startsWith(`${name}{`))
+  const lines = exposition.split('\n');
+  if (!lines.some((line) => line.startsWith('# TYPE '))) throw new Error(`no metrics in: ${lines[0]}`);
+  if (lines.includes(`# TYPE ${name} histogram`)) throw new Error(`${name} needs _count, _sum or _bucket`);
+  const series = lines.filter((line) => line.startsWith(`${name} `) || line.startsWith(`${name}{`));
+  checkMetric(name, labels, series[0] ? (series[0].match(/\w+(?==")/g) ?? []) : undefined);
+  return series
     .filter((line) => wanted.every((pair) => line.includes(`{${pair}`) || line.includes(`,${pair}`)))
     .reduce((sum, line) => sum + Number(line.slice(line.lastIndexOf(' '))), 0);
 }

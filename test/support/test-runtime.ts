@@ -4,6 +4,7 @@ import { Cell, Metrics } from '../../src/base/metrics.ts';
 import type { Random } from '../../src/base/random.ts';
 import type { Runtime } from '../../src/base/runtime.ts';
 import { Versions } from '../../src/base/versions.ts';
+import { checkMetric } from './metric-names.ts';
 
 export interface TestRuntime extends Runtime {
   /** Every line logged so far, as the server would print it. */
@@ -33,6 +34,8 @@ export function testRuntime(clock: Clock = systemClock, seed = 1): TestRuntime {
   function metric(name: string, labels: Readonly<Record<string, string>> = {}): number {
     const family = metrics.collect().find(({ description }) => description.name === name);
     const names = family?.description.labels ?? [];
+    checkMetric(name, labels, family && names);
+    if (!family && /_(?:bucket|sum|count)$/.test(name)) throw new Error(`name the histogram, not ${name}`);
     let total = 0;
     for (const { labelValues, cell } of family?.series() ?? []) {
       if (!Object.entries(labels).every(([label, value]) => labelValues[names.indexOf(label)] === value))

@@ -19,19 +19,26 @@ export async function openApiClient(settings: ApiSettings, runtime: Runtime): Pr
   const { clock, metrics } = runtime;
   const access = await loadAccess(settings);
   const { host } = access.server;
-  const prefix = 'coredns_kubernetes_rest_client';
   const requests = metrics.counter({
-    name: `${prefix}_requests_total`,
+    name: 'coredns_kubernetes_rest_client_requests_total',
     help: 'Requests to the API server, by status code, method and host.',
     labels: ['code', 'method', 'host'],
   });
   const labels = ['verb', 'host'];
   const durations = metrics.histogram(
-    { name: `${prefix}_request_duration_seconds`, help: 'Time until the API server began to reply.', labels },
+    {
+      name: 'coredns_kubernetes_rest_client_request_duration_seconds',
+      help: 'Time until the API server began to reply.',
+      labels,
+    },
     BOUNDS,
   );
   const delays = metrics.histogram(
-    { name: `${prefix}_rate_limiter_duration_seconds`, help: 'Time that requests were held back.', labels },
+    {
+      name: 'coredns_kubernetes_rest_client_rate_limiter_duration_seconds',
+      help: 'Time that requests were held back.',
+      labels,
+    },
     BOUNDS,
   );
   const limits = new RequestLimits(clock, settings);
