@@ -16,6 +16,8 @@ const M_MMAP_THRESHOLD = -3;
 const M_ARENA_MAX = -8;
 const SMALLEST_MAPPED_BLOCK = 128 << 10;
 const TRIM_INTERVAL = 2000;
+/** For a server without a cluster, which never calls `dropStartUpGarbage`. */
+const START_UP_TIME = 10_000;
 
 let collectOnce: (() => void) | undefined;
 
@@ -64,8 +66,11 @@ export function tuneHeap(): void {
   if (!isSized) relaunchWith(heapFlagsFor(containerLimit()));
 
   const { setFlagsFromString } = process.getBuiltinModule('node:v8');
-  // Where the sizes could not be set, the young generation at least stays as small as it began.
-  if (!isSized) setFlagsFromString('--semi-space-growth-factor=1');
+  // Start-up alone would grow the young generation to its limit, and an idle server would keep it so.
+  // Where no limit could be set, it stays small for good.
+  const allowGrowth = (): void => setFlagsFromString(`--semi-space-growth-factor=${isSized ? 2 : 1}`);
+  setFlagsFromString('--semi-space-growth-factor=1');
+  setTimeout(allowGrowth, START_UP_TIME).unref();
   // The heap is made by now, and these would override the limits that worker threads ask for.
   setFlagsFromString('--min-semi-space-size=0 --max-semi-space-size=0 --max-old-space-size=0');
   setFlagsFromString('--heap-growing-percent=20');
@@ -77,6 +82,7 @@ export function tuneHeap(): void {
     setFlagsFromString('--expose-gc');
     const collect = process.getBuiltinModule('node:vm').runInNewContext('gc');
     collect({ type: 'major', execution: 'sync', flavor: 'last-resort' });
+    allowGrowth();
   };
 }
 
