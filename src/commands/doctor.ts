@@ -53,7 +53,7 @@ seen, is possible, or is prevented. Without --conf, --server, --metrics or --log
 that runs here; with them, any truename or CoreDNS.
 
 It contacts only what you name and what that Corefile or server uses. It sends a few dozen queries to each
-replica, one at a time, and at most four to each upstream.
+replica, one at a time, and at most three to each upstream.
 
 Exit code: 0 if there is no problem and no incident was seen, 1 otherwise, 2 for a wrong command line,
 3 if there was nothing to examine or a file could not be read.

@@ -6,7 +6,7 @@ import { Flag, Rcode } from '../../src/wire/constants.ts';
 import { Child } from '../lab/child.ts';
 import type { Cluster } from '../lab/cluster.ts';
 import { COREDNS, DnsServer, TRUENAME } from '../lab/dns-server.ts';
-import { caughtUp } from '../lab/lookups.ts';
+import { caughtUp, reverseName } from '../lab/lookups.ts';
 import { endpoint, externalNameService, headlessService, service, slice } from '../lab/objects.ts';
 import { CONTROL_PLANE } from '../lab/programs.ts';
 import { releaseLater, scratchDirectory } from '../lab/resources.ts';
@@ -96,7 +96,7 @@ describeWith([], 'truename compare, between scripted servers', () => {
     const lines = [
       `\ufeff${logLine('A', 'plain.test.')}`,
       `[pod/coredns-1/coredns] 2026-01-02T03:04:05.6Z ${logLine('AAAA', 'prefixed.test.')}`,
-      json('json.test.'),
+      `  "textPayload": ${JSON.stringify(logLine('A', 'json.test.'))},`,
       `[pod/truename-1/truename] ${json('prefixed-json.test.')}`,
       JSON.stringify({ log: `${json('docker.test.')}\n`, stream: 'stdout' }),
       logLine('A', 'a\\ b.test.'),
@@ -246,6 +246,9 @@ describeWith([...CONTROL_PLANE, 'coredns'], 'truename compare, between CoreDNS a
         endpoint(cluster.newPodAddress(), { hostname: 'down', ready: false }),
       ]),
       externalNameService(namespace, 'pay', 'pay.example.net'),
+// The SRV records of these fit a datagram, and their addresses do not.
+headlessService(namespace, 'queue'),
+slice(namespace, 'queue', range(14).map((index) => endpoint(cluster.newPodAddress(), { hostname: `queue-member-${index}` }))),
     );
     socket = join(scratchDirectory(), 'admin');
     coredns = await DnsServer.start(corefile('endpoint_pod_names'), { command: COREDNS });
@@ -277,6 +280,7 @@ describeWith([...CONTROL_PLANE, 'coredns'], 'truename compare, between CoreDNS a
       const result = await compareCluster(ours, ...source);
       expect(result).toMatchObject({ status: 0, differences: [] });
       expect(result.same).toBeGreaterThan(80);
+expect(reasonsOf(result)).toContain('additional records that one server left out');
     }
   });
 
@@ -305,15 +309,20 @@ describeWith([...CONTROL_PLANE, 'coredns'], 'truename compare, between CoreDNS a
       'svc.cluster.local.',
       'cluster.local.',
     ];
-    names.push('dns-version.cluster.local.', `10-1-0-9.${namespace}.pod.cluster.local.`, 'www.example.net.');
+    names.push(
+      reverseName('10.96.0.1'),
+      'dns-version.cluster.local.',
+      `10-1-0-9.${namespace}.pod.cluster.local.`,
+      'www.example.net.',
+    );
     const mark = coredns.process.output.length;
     for (const name of names)
-      for (const type of ['A', 'AAAA', 'SRV', 'TXT', 'SOA', 'MX']) await coredns.ask(name, type);
+      for (const type of ['A', 'AAAA', 'SRV', 'TXT', 'SOA', 'PTR', 'MX']) await coredns.ask(name, type);
     await expect.poll(() => coredns.process.output).toContain('"MX IN www.example.net.');
     const log = coredns.process.output.slice(mark);
     const result = await compare(addressOf(coredns), addressOf(ours), log);
     // CoreDNS also logs its own two questions for the target of the ExternalName.
-    expect(result).toMatchObject({ status: 0, differences: [], same: 62 });
+    expect(result).toMatchObject({ status: 0, differences: [], same: 79 });
     expect(reasonsOf(result)).toEqual(
       expect.arrayContaining([
         'AA is not set on cached answers',

@@ -40,6 +40,7 @@ export async function openAdminSource(server: AdminClient): Promise<QuestionSour
         }
       }
     },
+    repeats: false,
     progress: () => done / total,
     describe: () => `The running server named ${counted(total, 'question')}.`,
   };

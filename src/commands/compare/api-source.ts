@@ -52,6 +52,7 @@ export async function openApiSource(
         done++;
       }
     },
+    repeats: false,
     progress: () => done / entries.size,
     describe: () => `The API server has ${counted(entries.size, 'Service')}.`,
   };

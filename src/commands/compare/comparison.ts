@@ -87,14 +87,14 @@ export class Comparison {
     onDifference: (difference: Difference) => Promise<void>,
   ): Promise<void> {
     const { tally } = this;
-    const seen = new SeenSet();
+    const seen = source.repeats ? new SeenSet() : undefined;
     let onSettled = (): void => undefined;
     const untilOpen = async (most: number): Promise<void> => {
       while (tally.open > most) await new Promise<void>((resolve) => (onSettled = resolve));
     };
     let started = 0;
     for await (const question of source.questions()) {
-      if (!this.#isWanted(question) || !seen.add(describeQuestion(question))) {
+      if (!this.#isWanted(question) || seen?.add(describeQuestion(question)) === false) {
         tally.skipped++;
         continue;
       }

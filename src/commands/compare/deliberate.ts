@@ -11,7 +11,7 @@ interface Case {
   readonly truename: Outline;
 }
 
-const { A, AAAA, CNAME, NS, SOA, SRV, TXT } = RecordType;
+const { A, AAAA, CNAME, NS, PTR, SOA, SRV, TXT } = RecordType;
 
 const has = (outline: Outline, flag: string): boolean => outline.flags.includes(flag);
 const flagsBut = (outline: Outline, flag: string): string =>
@@ -21,10 +21,14 @@ const isClusterDenial = ({ authority }: Outline): boolean =>
 const isClusterNodata = (outline: Outline): boolean =>
   outline.rcode === 'NOERROR' && isClusterDenial(outline);
 
+const withoutMinimum = ({ authority }: Outline): string => authority.join().replace(/ \d+$/, '');
+
 /** Whether the name is one that CoreDNS denies although it has records, or names below it. */
 function isWronglyDenied({ name, type }: Inquiry): boolean {
   if (/^(?:_tcp|_udp|_sctp|dns-version)\./.test(name)) return true;
-  if (/\.(?:in-addr|ip6)\.arpa\.$/.test(name)) return addressOfReverseName(name) === undefined;
+  if (/\.(?:in-addr|ip6)\.arpa\.$/.test(name))
+    return type !== PTR || addressOfReverseName(name) === undefined;
+  if (type === PTR) return true;
   return type === TXT && /^(?:[^.]+\.)?(?:svc|pod)\./.test(name);
 }
 
@@ -62,8 +66,18 @@ const DELIBERATE: Readonly<Record<string, (difference: Case) => boolean>> = {
     isClusterNodata(truename) &&
     coredns.answer.some((line) => line.includes(' SRV 0 100 0 ')),
 
+  'a denial that the API server could not confirm in time has a TTL of 1 s': ({ field, coredns, truename }) =>
+    (field === 'authority' || field === 'ttl') &&
+    truename.rcode === 'NXDOMAIN' &&
+    truename.ttl === 1 &&
+    isClusterDenial(truename) &&
+    withoutMinimum(coredns) === withoutMinimum(truename),
+
+  'a cluster zone always has an NS record': ({ question, coredns, truename }) =>
+    isClusterNodata(coredns) && truename.answer.join().startsWith(`${question.name} NS ns.dns.`),
+
   'each server gives its own addresses for ns.dns': ({ question, field, coredns, truename }) =>
-    question.name.startsWith('ns.dns.') && field !== 'rcode' && has(coredns, 'AA') && has(truename, 'AA'),
+    question.name.startsWith('ns.dns.') && field !== 'rcode' && field !== 'ttl' && has(coredns, 'AA') && has(truename, 'AA'),
 };
 
 /** Why truename differs from CoreDNS here on purpose. Undefined if it does not. */

@@ -24,6 +24,7 @@ export interface Hearing {
 
 const ROUNDS = 3;
 const TTL_DECAY = 'TTLs that count down in a cache';
+const TRIMMED = 'additional records that one server left out';
 const SETTLED = 'a difference that was gone when asked again';
 /** CoreDNS's cache raises lower TTLs to this. */
 const RAISED_TTL = 5;
@@ -38,15 +39,15 @@ export async function judge(question: Inquiry, { askBoth, pause, strict }: Heari
     const fresh = outlineOf(heard[1], question);
     earlier.push([old, fresh]);
     const ignored = new Set(triviaOf(...heard));
-    const fields = differingFields(old, fresh).filter((field) => {
-      const reason = strict
-        ? undefined
-        : deliberateReason({ question, field, coredns: old, truename: fresh });
+    const matters = (field: Field): boolean => {
+      let reason = strict ? undefined : deliberateReason({ question, field, coredns: old, truename: fresh });
+      if (field === 'additional' && isTrimmed(old.additional, fresh.additional)) reason = TRIMMED;
       if (reason) ignored.add(reason);
       return !reason;
-    });
+    };
+    const fields = differingFields(old, fresh).filter(matters);
     if (fields.length > 0) hasDiffered = true;
-    else if (old.ttl !== fresh.ttl && old.answer.join() === fresh.answer.join()) {
+    else if (old.ttl !== fresh.ttl && old.answer.join() === fresh.answer.join() && matters('ttl')) {
       if (isTtlSetApart(earlier)) fields.push('ttl');
       else ignored.add(TTL_DECAY);
     }
@@ -72,4 +73,10 @@ function isTtlSetApart(rounds: readonly (readonly [Outline, Outline])[]): boolea
         pair.every(({ flags }) => flags.includes('AA')) && pair.some(({ ttl = 0 }) => ttl > RAISED_TTL),
     )
   );
+}
+
+/** A server may leave out additional records that do not fit, without saying so (RFC 2181 §9). */
+function isTrimmed(left: readonly string[], right: readonly string[]): boolean {
+  const [fewer, more] = left.length < right.length ? [left, new Set(right)] : [right, new Set(left)];
+  return fewer.every((line) => more.has(line));
 }

@@ -24,6 +24,7 @@ export async function openLogSource(path: string): Promise<QuestionSource> {
           'format, which holds "A IN example.org. udp 40 false 512"',
       );
     },
+    repeats: true,
     progress: () => (stream.size ? stream.position / stream.size : undefined),
     describe: () =>
       `The log had ${counted(queries, 'query', 'queries')} and ${counted(others, 'other line')}.`,

@@ -2,7 +2,8 @@ import type { Inquiry } from '../outside/ask.ts';
 
 /** Where the questions come from. */
 export interface QuestionSource {
-  /** The same question may come more than once. */
+  /** Whether most questions come again and again, so that it pays to remember them. */
+  readonly repeats: boolean;
   questions(): AsyncIterable<Inquiry> | Iterable<Inquiry>;
   /** From 0 to 1. Undefined if the end is not known. */
   progress(): number | undefined;

@@ -113,7 +113,7 @@ function corednsExposures(patient: Patient): Record<Incident, Exposure> {
         ? closed('no forwarded answer is cached', 'check the caches of the upstreams')
         : open(
             'in some versions of CoreDNS, what the cache hands out depends on the client that filled it',
-            'switch to truename, or to the latest CoreDNS',
+            'switch to truename; until then, keep CoreDNS up to date',
           ),
     flood: unbounded
       ? open(

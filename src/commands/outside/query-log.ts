@@ -2,14 +2,14 @@ import { classNames, typeNames } from '../../wire/mnemonics.ts';
 import { parseLowerName } from '../../wire/name.ts';
 import type { Inquiry } from './ask.ts';
 
-export interface LogLine {
+interface LogLine {
   /** The container that `kubectl logs --prefix` names, or empty. */
   readonly origin: string;
   /** Without a JSON wrapping. */
   readonly text: string;
 }
 
-export interface LoggedQuery extends Required<Inquiry> {
+interface LoggedQuery extends Required<Inquiry> {
   /** Empty if the line does not give it. */
   readonly rcode: string;
 }
@@ -18,7 +18,7 @@ export interface LoggedQuery extends Required<Inquiry> {
 const QUERY =
   /"(\w+)\s+(\w+)\s+((?:\\.|[^\s\\])+)\s+(udp|tcp)\s+\d+\s+(true|false)\s+(\d+)"+(?:\s+([A-Z]+)\b)?/i;
 /** Where our JSON form, Docker's, and most log shippers' put the line. */
-const TEXT_FIELDS = ['msg', 'log', 'message', 'textPayload'] as const;
+const TEXT_FIELD = /"(?:msg|log|message|textPayload)"\s*:\s*("(?:\\.|[^"\\])*")/;
 const MAX_WRAPPINGS = 2;
 /** What the log gives as the buffer size of a UDP query without EDNS. */
 const SIZE_WITHOUT_EDNS = '512';
@@ -31,14 +31,11 @@ export function unwrap(line: string): LogLine {
   return { origin, text };
 }
 
+/** Only the field is parsed, since an exported log may spread one object over many lines. */
 function textInJson(line: string): string | undefined {
-  const start = line.indexOf('{');
-  if (start < 0 || !/\},?$/.test(line)) return undefined;
+  const literal = TEXT_FIELD.exec(line)?.[1];
   try {
-    const fields = JSON.parse(line.slice(start, line.lastIndexOf('}') + 1)) as Record<string, unknown>;
-    return TEXT_FIELDS.map((name) => fields[name])
-      .find((value) => typeof value === 'string')
-      ?.trim();
+    return literal && (JSON.parse(literal) as string).trim();
   } catch {
     return undefined;
   }
