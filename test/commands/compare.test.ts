@@ -246,9 +246,13 @@ describeWith([...CONTROL_PLANE, 'coredns'], 'truename compare, between CoreDNS a
         endpoint(cluster.newPodAddress(), { hostname: 'down', ready: false }),
       ]),
       externalNameService(namespace, 'pay', 'pay.example.net'),
-// The SRV records of these fit a datagram, and their addresses do not.
-headlessService(namespace, 'queue'),
-slice(namespace, 'queue', range(14).map((index) => endpoint(cluster.newPodAddress(), { hostname: `queue-member-${index}` }))),
+      // The SRV records of these fit a datagram, and their addresses do not.
+      headlessService(namespace, 'queue'),
+      slice(
+        namespace,
+        'queue',
+        range(14).map((index) => endpoint(cluster.newPodAddress(), { hostname: `queue-member-${index}` })),
+      ),
     );
     socket = join(scratchDirectory(), 'admin');
     coredns = await DnsServer.start(corefile('endpoint_pod_names'), { command: COREDNS });
@@ -280,7 +284,7 @@ slice(namespace, 'queue', range(14).map((index) => endpoint(cluster.newPodAddres
       const result = await compareCluster(ours, ...source);
       expect(result).toMatchObject({ status: 0, differences: [] });
       expect(result.same).toBeGreaterThan(80);
-expect(reasonsOf(result)).toContain('additional records that one server left out');
+      expect(reasonsOf(result)).toContain('additional records that one server left out');
     }
   });
 

@@ -77,7 +77,11 @@ const DELIBERATE: Readonly<Record<string, (difference: Case) => boolean>> = {
     isClusterNodata(coredns) && truename.answer.join().startsWith(`${question.name} NS ns.dns.`),
 
   'each server gives its own addresses for ns.dns': ({ question, field, coredns, truename }) =>
-    question.name.startsWith('ns.dns.') && field !== 'rcode' && field !== 'ttl' && has(coredns, 'AA') && has(truename, 'AA'),
+    question.name.startsWith('ns.dns.') &&
+    field !== 'rcode' &&
+    field !== 'ttl' &&
+    has(coredns, 'AA') &&
+    has(truename, 'AA'),
 };
 
 /** Why truename differs from CoreDNS here on purpose. Undefined if it does not. */
