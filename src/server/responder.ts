@@ -172,8 +172,14 @@ export class Responder {
     const { dependencies } = trail;
     const compiler = this.#compiler;
     for (const report of router.reportersOf(trail)) {
-      const observer = report(query, reply, trail);
-      if (observer) trail.observe(observer);
+      try {
+        const observer = report(query, reply, trail);
+        if (observer) trail.observe(observer);
+      } catch (error) {
+        // The client still gets its answer.
+        trail.doNotStore();
+        this.#panics.record(error);
+      }
     }
     if (reply.transfer) {
       this.#transfer(miss, reply, reply.transfer, channel);

@@ -51,7 +51,7 @@ describe('a table that is far too small', () => {
       if (slot !== NOT_FOUND && random.below(4) > 0) continue;
       const entry = {
         answer: addresses(name, random.below(random.below(40) + 1)),
-        companions: { observers: [] },
+        companions: { observers: [], shared: random.below(8) > 0 },
       };
       compiler.compile(queryOf(request), makeReply('test', { answer: entry.answer }), new Dependencies());
       table.store(scope, request, compiler.memory, entry.companions);

@@ -24,6 +24,8 @@ const BUCKET_SLOTS = 8;
 /** No image starts here, so it marks a free slot. */
 const FREE = 0;
 const FIRST_IMAGE = 8;
+/** An entry with observers of its own, as `log` makes them, leaves this much of the ring unused for the heap that they take. */
+const COMPANIONS_CHARGE = 512;
 /** Slots looked over for each store, so that outdated entries never take more than an eighth of them. */
 const SWEPT_SLOTS = 8;
 
@@ -82,12 +84,14 @@ export class AnswerTable {
     const size = source.words[Word.SIZE] as number;
     if (size > bytes.length / 8) return;
     this.#sweep();
-    const image = this.#allocate(size);
+    const charged = companions.shared === false ? size + COMPANIONS_CHARGE : size;
+    const image = this.#allocate(charged);
     const hash = hashOf(scope, request);
     const known = this.#slotOf(scope, request, hash);
     const slot = known === NOT_FOUND ? this.#slotToTake(hash) : known;
     const word = image >>> 2;
     for (let index = 0; index < size >>> 2; index++) words[word + index] = source.words[index] as number;
+    words[word + Word.SIZE] = charged;
     words[word + Word.SLOT] = slot;
     words[word + Word.SCOPE] = scope;
     halves[(image >>> 1) + Half.KEY_BITS] = request.bits;

@@ -169,6 +169,14 @@ describe('a message that is no plain query', () => {
 });
 
 describe('a plugin with a bug', () => {
+  it('in its reporter does not cost the client its answer', async () => {
+    const configure = () => (host) => host.report(() => JSON.parse('{'));
+    const plugins = [{ name: 'faulty', before: 'whoami', configure }];
+    const server = await startServer('. {\nfaulty\nwhoami\n}', { plugins });
+    expect(rcodeOf(await server.ask('a'))).toBe('NOERROR');
+    expect(server.runtime.metric('coredns_panics_total')).toBe(1);
+  });
+
   it.each([
     ['throws', () => JSON.parse('{')],
     ['rejects', async () => JSON.parse('{')],

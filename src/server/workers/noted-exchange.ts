@@ -58,7 +58,7 @@ export class NotedExchange implements Exchange {
   }
 
   get seconds(): number {
-    return (this.finishedAt - this.#time(NoteField.RECEIVED_AT)) / 1000;
+    return Math.max(this.finishedAt - this.#time(NoteField.RECEIVED_AT), 0) / 1000;
   }
 
   #word(field: number): number {
