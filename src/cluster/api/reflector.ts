@@ -53,6 +53,8 @@ export class Reflector {
   #hasListed = false;
   /** The last watch did not run its course, so the next may reach a server with another history. */
   #interrupted = false;
+  /** The last watch broke at once or inside an event, so that the next is accepted says nothing of the data. */
+  #wasCutShort = false;
   #patience = FIRST_PATIENCE;
   #lastComplaint = '';
 
@@ -160,7 +162,8 @@ export class Reflector {
     const { clock, random, log } = this.#runtime;
     const timeoutSeconds = SHORTEST_WATCH_SECONDS + random.below(WATCH_JITTER_SECONDS + 1);
     const lines = new LineSplitter(MAX_OBJECT_BYTES);
-    const dueAt = clock.now() + timeoutSeconds * 1000;
+    const startedAt = clock.now();
+    const dueAt = startedAt + timeoutSeconds * 1000;
     const call: Call = {
       ...this.#call({
         watch: 'true',
@@ -170,11 +173,17 @@ export class Reflector {
       }),
       patience: timeoutSeconds * 1000 + WATCH_SLACK,
       strict: true,
-      onAccepted: () => this.#sink.heard(this.#kind),
+      onAccepted: () => {
+        if (!this.#wasCutShort) this.#sink.heard(this.#kind);
+      },
     };
-    await this.#client.stream(call, (piece) => {
-      for (const line of lines.linesIn(piece)) this.#apply(line);
-    });
+    try {
+      await this.#client.stream(call, (piece) => {
+        for (const line of lines.linesIn(piece)) this.#apply(line);
+      });
+    } finally {
+      this.#wasCutShort = lines.isInsideLine || clock.now() - startedAt < 1000;
+    }
     if (lines.isInsideLine) throw new Error('the watch ended in the middle of an event');
     if (clock.now() < dueAt - 1000) throw new Error('the server ended the watch early');
     this.#retries.reset();

@@ -157,6 +157,18 @@ describeWith(CONTROL_PLANE, 'following the API server', () => {
     expect(runtime.metric(RESTARTS, { reason: 'broken' })).toBeGreaterThanOrEqual(2);
   });
 
+  it('lets the data grow old while every watch is accepted and then cut', async () => {
+    const { proxy, runtime, sink, add } = await following();
+    const restarts = () => runtime.metric(RESTARTS, { reason: 'broken' });
+    proxy.inject(isWatch, { cutAfterBytes: 60 }, 100);
+    proxy.cutConnections();
+    await add('d');
+    await expect.poll(restarts).toBeGreaterThanOrEqual(2);
+    sink.ages.clear();
+    await expect.poll(restarts).toBeGreaterThan(restarts());
+    expect(sink.ages.size).toBe(0);
+  });
+
   it('reads the token again after a 401', async () => {
     const { proxy, tokenFile, holds, restarted, add } = await following();
     writeFileSync(tokenFile, 'revoked');
