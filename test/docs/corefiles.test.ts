@@ -1,4 +1,4 @@
-import { readdirSync, readFileSync } from 'node:fs';
+import { readFileSync } from 'node:fs';
 import { beforeAll, describe, expect, it } from 'vitest';
 import { CHAIN_ORDER } from '../../src/plugins/chain-order.ts';
 import { IGNORED_DIRECTIVES, REFUSED_DIRECTIVES } from '../../src/plugins/unbuilt.ts';
@@ -9,14 +9,7 @@ import { CONTROL_PLANE, NAMESPACES } from '../lab/programs.ts';
 import { sharedCluster } from '../lab/shared-cluster.ts';
 import { describeWith } from '../lab/suite.ts';
 import { createAuthority } from '../support/certificates.ts';
-
-const PAGES = [
-  'README.md',
-  ...readdirSync('docs', { recursive: true })
-    .filter((name) => name.endsWith('.md'))
-    .map((name) => `docs/${name}`),
-  ...CHAIN_ORDER.map((name) => `src/plugins/${name}/README.md`),
-];
+import { PAGES } from './pages.ts';
 
 /** A page's Corefiles are its `corefile` fences. A fence with `file=PATH` gives a file that they read. */
 function examplesOf(page) {
