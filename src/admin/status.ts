@@ -2,6 +2,7 @@ import { formatAddress } from '../base/address.ts';
 import { Cell, type Metrics } from '../base/metrics.ts';
 import { VERSION } from '../base/package-version.ts';
 import { CLUSTER_VIEW, UNTRACKED } from '../cluster/view.ts';
+import type { ServerBlock } from '../corefile/corefile.ts';
 import { FORWARD_LINE } from '../plugins/forward/status.ts';
 import { typeNames } from '../wire/mnemonics.ts';
 import { digestOf } from './digest.ts';
@@ -16,6 +17,11 @@ function samplesOf(metrics: Metrics): Sample[] {
       return cell instanceof Cell ? { name, labels, value: cell.value } : [];
     });
   });
+}
+
+/** Without the directives that the program added, such as a node's: a command would take them for mistakes. */
+function withoutCustom(block: ServerBlock, custom: readonly string[]): ServerBlock {
+  return { ...block, directives: block.directives.filter(({ name }) => !custom.includes(name)) };
 }
 
 export function* status(subject: Subject, input: InputOf<'status'>): Generator<Status | undefined> {
@@ -34,11 +40,12 @@ export function* status(subject: Subject, input: InputOf<'status'>): Generator<S
     });
   }
   const { hash, warnings, blocks, listeners } = server.configuration.plan;
+  const served = blocks.map(({ source }) => withoutCustom(source, server.customDirectives));
   yield {
     version: VERSION,
     pid: process.pid,
     uptimeSeconds: process.uptime(),
-    corefile: { path: corefilePath, hash, warnings, blocks: blocks.map(({ source }) => source) },
+    corefile: { path: corefilePath, hash, warnings, blocks: served },
     listeners: listeners.map(({ server: label, scheme, host, port, routes }) => ({
       server: label,
       scheme,

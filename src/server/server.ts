@@ -89,6 +89,10 @@ export class Server {
     return server;
   }
 
+  get customDirectives(): string[] {
+    return (this.#options.plugins ?? []).map(({ name }) => name);
+  }
+
   get configuration(): Configuration {
     return this.#current;
   }

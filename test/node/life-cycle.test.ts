@@ -84,6 +84,14 @@ describeWith([...NODE_SITE, 'openssl'], "a node's server", () => {
     expect(await stopped.answerers(stopped.pod)).toEqual(['central']);
   });
 
+  it('has a Corefile that doctor accepts', async () => {
+    const lone = await LoneNode.create();
+    const admin = `-admin=${join(lone.directory, 'socket')}`;
+    await lone.start([admin]);
+    const report = await lone.node.namespace.run([...TRUENAME, 'doctor', admin]);
+    expect(report).toMatch(/ok +truename accepts/);
+  });
+
   it('follows the kube-dns ConfigMap by itself, and keeps its last valid settings', async () => {
     const lone = await LoneNode.create();
     await startUpstreamIn(lone.site.router.namespace, RESOLVER, answering('192.0.2.77'));

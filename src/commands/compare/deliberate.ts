@@ -23,6 +23,11 @@ const isClusterNodata = (outline: Outline): boolean =>
 
 const withoutMinimum = ({ authority }: Outline): string => authority.join().replace(/ \d+$/, '');
 
+function namesItsService(outline: Outline): boolean {
+  const isOwn = (line: string): boolean => /^\S+ NS (?:[^.]+\.){2,3}svc\.|^\S+ NS ns\.dns\./.test(line);
+  return has(outline, 'AA') && outline.answer.length > 0 && outline.answer.every(isOwn);
+}
+
 /** Whether the name is one that CoreDNS denies although it has records, or names below it. */
 function isWronglyDenied({ name, type }: Inquiry): boolean {
   if (/^(?:_tcp|_udp|_sctp|dns-version)\./.test(name)) return true;
@@ -52,6 +57,13 @@ const DELIBERATE: Readonly<Record<string, (difference: Case) => boolean>> = {
     (question.type === SOA || question.type === TXT) &&
     isClusterNodata(coredns) &&
     truename.rcode === 'NXDOMAIN',
+
+  "a cluster zone's NS record names the Service in front of each server": ({
+    question,
+    field,
+    coredns,
+    truename,
+  }) => question.type === NS && field === 'answer' && namesItsService(coredns) && namesItsService(truename),
 
   'an ExternalName gives its CNAME for other types too (RFC 1034)': ({ question, coredns, truename }) =>
     !([A, AAAA, CNAME] as number[]).includes(question.type) &&
