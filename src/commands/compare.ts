@@ -47,9 +47,9 @@ ${describeFlags(FLAGS)}
 Examples:
   truename compare 10.244.0.5 10.244.1.9 --log queries.log
   truename compare 10.244.0.5 10.244.1.9 --kubeconfig ~/.kube/config --json
-  kubectl -n kube-system exec deploy/truename -- truename compare 10.96.0.10 127.0.0.1 --cluster
+  kubectl -n kube-system exec deploy/truename-server -- truename compare 10.96.0.10 127.0.0.1 --cluster
   kubectl -n kube-system logs -l k8s-app=kube-dns --tail=-1 |
-    kubectl -n kube-system exec -i deploy/truename -- truename compare 10.96.0.10 127.0.0.1 --log -`;
+    kubectl -n kube-system exec -i deploy/truename-server -- truename compare 10.96.0.10 127.0.0.1 --log -`;
 
 function readSettings(flags: CompareFlags): Settings {
   const [oldText, newText, ...extra] = flags.positionals;

@@ -61,7 +61,7 @@ Exit code: 0 if there is no problem and no incident was seen, 1 otherwise, 2 for
 ${describeFlags(FLAGS)}
 
 Examples:
-  kubectl -n kube-system exec deploy/truename -- truename doctor --replicas-of kube-system/kube-dns
+  kubectl -n kube-system exec deploy/truename-server -- truename doctor --replicas-of kube-system/kube-dns
   truename doctor --conf Corefile --resolv-conf node-resolv.conf --offline
   truename doctor --server 10.244.0.5 --server 10.244.1.7 --metrics http://10.244.0.5:9153 --kubeconfig ~/.kube/config
   kubectl -n kube-system logs -l k8s-app=kube-dns --prefix --previous --tail=-1 | truename doctor --log -`;
