@@ -26,7 +26,12 @@ ports: [{ name: sql, port: 5432, protocol: TCP }]
 endpoints:
   - { addresses: [10.1.0.6], hostname: db-0, targetRef: { kind: Pod, name: db-0 } }
   - { addresses: [10.1.0.7], hostname: db-1, targetRef: { kind: Pod, name: db-1 } }
-  - { addresses: [10.1.0.8], hostname: db-2, targetRef: { kind: Pod, name: db-2 }, conditions: { ready: false } }
+  - {
+      addresses: [10.1.0.8],
+      hostname: db-2,
+      targetRef: { kind: Pod, name: db-2 },
+      conditions: { ready: false },
+    }
 ---
 # 10-1-0-6.shop.pod.cluster.local
 apiVersion: v1
