@@ -6,8 +6,8 @@ import type { ObjectName } from '../cluster/objects.ts';
 import { isHostLabel } from '../cluster/untrusted.ts';
 import { ADMIN_FLAGS, chosenServer } from './admin-flags.ts';
 import { COREFILE_FLAGS, corefileReader } from './corefile-source.ts';
-import type { Program } from './doctor/examination.ts';
 import { examine } from './doctor/examine.ts';
+import { PROGRAMS, type Program } from './doctor/program.ts';
 import { isUrl } from './doctor/readings.ts';
 import { formatDiagnosis } from './doctor/report.ts';
 import { MAX_NAMES, MAX_SERVERS, type Request } from './doctor/request.ts';
@@ -73,9 +73,7 @@ function serviceArgument(text: string): ObjectName {
 }
 
 function programArgument(text: string): Program {
-  const program = (['CoreDNS', 'truename'] as const).find(
-    (each) => each.toLowerCase() === text.toLowerCase(),
-  );
+  const program = PROGRAMS.find((each) => each.toLowerCase() === text.toLowerCase());
   if (program) return program;
   throw new UsageError(`-program takes coredns or truename, not ${JSON.stringify(text)}`);
 }

@@ -6,8 +6,6 @@ import type { Configuration } from './configuration.ts';
 import type { Notebook } from './findings.ts';
 import type { Readings } from './readings.ts';
 
-export type Program = 'truename' | 'CoreDNS';
-
 /** What every check is handed. */
 export interface Examination {
   readonly runtime: Runtime;

@@ -10,11 +10,12 @@ import { openApi } from './api-access.ts';
 import { checkAccess } from './api-check.ts';
 import { type Configuration, examineCorefile, withResolvConf } from './configuration.ts';
 import { checkDnssec } from './dnssec-check.ts';
-import type { Examination, Program } from './examination.ts';
+import type { Examination } from './examination.ts';
 import { type Finding, Notebook } from './findings.ts';
 import { checkLog } from './log-check.ts';
 import { checkMetrics } from './metrics-check.ts';
 import { checkPods } from './pods-check.ts';
+import { PROGRAMS, type Program } from './program.ts';
 import { isUrl, type Readings, readMetrics } from './readings.ts';
 import { MAX_NAMES, MAX_SERVERS, type Request } from './request.ts';
 import { checkResolvConf } from './resolv-conf-check.ts';
@@ -83,8 +84,7 @@ export async function examine(request: Request, runtime: Runtime): Promise<Diagn
     access?.api.close();
   }
 
-  // One CoreDNS among the replicas is enough for its incidents to be possible.
-  const program = (['CoreDNS', 'truename'] as const).find((each) => programs.has(each));
+  const program = PROGRAMS.find((each) => programs.has(each));
   const incidents = judgeIncidents({ program, configuration, readings, domain }, notes.clues);
   const sent = { dnsQueries: asker.sent, apiRequests };
   return { program: program ?? 'unknown', findings: notes.findings, incidents, sent };

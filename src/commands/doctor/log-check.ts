@@ -4,8 +4,8 @@ import { parseLoggedQuery, unwrap } from '../outside/query-log.ts';
 import { detached, type TextStream } from '../outside/text-stream.ts';
 import { counted, someOf } from '../outside/words.ts';
 import { clip } from '../terminal.ts';
-import type { Program } from './examination.ts';
 import type { Notebook } from './findings.ts';
+import type { Program } from './program.ts';
 
 const MAX_FOLLOWED_NAMES = 20_000;
 const RECENT_NAMES = 8;

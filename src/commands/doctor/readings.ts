@@ -2,7 +2,7 @@ import type { Sample } from '../../admin/protocol.ts';
 import type { Runtime } from '../../base/runtime.ts';
 import { HttpClient } from '../../cluster/api/client.ts';
 import { detached, TextStream } from '../outside/text-stream.ts';
-import type { Program } from './examination.ts';
+import type { Program } from './program.ts';
 
 const MAX_SAMPLES = 20_000;
 const MAX_PAGE_BYTES = 8 << 20;

@@ -4,7 +4,7 @@ import type { ApiSettings } from '../../cluster/api/settings.ts';
 import type { ObjectName } from '../../cluster/objects.ts';
 import type { Corefile } from '../../corefile/corefile.ts';
 import type { LowerName } from '../../wire/name.ts';
-import type { Program } from './examination.ts';
+import type { Program } from './program.ts';
 
 /** What the operator has pointed the command at. Nothing else is contacted, but what these name. */
 export interface Request {

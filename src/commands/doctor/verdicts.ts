@@ -1,7 +1,7 @@
 import { closestZone, type LowerName } from '../../wire/name.ts';
 import { type Configuration, placeOf } from './configuration.ts';
-import type { Program } from './examination.ts';
 import { type Clue, INCIDENTS, type Incident } from './findings.ts';
+import type { Program } from './program.ts';
 import type { Readings } from './readings.ts';
 
 export interface Verdict {
