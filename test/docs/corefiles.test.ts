@@ -30,7 +30,7 @@ describe('the manual', () => {
 
   it('gives the true status of every directive', () => {
     const rows = [
-      ...readFileSync('docs/directives.md', 'utf8').matchAll(/^\| (.*`.*) \| (built|ignored|refused) \|/gm),
+      ...readFileSync('docs/directives.md', 'utf8').matchAll(/^\| (.*`.*) \| (built|ignored|refused) +\|/gm),
     ];
     const listed = (status) =>
       rows
