@@ -5,6 +5,8 @@ const MEBIBYTE = 2 ** 20;
 /** What is taken up by Node itself, the answer table and the indexes, beside a share that grows with the heap. */
 const OUTSIDE_THE_HEAP = 24;
 const HEAP_SHARE = 0.75;
+/** A file may fill the heap this far. The rest is for queries, and for tables that grow by doubling. */
+const FULLEST_AFTER_LOADING = 0.7;
 const SMALLEST_OLD_SPACE = 48;
 /** With no limit, the young generation has the size that it has in the stock pod. */
 const STOCK_LIMIT = 170;
@@ -79,11 +81,16 @@ export function tuneHeap(): void {
   tuneAllocator();
 
   collectOnce = () => {
-    setFlagsFromString('--expose-gc');
-    const collect = process.getBuiltinModule('node:vm').runInNewContext('gc');
-    collect({ type: 'major', execution: 'sync', flavor: 'last-resort' });
+    collectGarbage();
     allowGrowth();
   };
+}
+
+function collectGarbage(): void {
+  const { setFlagsFromString } = process.getBuiltinModule('node:v8');
+  setFlagsFromString('--expose-gc');
+  const collect = process.getBuiltinModule('node:vm').runInNewContext('gc');
+  collect({ type: 'major', execution: 'sync', flavor: 'last-resort' });
 }
 
 /**
@@ -93,4 +100,20 @@ export function tuneHeap(): void {
 export function dropStartUpGarbage(): void {
   collectOnce?.();
   collectOnce = undefined;
+}
+
+/**
+ * A full heap ends the process, so whoever builds something large from a file asks first.
+ * @throws Error with the code ENOMEM unless `bytes` more would fit.
+ */
+export function requireHeapRoom(bytes = 0): void {
+  const { getHeapStatistics } = process.getBuiltinModule('node:v8');
+  const limit = getHeapStatistics().heap_size_limit;
+  const fits = (): boolean => getHeapStatistics().used_heap_size + bytes <= limit * FULLEST_AFTER_LOADING;
+  if (fits()) return;
+  collectGarbage();
+  if (fits()) return;
+  const size = Math.round(limit / MEBIBYTE);
+  const message = `not enough memory in a heap of ${size} MiB (shrink the file, or raise the memory limit)`;
+  throw Object.assign(new Error(message), { code: 'ENOMEM' });
 }

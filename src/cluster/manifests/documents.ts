@@ -1,4 +1,5 @@
 import { messageOf } from '../../base/errors.ts';
+import { requireHeapRoom } from '../../base/heap.ts';
 import { readTextFile } from '../../base/text-file.ts';
 import type { Kind } from '../objects.ts';
 import { type Fields, fieldsOf, textOf } from '../untrusted.ts';
@@ -6,6 +7,11 @@ import { type Fields, fieldsOf, textOf } from '../untrusted.ts';
 /** Parsing holds up the event loop, and YAML takes about a second for each megabyte. */
 const MAX_YAML_BYTES = 2 * 1024 * 1024;
 const MAX_JSON_BYTES = 16 * 1024 * 1024;
+/** What parsing takes of the heap, for each character. */
+const YAML_EXPANSION = 100;
+const JSON_EXPANSION = 4;
+/** A file that needs less is never refused. */
+const NEGLIGIBLE_BYTES = 4 << 20;
 const MAX_LIST_DEPTH = 4;
 
 const KINDS: Readonly<Record<string, Kind>> = {
@@ -36,6 +42,8 @@ export async function readManifests(path: string): Promise<Manifest[]> {
   const text = readTextFile(path, isJson ? MAX_JSON_BYTES : MAX_YAML_BYTES);
   try {
     if (text.trim() === '') return [];
+    const needed = text.length * (isJson ? JSON_EXPANSION : YAML_EXPANSION);
+    if (needed > NEGLIGIBLE_BYTES) requireHeapRoom(needed);
     const documents = isJson ? [JSON.parse(text)] : await parseYaml(text);
     return documents.flatMap((document) => flatten(document, {}, 0));
   } catch (error) {

@@ -1,5 +1,7 @@
+import { messageOf } from '../../base/errors.ts';
 import { Problems } from '../../base/problems.ts';
-import { forEachInSlices } from '../../base/slices.ts';
+import { forEachInSlices, loadInSlices } from '../../base/slices.ts';
+import { FileError } from '../../base/text-file.ts';
 import { RecordClass, RecordType } from '../../wire/constants.ts';
 import type { ResourceRecord } from '../../wire/message.ts';
 import { isWithin, type LowerName, lowerCase, parentOf } from '../../wire/name.ts';
@@ -105,7 +107,13 @@ export async function loadZone(
   read: ReadFile,
 ): Promise<{ zone: Zone; problems: string[] }> {
   const builder = new ZoneBuilder(apex);
-  await forEachInSlices(readZoneFile(path, apex, read), (placed) => builder.add(placed));
+  try {
+    await loadInSlices(readZoneFile(path, apex, read), (placed) => builder.add(placed));
+  } catch (error) {
+    throw error instanceof FileError || error instanceof ZoneFileError
+      ? error
+      : new FileError(path, messageOf(error));
+  }
   const zone = await builder.finish(path);
   return { zone, problems: builder.problems.list(path) };
 }

@@ -1,7 +1,7 @@
 import type { Address } from '../../base/address.ts';
-import { messageOf } from '../../base/errors.ts';
+import { codeOf, messageOf } from '../../base/errors.ts';
 import { Problems } from '../../base/problems.ts';
-import { forEachInSlices } from '../../base/slices.ts';
+import { loadInSlices } from '../../base/slices.ts';
 import { FileError, readTextFile } from '../../base/text-file.ts';
 import { type HostTable, parseHostAddress } from './host-table.ts';
 
@@ -38,9 +38,9 @@ export async function readHostsFile(path: string, table: HostTable): Promise<str
   }
 
   try {
-    await forEachInSlices(text.matchAll(/\n|#[^\n]*|[^\s#]+/g), ([word]) => take(word));
+    await loadInSlices(text.matchAll(/\n|#[^\n]*|[^\s#]+/g), ([word]) => take(word));
   } catch (error) {
-    throw new FileError(path, messageOf(error));
+    throw new FileError(path, messageOf(error), codeOf(error));
   }
   return problems.list(path);
 }

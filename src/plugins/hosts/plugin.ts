@@ -1,10 +1,10 @@
 import { statSync } from 'node:fs';
 import type { Address } from '../../base/address.ts';
-import { messageOf } from '../../base/errors.ts';
+import { codeOf, messageOf } from '../../base/errors.ts';
 import { stampOf, watchFile } from '../../base/file-watch.ts';
 import type { Configure, Host } from '../../chain/plugin.ts';
 import { onlyOne } from '../../corefile/arguments.ts';
-import type { Directive } from '../../corefile/directive.ts';
+import { CorefileError, type Directive } from '../../corefile/directive.ts';
 import { answerFromHosts, HOSTS_VERSION } from './answer.ts';
 import { HostTable, parseHostAddress } from './host-table.ts';
 import { readHostsFile } from './hosts-file.ts';
@@ -62,6 +62,8 @@ export const configure: Configure = async (directives, block) => {
   const stamp = stampOf(options.path);
   let current = await load(options, (problem) => block.warn(directive, problem, 'correct the file')).catch(
     (error): Loaded => {
+      // On a reload, the running configuration holds the entries and can go on serving them.
+      if (codeOf(error) === 'ENOMEM') throw new CorefileError(directive, messageOf(error), 'then try again');
       block.warn(directive, messageOf(error), 'only inline entries are served until the file can be read');
       return { table: inlineOnly };
     },
