@@ -30,6 +30,7 @@ module.exports = {
     { name: 'source-imports-tests', severity: 'error', from: { path: '^src/' }, to: { path: '^test/' } },
   ],
   options: {
+    // Needs @swc/core, since this version of TypeScript has no parser that a program can call.
     parser: 'swc',
     exclude: '\\.test\\.ts$',
     doNotFollow: { path: 'node_modules' },

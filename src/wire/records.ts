@@ -127,11 +127,6 @@ export function firstNameOffset({ type, data }: ResourceRecord): number | undefi
   return undefined;
 }
 
-export function readSrv(data: ByteString): Srv {
-  const { name: target } = readDataName(data, 6);
-  return { priority: uint16At(data, 0), weight: uint16At(data, 2), port: uint16At(data, 4), target };
-}
-
 export function readSoa(data: ByteString): Soa {
   const primary = readDataName(data, 0);
   const { name: mailbox, end } = readDataName(data, primary.end);
