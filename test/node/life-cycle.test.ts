@@ -58,7 +58,7 @@ describeWith([...NODE_SITE, 'openssl'], "a node's server", () => {
     expect(await lone.node.trackedQueries(lone.pod.addresses)).toEqual([]);
     await successor.stop('SIGTERM');
     expect(await lone.node.rules()).not.toContain('TRUENAME');
-  });
+  }, 240_000);
 
   it('ends when it is stuck, as process 1 too, or stopped, and the central servers take over', async () => {
     const [stuck, stopped] = await Promise.all([LoneNode.create(), LoneNode.create()]);

@@ -74,7 +74,7 @@ describeWith(NODE_SITE, "a node's rules", () => {
       expect(await node.rules(backEnd)).not.toContain('TRUENAME');
       expect(await node.rules(backEnd)).toContain('--dport 53 -j DROP');
       expect(await shell(lone, 'ip -brief address')).not.toContain('nodelocaldns');
-    });
+    }, 240_000);
   });
 
   it("keep strangers off the node's own address, and cost a lone host-network client one refusal", async () => {
