@@ -24,8 +24,13 @@ const FIRST_RETRY = 500;
 const LONGEST_RETRY = 6000;
 /** A feed that lasted this long worked, so its end starts the back-off afresh. */
 const HEALTHY_AFTER = 5000;
-/** A relay whose data is older than this has lost the API server, which another may still reach. */
+/**
+ * A relay whose data is older than this has lost the API server, which another may still reach.
+ * That holds with one URL too, since it may be a Service in front of several.
+ */
 const STALE_AFTER = 30_000;
+/** All of a relay's nodes get the same heartbeat, and must not leave together. */
+const STALE_JITTER = 15_000;
 const MAX_REPLY_BYTES = 32 << 20;
 
 /** What a relay cannot deliver, in words for the operator. */
@@ -159,8 +164,9 @@ export class RelaySource implements Source {
 
   /** Gives the reason why the feed ended. */
   async #readFeed(receiver: Receiver, onAccepted: () => void): Promise<unknown> {
-    const { clock } = this.#runtime;
+    const { clock, random } = this.#runtime;
     const startedAt = clock.now();
+    const staleAfter = STALE_AFTER + random.below(STALE_JITTER);
     const call: Call = {
       path: FEED_PATH,
       query: formatSubscription(receiver.reconnect()),
@@ -171,8 +177,8 @@ export class RelaySource implements Source {
     };
     const consume = async (piece: Buffer): Promise<void> => {
       await receiver.take(piece);
-      const isStale = Math.min(receiver.relayAge, clock.now() - startedAt) > STALE_AFTER;
-      if (isStale && this.#clients.length > 1) throw new Error('its data is stale');
+      if (Math.min(receiver.relayAge, clock.now() - startedAt) > staleAfter)
+        throw new Error('its data is stale');
     };
     try {
       await this.#client.stream(call, consume);
