@@ -13,7 +13,7 @@ import { range } from '../../test/lab/waiting.ts';
 import { createAuthority } from '../../test/support/certificates.ts';
 import { ManualClock } from '../../test/support/manual-clock.ts';
 import { testRuntime } from '../../test/support/test-runtime.ts';
-import { REVIEW_LIFE } from './authenticator.ts';
+import { Authenticator, REVIEW_LIFE } from './authenticator.ts';
 import { startRelay } from './server.ts';
 import { MAX_STRANGERS_PER_ADDRESS } from './strangers.ts';
 
@@ -127,4 +127,29 @@ describeWith(CONTROL_PLANE, "the life of a node's token", () => {
       .toBe(true);
     expect(reviews('rejected')).toBe(1);
   });
+});
+
+it('reviews a known token again while its address has used up the reviews for rejected ones', async () => {
+  const clock = new ManualClock();
+  const username = 'system:serviceaccount:dns:node';
+  const claims = { aud: 'truename', sub: username, exp: clock.wallTime() };
+  const token = `.${Buffer.from(JSON.stringify(claims)).toString('base64url')}.`;
+  let status: object = { authenticated: true, audiences: ['truename'], user: { username } };
+  const api = { json: async () => ({ status }) };
+  const authenticator = new Authenticator(
+    api,
+    ['dns/node'],
+    testRuntime(clock),
+    new AbortController().signal,
+  );
+  const statusFor = (bearer: string) =>
+    authenticator.authenticate(bearer, '10.0.0.1').then(
+      () => 200,
+      (refusal) => refusal.status,
+    );
+  expect(await statusFor(token)).toBe(200);
+  status = { authenticated: false };
+  await clock.advance(2 * REVIEW_LIFE);
+  for (const serial of range(30)) await statusFor(`${token}${serial}`);
+  expect([await statusFor(`${token}x`), await statusFor(token)]).toEqual([429, 401]);
 });

@@ -34,6 +34,10 @@ function remember<T>(map: Map<string, T>, key: string, value: T): void {
   map.set(key, value);
 }
 
+function busy(): never {
+  throw new Refusal(429, 'too many tokens wait for their review');
+}
+
 function claimsOf(token: string): Fields {
   try {
     return Object(JSON.parse(Buffer.from(token.split('.')[1] ?? '', 'base64url').toString()));
@@ -106,9 +110,11 @@ export class Authenticator {
       remember(this.#accepted, key, identity);
       return identity;
     };
+    // A token that was accepted is never held back here, or rejected ones could put off its revocation.
+    if (!this.#accepted.has(key) && this.#isSuspect(address) && !this.#suspectReviews.tryTake()) busy();
     let status: Fields;
     try {
-      status = await this.#ask(token, address);
+      status = await this.#ask(token);
     } catch (error) {
       // While the API server is away, a token that it accepted before holds until it expires.
       const known = this.#accepted.get(key);
@@ -126,12 +132,12 @@ export class Authenticator {
     throw new Refusal(401, 'the API server does not accept the token');
   }
 
-  async #ask(token: string, address: string): Promise<Fields> {
+  #isSuspect(address: string): boolean {
     const suspectedAt = this.#suspectedAt.get(address) ?? Number.NEGATIVE_INFINITY;
-    const busy = (): never => {
-      throw new Refusal(429, 'too many tokens wait for their review');
-    };
-    if (this.#runtime.clock.now() - suspectedAt < SUSPECT_FOR && !this.#suspectReviews.tryTake()) busy();
+    return this.#runtime.clock.now() - suspectedAt < SUSPECT_FOR;
+  }
+
+  async #ask(token: string): Promise<Fields> {
     await this.#limits.enter(this.#signal).catch(busy);
     try {
       const review = await this.#client.json({
