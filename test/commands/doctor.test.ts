@@ -199,6 +199,18 @@ describeWith([], 'truename doctor, on files', () => {
     expect(await run('<html>')).toMatchObject({ status: 1, program: 'unknown' });
   });
 
+  it('says that forwarded cluster names are cached only if they are, which on a node they are not', async () => {
+    const about = async (input: string) =>
+      (await doctor(['--conf', 'stdin', '--offline', '--program', 'truename'], { input })).about('stale');
+    const rest = (cache: string) => `. {\n ${cache}\n forward . 192.0.2.2\n}`;
+    const disabled = 'cache {\n disable success cluster.local\n }';
+    expect(await about(rest('cache'))).toContain('forwards and caches');
+    expect(await about(rest(disabled))).toContain('does not cache them');
+    expect(await about(`cluster.local {\n forward . 192.0.2.1\n}\n${rest('cache')}`)).toContain(
+      'does not cache them',
+    );
+  });
+
   it('judges a Corefile for either program, and reports its errors with their remedies', async () => {
     const run = (input: string, ...flags: string[]) =>
       doctor(['--conf', 'stdin', '--offline', ...flags], { input });

@@ -18,7 +18,8 @@ export interface Forward extends ForwardOptions {
   /** The addresses on which its block listens. An empty host is every local address. */
   readonly listeners: readonly HostPort[];
   readonly hasLoopCheck: boolean;
-  readonly isCached: boolean;
+  /** That of its block. */
+  readonly cache: Directive | undefined;
 }
 
 export interface ClusterLine {
@@ -104,13 +105,12 @@ function forwardsOf(block: Block, listeners: readonly HostPort[]): Forward[] {
       ...options.from.filter((zone) => closestZone(zone, block.zones)),
       ...block.zones.filter((zone) => closestZone(zone, options.from)),
     ];
-    const has = (name: string): boolean => block.directives(name).length > 0;
     return {
       ...options,
       zones: [...new Set(zones)],
       listeners,
-      hasLoopCheck: has('loop'),
-      isCached: has('cache'),
+      hasLoopCheck: block.directives('loop').length > 0,
+      cache: block.directives('cache')[0],
     };
   });
 }

@@ -1,3 +1,4 @@
+import type { Directive } from '../../corefile/directive.ts';
 import { closestZone, type LowerName } from '../../wire/name.ts';
 import { type Configuration, placeOf } from './configuration.ts';
 import { type Clue, INCIDENTS, type Incident } from './findings.ts';
@@ -40,25 +41,52 @@ function copiesClusterNames({ configuration, domain }: Patient): boolean {
   return !configuration?.isWhole || configuration.forwards.some(({ zones }) => closestZone(domain, zones));
 }
 
+type CachedKind = 'success' | 'denial';
+
+function isDisabled({ options }: Directive, kind: CachedKind, domain: LowerName): boolean {
+  return options.some(
+    ({ name, args: [disabled, ...zones] }) =>
+      name === 'disable' &&
+      disabled === kind &&
+      (zones.length === 0 || zones.some((zone) => `${zone.replace(/\.$/, '')}.` === domain)),
+  );
+}
+
+function forwardsUncached({ configuration, domain }: Patient, kind: CachedKind): boolean {
+  if (!configuration?.isWhole) return false;
+  const { forwards } = configuration;
+  const closest = closestZone(
+    domain,
+    forwards.flatMap(({ zones }) => zones),
+  );
+  return forwards
+    .filter(({ zones }) => zones.some((zone) => zone === closest))
+    .every(({ cache }) => !cache || isDisabled(cache, kind, domain));
+}
+
 function truenameExposures(patient: Patient): Record<Incident, Exposure> {
   const { configuration, readings } = patient;
   const holdsCluster =
     readings.length > 0
       ? readings.every((each) => each.series('truename_cluster_synced').length > 0)
       : configuration?.cluster !== undefined;
-  const forCluster = (reason: string): Exposure => {
+  const forCluster = (kind: CachedKind, reason: string): Exposure => {
     if (holdsCluster) return closed(reason, EXPLAIN);
     if (!copiesClusterNames(patient)) return closed('this server answers no cluster names', EXPLAIN);
     return open(
-      'this truename is not known to hold the cluster itself; names that it forwards and caches can be out of date',
+      forwardsUncached(patient, kind)
+        ? 'this truename forwards cluster names and does not cache them, so they are as right as its upstreams make them'
+        : 'this truename is not known to hold the cluster itself; names that it forwards and caches can be out of date',
       'have it answer cluster names itself, with "kubernetes" or with "truename node -relay"',
     );
   };
   return {
     denial: forCluster(
+      'denial',
       'truename keeps no denial, bridges moves between slices, and asks the API server before it denies a pod',
     ),
     stale: forCluster(
+      'success',
       'truename answers from the watched objects, and keeps no copy that could outlive a change',
     ),
     dnssec: closed(
@@ -77,15 +105,10 @@ function corednsExposures(patient: Patient): Record<Incident, Exposure> {
   const { configuration } = patient;
   const { cluster, forwards = [], isWhole = false } = configuration ?? {};
   const cache = cluster?.cache;
-  const isUncached = (kind: string): boolean =>
-    cache?.options.some(
-      ({ name, args: [disabled, ...zones] }) =>
-        name === 'disable' &&
-        disabled === kind &&
-        (zones.length === 0 || zones.some((zone) => `${zone.replace(/\.$/, '')}.` === patient.domain)),
-    ) ?? cluster !== undefined;
+  const isUncached = (kind: CachedKind): boolean =>
+    cache ? isDisabled(cache, kind, patient.domain) : cluster !== undefined;
   const keeper = cache ? `"cache" at ${placeOf(cache)}` : 'a "cache"';
-  const forCluster = (kind: string, cached: string, always: string): Exposure => {
+  const forCluster = (kind: CachedKind, cached: string, always: string): Exposure => {
     if (!cluster && !copiesClusterNames(patient))
       return closed('this server answers no cluster names', 'check which server gave the answer');
     if (isUncached(kind)) return open(always, 'switch to truename');
@@ -109,7 +132,7 @@ function corednsExposures(patient: Patient): Record<Incident, Exposure> {
       'CoreDNS does not notice a watch that has gone silent',
     ),
     dnssec:
-      isWhole && !forwards.some(({ isCached }) => isCached)
+      isWhole && !forwards.some((forward) => forward.cache)
         ? closed('no forwarded answer is cached', 'check the caches of the upstreams')
         : open(
             'in some versions of CoreDNS, what the cache hands out depends on the client that filled it',
