@@ -1,17 +1,20 @@
 import { printable } from '../base/printable.ts';
 import { FileError } from '../base/text-file.ts';
+import { withStandIns } from '../node/template.ts';
 import { Directives } from '../server/directives.ts';
 import { makePlan, type Plan } from '../server/plan.ts';
 import { COREFILE_FLAGS, corefileReader } from './corefile-source.ts';
 import { describeFlags, Flags } from './flags.ts';
 import { print } from './output.ts';
+import { formatJson } from './terminal.ts';
 
 const FLAGS = { ...COREFILE_FLAGS, json: { help: 'print the findings as JSON' } } as const;
 
 export const help = `Usage: truename check [flags]
 
 Reads a Corefile and the files that it names, and prints every error and warning. It binds nothing and
-contacts nothing. Exit code: 0 if the server would accept the Corefile, 1 if not.
+contacts nothing. The placeholders of a NodeLocal DNSCache template are filled with example addresses.
+Exit code: 0 if the server would accept the Corefile, 1 if not.
 
 ${describeFlags(FLAGS)}
 
@@ -22,7 +25,7 @@ Examples:
 export async function run(args: readonly string[]): Promise<number> {
   const flags = new Flags(FLAGS, args);
   flags.expectNoPositionals();
-  const readCorefile = await corefileReader(flags);
+  const readCorefile = await corefileReader(flags, { prepare: withStandIns });
   let findings: Pick<Plan, 'errors' | 'warnings'>;
   try {
     findings = await makePlan(readCorefile(), new Directives(), process.cwd());
@@ -39,8 +42,6 @@ export async function run(args: readonly string[]): Promise<number> {
     `${flags.text('conf')}: ${count(errors, 'error')}, ${count(warnings, 'warning')}`,
   ];
   const valid = errors.length === 0;
-  await print(
-    flags.isOn('json') ? JSON.stringify({ valid, errors, warnings }) : lines.map(printable).join('\n'),
-  );
+  await print(flags.isOn('json') ? formatJson({ valid, errors, warnings }) : lines.map(printable).join('\n'));
   return valid ? 0 : 1;
 }

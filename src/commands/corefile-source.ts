@@ -23,14 +23,21 @@ async function readStandardInput(): Promise<string> {
   return decodeText(Buffer.concat(chunks));
 }
 
-/**
- * Gives the function that reads the Corefile as it is at that moment. `fallback` stands in if no
- * file was named and there is none in the working directory.
- */
-export async function corefileReader(flags: CorefileFlags, fallback?: string): Promise<() => Corefile> {
+interface ReaderOptions {
+  /** Stands in if no file was named and there is none in the working directory. */
+  readonly fallback?: string;
+  /** Changes the text before it is parsed. */
+  readonly prepare?: (text: string) => string;
+}
+
+/** Gives the function that reads the Corefile as it is at that moment. */
+export async function corefileReader(
+  flags: CorefileFlags,
+  { fallback, prepare = (text) => text }: ReaderOptions = {},
+): Promise<() => Corefile> {
   const path = flags.text('conf') as string;
   const settings = { defaultPort: flags.integer('dns.port', 1, 0xffff), environment: process.env };
   const isAbsent = !flags.has('conf') && !existsSync(path);
   const fixed = path === 'stdin' ? await readStandardInput() : isAbsent ? fallback : undefined;
-  return () => parseCorefile(fixed ?? readTextFile(path, MAX_COREFILE_BYTES), path, settings);
+  return () => parseCorefile(prepare(fixed ?? readTextFile(path, MAX_COREFILE_BYTES)), path, settings);
 }

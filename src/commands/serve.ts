@@ -40,7 +40,7 @@ export async function run(args: readonly string[]): Promise<number> {
   const flags = new Flags(SERVE_FLAGS, args);
   flags.expectNoPositionals();
   if (await printInformation(flags)) return 0;
-  const readCorefile = await corefileReader(flags, DEFAULT_COREFILE);
+  const readCorefile = await corefileReader(flags, { fallback: DEFAULT_COREFILE });
   const relay = await relayProviderOf(flags);
   return runDaemon(flags, async (runtime) => {
     const server = await Server.start({

@@ -35,3 +35,13 @@ export function renderTemplate(template: string, values: TemplateValues): string
     .replaceAll('__PILLAR__DNS__DOMAIN__', values.clusterDomain);
   return filled + [...stubDomains].map(([domain, servers]) => stubBlock(domain, servers, bind)).join('');
 }
+
+/** For looking at a template away from its node. Any other Corefile comes back unchanged. */
+export function withStandIns(text: string): string {
+  return renderTemplate(text, {
+    localAddresses: ['169.254.20.10'],
+    centralAddress: '192.0.2.1',
+    clusterDomain: 'cluster.local',
+    kubeDns: { stubDomains: new Map(), upstreamNameservers: ['192.0.2.2'] },
+  });
+}

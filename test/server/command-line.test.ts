@@ -6,6 +6,7 @@ import { DnsServer, TRUENAME } from '../lab/dns-server.ts';
 import { NetworkNamespace } from '../lab/namespace.ts';
 import { NAMESPACES } from '../lab/programs.ts';
 import { scratchDirectory } from '../lab/resources.ts';
+import { NODE_CACHE_TEMPLATE } from '../lab/stock-manifests.ts';
 import { describeWith } from '../lab/suite.ts';
 import { ask, dataOf, rcodeOf } from '../support/dns-client.ts';
 import { freePort } from '../support/free-port.ts';
@@ -44,6 +45,14 @@ describeWith([], 'the command line', () => {
     ]);
     const good = await truename(['check', '--json'], { cwd: scratchDirectory({ Corefile: WHOAMI }) });
     expect([good.status, JSON.parse(good.stdout)]).toEqual([0, { valid: true, errors: [], warnings: [] }]);
+  });
+
+  it("check passes node-cache's template, and names the line of a mistake in it", async () => {
+    const check = (input) => truename(['check', '-conf', 'stdin', '--json'], { input });
+    expect(NODE_CACHE_TEMPLATE).toContain('__PILLAR__');
+    expect(JSON.parse((await check(NODE_CACHE_TEMPLATE)).stdout)).toMatchObject({ valid: true, errors: [] });
+    const { stdout } = await check('. {\n bind __PILLAR__LOCAL__DNS__\n cahce\n}');
+    expect(JSON.parse(stdout).errors).toEqual([expect.stringMatching(/^stdin:3.*cahce/)]);
   });
 
   it('serves whoami and log without any Corefile', async () => {
