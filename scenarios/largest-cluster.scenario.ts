@@ -9,7 +9,13 @@ import { COREDNS, SERVER_COMMAND } from '../test/lab/dns-server.ts';
 import { FaultProxy } from '../test/lab/fault-proxy.ts';
 import { CONTROL_PLANE, NAMESPACES } from '../test/lab/programs.ts';
 import { scoped } from '../test/lab/resources.ts';
-import { type SeededService, seedCluster, slicesOfSeeded, writeToEtcd } from '../test/lab/seed.ts';
+import {
+  allocationsOf,
+  type SeededService,
+  seedCluster,
+  slicesOfSeeded,
+  writeToEtcd,
+} from '../test/lab/seed.ts';
 import { percentile, type Report, type Scenario } from './scenario.ts';
 import { costOfChange } from './support/change-cost.ts';
 import { LARGEST, PATIENCE, SizedPod, STEADY_RSS, STOCK_LIMIT } from './support/sized-pod.ts';
@@ -126,7 +132,8 @@ async function restartsAndLoad(lab: Lab, services: readonly SeededService[]): Pr
       await plane.stopApiServer();
       const slices = services.slice(0, TENTH.services).flatMap(slicesOfSeeded);
       for (const { endpoints } of slices) Object.assign(endpoints[0] ?? {}, { zone: `zone-${peaks.length}` });
-      await writeToEtcd(plane, slices);
+      // An API server that finds many records of allocation missing gives up before it has repaired them.
+      await writeToEtcd(plane, [...slices, ...allocationsOf(services)]);
       proxy.requests.length = 0;
       await plane.startApiServer();
       await pod.server.process.waitFor('relist', () => hasListed(proxy), PATIENCE);

@@ -84,6 +84,10 @@ function allocationOf({ namespace, name, clusterIP }: SeededService): ApiObject 
   };
 }
 
+export function allocationsOf(plan: readonly SeededService[]): ApiObject[] {
+  return plan.filter(({ clusterIP }) => clusterIP).map(allocationOf);
+}
+
 function serviceOf({ namespace, name, clusterIP = 'None' }: SeededService): Service {
   const addresses = { clusterIP, clusterIPs: [clusterIP], ipFamilies: ['IPv4'] };
   return service(namespace, name, { type: 'ClusterIP', ipFamilyPolicy: 'SingleStack', ...addresses });
@@ -114,7 +118,7 @@ function uidOf(address: string): string {
 
 function* objectsOf(plan: readonly SeededService[], withPods: boolean): Iterable<ApiObject> {
   for (const name of new Set(plan.map(({ namespace }) => namespace))) yield namespaceObject(name);
-  yield* plan.filter(({ clusterIP }) => clusterIP).map(allocationOf);
+  yield* allocationsOf(plan);
   yield* plan.map(serviceOf);
   for (const seeded of plan) {
     yield* slicesOfSeeded(seeded);
