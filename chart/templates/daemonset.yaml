@@ -6,8 +6,9 @@ apiVersion: apps/v1
 kind: DaemonSet
 metadata: {{- include "truename.metadata" $this | nindent 2 }}
 spec:
-  # The new pod shares the old one's ports, so the old one may answer its first probes.
-  minReadySeconds: 10
+  # The new pod shares the old one's ports, so the old one answers about half of its probes.
+  # Only a long run of them without one failure shows that the new one works.
+  minReadySeconds: 40
   updateStrategy:
     type: RollingUpdate
     rollingUpdate: {maxSurge: {{ $values.maxSurge }}, maxUnavailable: 0}
@@ -56,6 +57,7 @@ spec:
           readinessProbe:
             httpGet: {path: /ready, port: {{ $values.ports.ready }}}
             periodSeconds: 2
+            failureThreshold: 1
             timeoutSeconds: 2
           resources: {{ toJson $values.resources }}
           securityContext:

@@ -51,6 +51,13 @@ describeWith(['helm', 'promtool'], 'the chart', () => {
     expect(spec.template.spec.containers[0]).not.toHaveProperty('ports');
   });
 
+  it("does not let the old pod's answers to shared probes carry a new one that is never ready", async () => {
+    const { spec } = (await render({ shape: 'daemonset' })).find(({ kind }) => kind === 'DaemonSet');
+    const { periodSeconds, failureThreshold } = spec.template.spec.containers[0].readinessProbe;
+    expect(failureThreshold).toBe(1);
+    expect(0.5 ** (spec.minReadySeconds / periodSeconds)).toBeLessThan(1e-6);
+  });
+
   it("has the package's version", () => {
     expect(parse(read('Chart.yaml')).appVersion).toBe(JSON.parse(read('../package.json')).version);
   });
