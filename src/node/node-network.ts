@@ -46,7 +46,10 @@ export class NodeNetwork {
 
   /** Safe before the server listens: until then the rules send every query to the central servers. */
   async setUp(): Promise<void> {
-    await this.#parts.peers.announce('running');
+    const { peers } = this.#parts;
+    const { localAddresses, nodeAddresses } = this.#settings;
+    for (const address of [...localAddresses, ...nodeAddresses]) await peers.announce(`uses/${address}`);
+    await peers.announce('running');
     await this.sync();
   }
 
@@ -77,7 +80,7 @@ export class NodeNetwork {
     });
   }
 
-  /** With `tearDown`, the last process on the node removes everything. */
+  /** With `tearDown`, it removes what no other process uses: everything, if it is the last on the node. */
   async leave(tearDown: boolean): Promise<void> {
     const { peers, runtime } = this.#parts;
     const { interfaceName, localAddresses } = this.#settings;
@@ -86,11 +89,16 @@ export class NodeNetwork {
     this.#timer?.cancel();
     await peers.exclusively(async () => {
       peers.withdraw('running');
-      if (!tearDown || peers.others().length > 0) return;
-      if (interfaceName)
-        await this.#attempt('interface_add', () => removeInterface(interfaceName, localAddresses));
-      for (const rules of this.#rules.values()) await this.#attempt('iptables', () => rules.remove());
-      if (interfaceName || this.#rules.size > 0)
+      if (!tearDown) return;
+      const kept = peers.others().flatMap(({ addresses }) => addresses);
+      const unused = localAddresses.filter((address) => !kept.includes(address));
+      if (interfaceName && unused.length > 0)
+        await this.#attempt('interface_add', () => removeInterface(interfaceName, unused));
+      for (const [family, rules] of this.#rules) {
+        if (!kept.some((address) => isIP(address) === family))
+          await this.#attempt('iptables', () => rules.remove());
+      }
+      if (kept.length === 0 && (interfaceName || this.#rules.size > 0))
         runtime.log.info("node: removed this server's set-up from the node");
     });
   }

@@ -20,7 +20,11 @@ export interface Peer {
   readonly serving: boolean;
   /** It started after this process. */
   readonly newer: boolean;
+  /** Those that it serves on, or is about to. */
+  readonly addresses: readonly string[];
 }
+
+type State = 'running' | 'serving' | `uses/${string}`;
 
 function hold(name: string): Promise<Server> {
   return new Promise((resolve, reject) => {
@@ -33,17 +37,17 @@ export class Peers {
   readonly #clock: Clock;
   /** The host's monotonic time, so that processes compare by age. */
   readonly #id = process.hrtime.bigint();
-  readonly #held = new Map<'running' | 'serving', Server>();
+  readonly #held = new Map<State, Server>();
 
   constructor(clock: Clock) {
     this.#clock = clock;
   }
 
-  async announce(state: 'running' | 'serving'): Promise<void> {
+  async announce(state: State): Promise<void> {
     if (!this.#held.has(state)) this.#held.set(state, await hold(`${state}/${this.#id}`));
   }
 
-  withdraw(state: 'running' | 'serving'): void {
+  withdraw(state: State): void {
     this.#held.get(state)?.close();
     this.#held.delete(state);
   }
@@ -55,9 +59,12 @@ export class Peers {
         BigInt(id as string),
       );
     const serving = idsOf('serving');
+    const uses = [...sockets.matchAll(new RegExp(`@${PREFIX}uses/([^/]+)/(\\d+)_`, 'g'))];
+    const addressesOf = (id: bigint): string[] =>
+      uses.flatMap(([, address = '', user]) => (user === `${id}` ? address : []));
     return idsOf('running')
       .filter((id) => id !== this.#id)
-      .map((id) => ({ serving: serving.includes(id), newer: id > this.#id }));
+      .map((id) => ({ serving: serving.includes(id), newer: id > this.#id, addresses: addressesOf(id) }));
   }
 
   /** Keeps one process from tearing down what another is setting up. */

@@ -117,12 +117,15 @@ describeWith([...NODE_SITE, 'openssl'], "a node's server", () => {
   it('leaves queries with the central servers while it waits for a relay, and cleans up if ended then', async () => {
     const lone = await LoneNode.create();
     const template =
-      '.:53 {\n bind __PILLAR__LOCAL__DNS__\n kubernetes cluster.local { startup_timeout 10ms\n}\n}';
+      '.:53 {\n bind __PILLAR__LOCAL__DNS__\n health\n ready\n kubernetes cluster.local { startup_timeout 10ms\n}\n}';
     writeFileSync(join(lone.directory, 'Corefile.base'), template);
     writeFileSync(join(lone.directory, 'token'), 'token');
     const relay = ['-relay=127.0.0.1:8443', `-relay-ca=${createAuthority().certFile}`];
     const server = lone.launch([...relay, `-relay-token=${join(lone.directory, 'token')}`]);
     await expect.poll(() => server.output).toContain('still waiting');
+    // A failed liveness probe would end it, and take the fallback away.
+    expect((await get(lone, `http://${LOCAL}:8080/health`)).status).toBe(200);
+    expect((await get(lone, `http://${LOCAL}:8181/ready`)).status).toBe(503);
     expect(await lone.answerers(lone.node)).toEqual(['central']);
     expect(await lone.answerers(lone.pod)).toEqual(['central']);
 

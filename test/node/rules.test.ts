@@ -100,6 +100,19 @@ describeWith(NODE_SITE, "a node's rules", () => {
     expect(await lone.answerers(lone.pod)).toEqual(['central']);
   });
 
+  it('leave nothing behind of the addresses that an overlapping successor does not have', async () => {
+    const lone = await LoneNode.create();
+    const old = await lone.start();
+    const successor = await lone.start([`-localip=${LOCAL}`, '-nodeip=']);
+    await old.stop('SIGTERM');
+    expect(await shell(lone, 'ip -brief address')).not.toContain(LOCAL_ADDRESSES[1]);
+    expect(await shell(lone, 'ip6tables-nft-save')).not.toContain('TRUENAME');
+    expect(await whoAnswers(lone.pod, LOCAL)).toBe('node');
+    expect(await lone.node.trackedQueries(lone.pod.addresses)).toEqual([]);
+    await successor.stop('SIGTERM');
+    expect(await shell(lone, 'ip -brief address')).not.toContain('nodelocaldns');
+  });
+
   it('serve a Corefile that binds every address', async () => {
     const lone = await LoneNode.create();
     writeFileSync(join(lone.directory, 'Corefile.base'), '.:53 {\n whoami\n}');
