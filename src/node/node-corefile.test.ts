@@ -143,6 +143,11 @@ describe("a node's Corefile", () => {
     expect(runtime.metric('coredns_nodecache_setup_errors_total', { errortype: 'configmap' })).toBe(1);
   });
 
+  it('refuses an empty template, even if stub domains would fill it', () => {
+    const files = { 'Corefile.base': '# none\n', stubDomains: '{"corp.example": ["192.0.2.1"]}' };
+    expect(open(files).read).toThrow('Corefile.base has no server block');
+  });
+
   it("says so if the central Service's address is needed and unknown", () => {
     expect(open(STOCK, { centralAddress: undefined }).read).toThrow('-upstreamsvc');
   });

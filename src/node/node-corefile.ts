@@ -76,7 +76,10 @@ export class NodeCorefile {
       if (this.#isNews('kube-dns', problem)) this.#errors.report('configmap', problem);
     }
     try {
-      const text = renderTemplate(readTextFile(templatePath, MAX_COREFILE_BYTES), {
+      const template = readTextFile(templatePath, MAX_COREFILE_BYTES);
+      // The stub domains alone would make a valid Corefile, which refuses every other name.
+      if (template.replace(/#.*/g, '').trim() === '') throw new Error(`${templatePath} has no server block`);
+      const text = renderTemplate(template, {
         localAddresses: localAddresses.length > 0 ? localAddresses : nodeAddresses,
         centralAddress,
         clusterDomain: (clusterDomain ?? USUAL_DOMAIN).slice(0, -1),
