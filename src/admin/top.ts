@@ -1,4 +1,4 @@
-import type { Clock } from '../base/clock.ts';
+import { pause } from '../base/back-off.ts';
 import { FORWARD_LINE } from '../plugins/forward/status.ts';
 import type { Server } from '../server/server.ts';
 import { readNumber } from './input.ts';
@@ -31,18 +31,6 @@ function swap(server: Server, old: Tally | undefined, next: Tally | undefined): 
           for (const tally of tallies) tally.add(client, name, type, outcome);
         },
   );
-}
-
-function pause(clock: Clock, delay: number, signal: AbortSignal): Promise<void> {
-  return new Promise((resolve) => {
-    const timer = clock.after(delay, wake);
-    function wake(): void {
-      timer.cancel();
-      signal.removeEventListener('abort', wake);
-      resolve();
-    }
-    signal.addEventListener('abort', wake);
-  });
 }
 
 /** Each address once, however many lines name it. `count` is since the process began. */

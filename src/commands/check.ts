@@ -6,6 +6,7 @@ import { makePlan, type Plan } from '../server/plan.ts';
 import { COREFILE_FLAGS, corefileReader } from './corefile-source.ts';
 import { describeFlags, Flags } from './flags.ts';
 import { print } from './output.ts';
+import { counted } from './outside/words.ts';
 import { formatJson } from './terminal.ts';
 
 const FLAGS = { ...COREFILE_FLAGS, json: { help: 'print the findings as JSON' } } as const;
@@ -34,12 +35,10 @@ export async function run(args: readonly string[]): Promise<number> {
     findings = { errors: [error.message], warnings: [] };
   }
   const { errors, warnings } = findings;
-  const count = (items: readonly string[], noun: string): string =>
-    `${items.length} ${noun}${items.length === 1 ? '' : 's'}`;
   const lines = [
     ...errors.map((error) => `error: ${error}`),
     ...warnings.map((warning) => `warning: ${warning}`),
-    `${flags.text('conf')}: ${count(errors, 'error')}, ${count(warnings, 'warning')}`,
+    `${flags.text('conf')}: ${counted(errors.length, 'error')}, ${counted(warnings.length, 'warning')}`,
   ];
   const valid = errors.length === 0;
   await print(flags.isOn('json') ? formatJson({ valid, errors, warnings }) : lines.map(printable).join('\n'));
