@@ -9,8 +9,8 @@ const sizeOf = (space, limit) =>
 describe("the heap's limits", () => {
   test.each([
     [30, '1', '48'],
-    [100, '2', '51'],
-    [170, '4', '103'],
+    [100, '1', '51'],
+    [170, '2', '103'],
     [512, '8', '360'],
     [8192, '16', '6120'],
   ])('a container of %i MiB gets semi-spaces of %s and an old space of %s', (limit, semi, old) => {
@@ -18,6 +18,6 @@ describe("the heap's limits", () => {
   });
 
   test("without a limit, the young generation is the stock pod's and the old one is V8's choice", () => {
-    expect([sizeOf('semi', undefined), sizeOf('old', undefined)]).toEqual(['4', undefined]);
+    expect([sizeOf('semi', undefined), sizeOf('old', undefined)]).toEqual(['2', undefined]);
   });
 });

@@ -10,7 +10,7 @@ const FULLEST_AFTER_LOADING = 0.7;
 const SMALLEST_OLD_SPACE = 48;
 /** With no limit, the young generation has the size that it has in the stock pod. */
 const STOCK_LIMIT = 170;
-const LIMIT_PER_SEMI_SPACE = 40;
+const LIMIT_PER_SEMI_SPACE = 64;
 const LARGEST_SEMI_SPACE = 16;
 
 /** `mallopt` parameters, from glibc's malloc.h. */

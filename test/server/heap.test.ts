@@ -25,7 +25,7 @@ describeWith(['unshare'], 'a server sizes its own heap', () => {
   });
 
   test.for([
-    [170, 115],
+    [170, 109],
     [1024, 792],
   ])('in a control group of %i MiB, to %i', async ([limit, expected], { skip }) => {
     const prefix = underMemoryLimit(limit);
