@@ -15,6 +15,8 @@ export interface Libc {
   bind(descriptor: number, address: Buffer, size: number): number;
   connect(descriptor: number, address: Buffer, size: number): number;
   close(descriptor: number): number;
+  /** The copy is closed on exec. */
+  duplicate(descriptor: number): number;
   recvmmsg(descriptor: number, headers: number, count: number, flags: number, timeout: number): number;
   sendmmsg(descriptor: number, headers: number, count: number, flags: number): number;
   poll(requests: number, count: number, timeout: number): number;
@@ -27,6 +29,7 @@ export interface Libc {
 
 /** The structure layouts in this folder are those of little-endian 64-bit Linux. */
 const ARCHITECTURES = ['x64', 'arm64'];
+const F_DUPFD_CLOEXEC = 1030;
 
 /**
  * Node runs promises after each of its own callbacks, but not after koffi's, so they would wait for
@@ -55,6 +58,7 @@ function bindLibc(): Libc {
   }
   const koffi: typeof Koffi = createRequire(import.meta.url)('koffi');
   const library = koffi.load(null);
+  const fcntl = library.func('int fcntl(int, int, int)');
   process.once('exit', () => {
     for (const poller of openPollers) poller.close();
   });
@@ -64,6 +68,7 @@ function bindLibc(): Libc {
     bind: library.func('int bind(int, const void *, uint32_t)'),
     connect: library.func('int connect(int, const void *, uint32_t)'),
     close: library.func('int close(int)'),
+    duplicate: (descriptor) => fcntl(descriptor, F_DUPFD_CLOEXEC, 0),
     recvmmsg: library.func('int recvmmsg(int, uintptr_t, uint32_t, int, uintptr_t)'),
     sendmmsg: library.func('int sendmmsg(int, uintptr_t, uint32_t, int)'),
     poll: library.func('int poll(uintptr_t, uint64_t, int)'),

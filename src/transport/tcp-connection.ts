@@ -4,6 +4,7 @@ import type { Clock } from '../base/clock.ts';
 import type { TcpLimits } from '../chain/block-settings.ts';
 import { MAX_MESSAGE_SIZE } from '../wire/constants.ts';
 import { type HeldChannel, MAX_QUERY_SIZE, type Receiver } from './channel.ts';
+import { descriptorOf, NO_DESCRIPTOR, sharedInput, writeDirectly } from './direct-stream.ts';
 import { peerAddress } from './peer-address.ts';
 
 /** Past this many unanswered queries, a connection is not read until some are answered. */
@@ -45,6 +46,7 @@ export class TcpConnection implements HeldChannel {
   readonly #clientPort: number;
   readonly #localAddress: Address;
   #socket: Socket;
+  #descriptor = NO_DESCRIPTOR;
   #unread = NOTHING;
   /** When the first part of an incomplete query arrived. */
   #incompleteSince: number | undefined;
@@ -74,14 +76,19 @@ export class TcpConnection implements HeldChannel {
 
   /** Starts reading from the socket itself or, once its handshake is done, from the TLS stream over it. */
   serve(stream: Socket): void {
-    if (stream !== this.#socket) stream.on('error', () => this.destroy());
+    if (stream === this.#socket) this.#descriptor = descriptorOf(stream);
+    else stream.on('error', () => this.destroy());
     this.#socket = stream;
-    stream.on('data', (chunk: Buffer) => {
-      if (this.#finishing) return;
-      this.#unread = this.#unread.length === 0 ? chunk : Buffer.concat([this.#unread, chunk]);
-      this.#advance();
-    });
+    stream.on('data', (chunk: Buffer) => this.take(chunk));
     stream.on('end', () => this.finish());
+  }
+
+  take(chunk: Buffer): void {
+    if (this.#finishing) return;
+    this.#unread = this.#unread.length === 0 ? chunk : Buffer.concat([this.#unread, chunk]);
+    this.#advance();
+    if (this.#unread !== NOTHING && this.#unread.buffer === sharedInput.buffer)
+      this.#unread = Buffer.from(this.#unread);
   }
 
   get bufferedBytes(): number {
@@ -209,8 +216,12 @@ export class TcpConnection implements HeldChannel {
     const length = outputUsed;
     outputUsed = 0;
     if (length === 0 || !this.#socket.writable) return;
-    const bytes = length < WRITE_SIZE ? Buffer.allocUnsafe(length) : fullWriteBuffer(length);
-    output.copy(bytes, 0, 0, length);
+    const isClear = this.#descriptor >= 0 && this.#socket.writableLength === 0;
+    const written = isClear ? writeDirectly(this.#descriptor, output, length) : 0;
+    if (written === length) return;
+    const left = length - written;
+    const bytes = left < WRITE_SIZE ? Buffer.allocUnsafe(left) : fullWriteBuffer(left);
+    output.copy(bytes, 0, written, length);
     this.#socket.write(bytes, this.#afterWrite);
     if (this.#socket.writableLength < WRITE_SIZE) return;
     spare = undefined;

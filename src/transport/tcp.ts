@@ -5,6 +5,7 @@ import type { Runtime } from '../base/runtime.ts';
 import type { ListenerTls, TcpLimits } from '../chain/block-settings.ts';
 import type { Binding, Listener, Receiver } from './channel.ts';
 import type { ConnectionPool } from './connection-pool.ts';
+import { reopen } from './direct-stream.ts';
 import type { Libc } from './libc.ts';
 import { listenStream } from './stream-socket.ts';
 import { type ConnectionOwner, TcpConnection } from './tcp-connection.ts';
@@ -30,6 +31,7 @@ export class TcpListener implements Listener {
   /** Node does not say which socket a TLS stream came from, so they are matched by their addresses. */
   readonly #handshakes = new Map<string, TcpConnection>();
   readonly #server = createServer({ allowHalfOpen: true, noDelay: true }, (socket) => this.#accept(socket));
+  #libc: Libc | undefined;
   #tls: TlsServer | undefined;
   #shared: SharedListener | undefined;
 
@@ -49,6 +51,7 @@ export class TcpListener implements Listener {
   }
 
   async listen(libc: Libc | undefined, binding: Binding): Promise<void> {
+    this.#libc = libc;
     const descriptor = await listenStream(libc, this.#server, binding);
     if (libc && descriptor !== undefined && binding.handsOver) {
       this.#shared = { libc, server: this.#server, descriptor, address: binding };
@@ -85,8 +88,10 @@ export class TcpListener implements Listener {
     for (const connection of this.#connections) connection.destroy();
   }
 
-  #accept(socket: Socket): void {
-    const connection = new TcpConnection(socket, this.#owner);
+  #accept(accepted: Socket): void {
+    const libc = this.#tls ? undefined : this.#libc;
+    const socket = (libc && reopen(libc, accepted, (chunk) => connection.take(chunk))) ?? accepted;
+    const connection: TcpConnection = new TcpConnection(socket, this.#owner);
     this.#connections.add(connection);
     this.#pool.add(connection, this.#tls !== undefined);
     if (!this.#tls) {

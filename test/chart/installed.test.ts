@@ -197,9 +197,10 @@ describeWith([...CHART_SITE, ...LIBC_CLIENTS], 'the images in a cluster', () => 
     ]);
     const server = await RunningPod.start(cluster, other, await release.workload('server'));
     await untilRouted(worker, 'nft', server, 53);
-    expect(await lookUp(client, await release.clusterIp())).toBe(web);
+    // kube-proxy may still be at work when its first rule shows.
+    await expect.poll(async () => lookUp(client, await release.clusterIp())).toBe(web);
     expect(await worker.trackedQueries(client.addresses)).not.toEqual([]);
-    expect(metricIn(await server.metrics(9153), 'coredns_dns_requests_total')).toBe(2);
+    expect(metricIn(await server.metrics(9153), 'coredns_dns_requests_total')).toBeGreaterThanOrEqual(2);
 
     await release.upgrade({ shape: 'both', monitoring: MONITORING });
     const relay = await RunningPod.start(cluster, other, await release.workload('relay'));

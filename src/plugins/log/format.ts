@@ -6,6 +6,7 @@ import { headerWord, type Reply } from '../../chain/reply.ts';
 import type { Trail } from '../../chain/trail.ts';
 import { Flag } from '../../wire/constants.ts';
 import { classNames, rcodeNames, typeNames } from '../../wire/mnemonics.ts';
+import { decimal, formatSeconds } from './numbers.ts';
 
 const COMMON =
   '{remote}:{port} - {>id} "{type} {class} {name} {proto} {size} {>do} {>bufsize}" {rcode} {>rflags} {rsize} {duration}';
@@ -14,7 +15,7 @@ const COMBINED = `${COMMON} "{>opcode}"`;
 /** Known once the chain has answered, and the same each time that the table sends the reply again. */
 type Fixed = (query: Query, reply: Reply, trail: Trail) => string;
 /** Known only as a reply is sent. `flags` is its header word before truncation. */
-type Varying = (exchange: Exchange, flags: number) => string | number;
+type Varying = (exchange: Exchange, flags: number) => string;
 
 const FIXED: Readonly<Record<string, Fixed>> = {
   '{type}': (query) => typeNames.format(query.type),
@@ -28,13 +29,13 @@ const FIXED: Readonly<Record<string, Fixed>> = {
 const VARYING: Readonly<Record<string, Varying>> = {
   '{remote}': (exchange) => bracketed(exchange.clientAddress()),
   '{local}': (exchange) => bracketed(exchange.localAddress()),
-  '{port}': (exchange) => exchange.clientPort,
+  '{port}': (exchange) => decimal(exchange.clientPort),
   '{proto}': (exchange) => exchange.protocol,
-  '{size}': (exchange) => exchange.requestSize,
-  '{rsize}': (exchange) => exchange.replySize,
+  '{size}': (exchange) => decimal(exchange.requestSize),
+  '{rsize}': (exchange) => decimal(exchange.replySize),
   '{duration}': (exchange) => formatSeconds(exchange.seconds),
-  '{>id}': (exchange) => exchange.id,
-  '{>bufsize}': (exchange) => exchange.bufferSize,
+  '{>id}': (exchange) => decimal(exchange.id),
+  '{>bufsize}': (exchange) => decimal(exchange.bufferSize),
   '{>rflags}': (exchange, flags) => formatFlags(exchange.truncated ? flags | Flag.TC : flags),
 };
 
@@ -86,16 +87,6 @@ function fixedPiece(piece: string): Fixed {
 
 function bracketed(address: Address): string {
   return address.length === 4 ? formatAddress(address) : `[${formatAddress(address)}]`;
-}
-
-/** To the nanosecond, without an exponent or trailing zeros. */
-function formatSeconds(seconds: number): string {
-  const whole = Math.floor(seconds);
-  let fraction = Math.floor((seconds - whole) * 1e9);
-  if (fraction === 0) return `${whole}s`;
-  let digits = 9;
-  for (; fraction % 10 === 0; fraction /= 10) digits--;
-  return `${whole}.${String(fraction).padStart(digits, '0')}s`;
 }
 
 const flagTexts = new Map<number, string>();
