@@ -24,6 +24,7 @@ const BUCKET_SLOTS = 8;
 /** No image starts here, so it marks a free slot. */
 const FREE = 0;
 const FIRST_IMAGE = 8;
+const MAX_COMMON = 32;
 /** An entry with observers of its own, as `log` makes them, leaves this much of the ring unused for the heap that they take. */
 const COMPANIONS_CHARGE = 512;
 /** Slots looked over for each store, so that outdated entries never take more than an eighth of them. */
@@ -42,6 +43,8 @@ export class AnswerTable {
   /** For each slot, the key's hash and the image's offset. */
   readonly #index: Int32Array;
   readonly #companions: (Companions | undefined)[];
+  /** The companions that most entries have. A hit finds them here without a miss in the processor's cache. */
+  readonly #common: Companions[] = [];
   readonly #bucketMask: number;
   #head = FIRST_IMAGE;
   /** Images of the ring's previous lap lie from `#tail` to `#lapEnd`. */
@@ -50,7 +53,7 @@ export class AnswerTable {
   #victim = 0;
   #swept = 0;
 
-  /** `capacity` is in bytes and a power of two. */
+  /** `capacity` is in bytes, a power of two, and at most the default, so that a slot's number fits in 16 bits. */
   constructor(versions: Versions, capacity: number = DEFAULT_CAPACITY) {
     const slots = capacity / BYTES_PER_SLOT;
     this.memory = new ImageMemory(capacity);
@@ -75,7 +78,10 @@ export class AnswerTable {
   }
 
   companionsAt(slot: number): Companions {
-    return this.#companions[slot] as Companions;
+    const image = this.imageAt(slot);
+    const common =
+      image === FREE ? 0 : (this.memory.halves[(image >>> 1) + Half.COMMON_COMPANIONS] as number);
+    return (common > 0 ? this.#common[common - 1] : this.#companions[slot]) as Companions;
   }
 
   /** Copies the image at the start of `source`. */
@@ -92,7 +98,8 @@ export class AnswerTable {
     const word = image >>> 2;
     for (let index = 0; index < size >>> 2; index++) words[word + index] = source.words[index] as number;
     words[word + Word.SIZE] = charged;
-    words[word + Word.SLOT] = slot;
+    halves[(image >>> 1) + Half.SLOT] = slot;
+    halves[(image >>> 1) + Half.COMMON_COMPANIONS] = this.#commonNumber(companions);
     words[word + Word.SCOPE] = scope;
     halves[(image >>> 1) + Half.KEY_BITS] = request.bits;
     this.#index[2 * slot] = hash;
@@ -105,7 +112,15 @@ export class AnswerTable {
     Atomics.add(this.generation, 0, 1);
     this.#index.fill(FREE);
     this.#companions.fill(undefined);
+    this.#common.length = 0;
     this.#head = this.#tail = this.#lapEnd = FIRST_IMAGE;
+  }
+
+  /** One more than their index in `#common`, or zero. */
+  #commonNumber(companions: Companions): number {
+    if (!companions.shared) return 0;
+    const common = this.#common;
+    return common.indexOf(companions) + 1 || (common.length < MAX_COMMON ? common.push(companions) : 0);
   }
 
   #slotOf(scope: number, request: Request, hash: number): number {
@@ -171,9 +186,9 @@ export class AnswerTable {
   }
 
   #evictUpTo(end: number): void {
-    const { words } = this.memory;
+    const { halves, words } = this.memory;
     for (; this.#tail < end; this.#tail += words[(this.#tail >>> 2) + Word.SIZE] as number) {
-      const slot = words[(this.#tail >>> 2) + Word.SLOT] as number;
+      const slot = halves[(this.#tail >>> 1) + Half.SLOT] as number;
       if (this.imageAt(slot) === this.#tail) this.#free(slot);
     }
   }

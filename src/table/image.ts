@@ -28,8 +28,6 @@ export const EXPIRES_AT = 0;
 export const Word = {
   /** Of the whole image, rounded up to eight. */
   SIZE: 2,
-  /** The table's own: the index slot that points here. */
-  SLOT: 3,
   /** The listener and configuration that made the reply. */
   SCOPE: 4,
   UNCOMPRESSED_SIZE: 5,
@@ -39,6 +37,9 @@ export const Word = {
 
 /** In halves from the image's start. Offsets are into the message. */
 export const Half = {
+  /** The table's own: the index slot that points here, and a short cut to the entry's companions. */
+  SLOT: 6,
+  COMMON_COMPANIONS: 7,
   KEY_BITS: 14,
   MESSAGE_SIZE: 15,
   /** Where the additional section starts. What lies after can be left out without truncation. */
