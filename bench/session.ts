@@ -27,7 +27,7 @@ const WARM_UP = 0.7;
 const IDLE_TIME = 5000;
 const IDLE_RSS_LIMIT = 80;
 /** Long enough for either server to notice the cut, list again and finish. */
-const RELIST_SECONDS = 12;
+const RELIST_SECONDS = 10;
 
 /** Measurements against one seeded control plane. Each gets fresh servers, which take turns round by round. */
 export class Session {
@@ -93,29 +93,37 @@ export class Session {
     });
   }
 
-  latencyDuringRelist(): Promise<void> {
-    return scoped(async () => {
-      const { programs, results } = this.#settings;
-      const proxies = new Map<Load, FaultProxy>();
-      for (const name of ['truename', 'CoreDNS'] as const) {
+  /** Each round has fresh servers, since both wait longer before each relist that soon follows another. */
+  async latencyDuringRelist(): Promise<void> {
+    const { programs, results, rounds } = this.#settings;
+    const withServer = <T>(
+      name: ContenderName,
+      use: (load: Load, proxy: FaultProxy) => Promise<T>,
+    ): Promise<T> =>
+      scoped(async () => {
         const proxy = await FaultProxy.start(this.#plane);
         const contender = await startContender(name, proxy.dns, programs);
-        proxies.set(new Load(programs.generator, contender, clusterNames(this.#services)), proxy);
-      }
-      const shape = await halfOfTopRate([...proxies.keys()]);
-      const samples = await this.#rounds([...proxies.keys()], shape, async (load) => {
-        const proxy = proxies.get(load) as FaultProxy;
-        const finished = expireWatches(proxy);
-        const sample = await load.run(shape, RELIST_SECONDS);
-        if (!finished())
-          throw new Error(`${load.contender.name} did not list again within ${RELIST_SECONDS} s`);
-        return sample;
+        return use(new Load(programs.generator, contender, clusterNames(this.#services)), proxy);
       });
-      results.latency(
-        `Latency at ${shape.rate} queries a second, over ${RELIST_SECONDS} s that hold a relist`,
-        samples,
-      );
-    });
+    const shape = await withServer('CoreDNS', (load) => halfOfTopRate([load]));
+    const samples = new Map<ContenderName, Sample[]>([
+      ['truename', []],
+      ['CoreDNS', []],
+    ]);
+    for (let round = 0; round < rounds; round++) {
+      for (const [name, own] of samples) {
+        await withServer(name, async (load, proxy) => {
+          await load.run(shape, FIRST_WARM_UP);
+          const finished = expireWatches(proxy);
+          own.push(await load.run(shape, RELIST_SECONDS));
+          if (!finished()) throw new Error(`${name} did not list again within ${RELIST_SECONDS} s`);
+        });
+      }
+    }
+    results.latency(
+      `Latency at ${shape.rate} queries a second, over ${RELIST_SECONDS} s that hold a relist`,
+      samples,
+    );
   }
 
   async #rounds(

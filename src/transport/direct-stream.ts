@@ -1,24 +1,22 @@
-import { writeSync } from 'node:fs';
 import { Socket } from 'node:net';
 import type { Libc } from './libc.ts';
 
-export const NO_DESCRIPTOR = -1;
+const MSG_NOSIGNAL = 0x4000;
 
 /** Of a plain socket, where Node tells it. The number is ours only until the socket is destroyed. */
-export function descriptorOf(socket: Socket): number {
-  return (socket as { _handle?: { fd?: number } })._handle?.fd ?? NO_DESCRIPTOR;
+function descriptorOf(socket: Socket): number {
+  return (socket as { _handle?: { fd?: number } })._handle?.fd ?? -1;
 }
 
 /**
- * Hands bytes straight to the kernel, which spares a short reply the stream's request object, copy and
- * callback. Returns how many it took. The rest go through the stream, which also reports any error.
+ * Gives a function that hands the start of `bytes` straight to the kernel, which spares a short reply the
+ * stream's request object, copy and callback. It returns how many were taken. The rest go through the
+ * stream, which also reports any error.
  */
-export function writeDirectly(descriptor: number, bytes: Buffer, length: number): number {
-  try {
-    return writeSync(descriptor, bytes, 0, length);
-  } catch {
-    return 0;
-  }
+export function directSender(libc: Libc, socket: Socket, bytes: Buffer): (length: number) => number {
+  const descriptor = descriptorOf(socket);
+  const address = libc.addressOf(bytes.buffer) + bytes.byteOffset;
+  return (length) => Math.max(libc.send(descriptor, address, length, MSG_NOSIGNAL), 0);
 }
 
 /** Every reopened socket reads into this. What a reader wants to keep, it must copy. */
@@ -29,11 +27,11 @@ export const sharedInput: Buffer = Buffer.allocUnsafeSlow(16 * 1024);
  * buffer to reuse only for one that we construct. So this swaps the first kind for the second, on the
  * same connection. Undefined, with `accepted` untouched, if that cannot be done.
  */
-export function reopen(libc: Libc, accepted: Socket, onRead: (chunk: Buffer) => void): Socket | undefined {
+export function reopen(libc: Libc, accepted: Socket, onRead: (length: number) => void): Socket | undefined {
   const fd = libc.duplicate(descriptorOf(accepted));
   if (fd < 0) return undefined;
   const callback = (length: number): boolean => {
-    onRead(sharedInput.subarray(0, length));
+    onRead(length);
     return true;
   };
   const options = {

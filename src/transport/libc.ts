@@ -17,6 +17,7 @@ export interface Libc {
   close(descriptor: number): number;
   /** The copy is closed on exec. */
   duplicate(descriptor: number): number;
+  send(descriptor: number, bytes: number, length: number, flags: number): number;
   recvmmsg(descriptor: number, headers: number, count: number, flags: number, timeout: number): number;
   sendmmsg(descriptor: number, headers: number, count: number, flags: number): number;
   poll(requests: number, count: number, timeout: number): number;
@@ -69,6 +70,7 @@ function bindLibc(): Libc {
     connect: library.func('int connect(int, const void *, uint32_t)'),
     close: library.func('int close(int)'),
     duplicate: (descriptor) => fcntl(descriptor, F_DUPFD_CLOEXEC, 0),
+    send: library.func('intptr_t send(int, uintptr_t, size_t, int)'),
     recvmmsg: library.func('int recvmmsg(int, uintptr_t, uint32_t, int, uintptr_t)'),
     sendmmsg: library.func('int sendmmsg(int, uintptr_t, uint32_t, int)'),
     poll: library.func('int poll(uintptr_t, uint64_t, int)'),

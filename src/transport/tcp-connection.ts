@@ -4,7 +4,8 @@ import type { Clock } from '../base/clock.ts';
 import type { TcpLimits } from '../chain/block-settings.ts';
 import { MAX_MESSAGE_SIZE } from '../wire/constants.ts';
 import { type HeldChannel, MAX_QUERY_SIZE, type Receiver } from './channel.ts';
-import { descriptorOf, NO_DESCRIPTOR, sharedInput, writeDirectly } from './direct-stream.ts';
+import { directSender, sharedInput } from './direct-stream.ts';
+import type { Libc } from './libc.ts';
 import { peerAddress } from './peer-address.ts';
 
 /** Past this many unanswered queries, a connection is not read until some are answered. */
@@ -46,7 +47,7 @@ export class TcpConnection implements HeldChannel {
   readonly #clientPort: number;
   readonly #localAddress: Address;
   #socket: Socket;
-  #descriptor = NO_DESCRIPTOR;
+  #sendDirectly: ((length: number) => number) | undefined;
   #unread = NOTHING;
   /** When the first part of an incomplete query arrived. */
   #incompleteSince: number | undefined;
@@ -75,20 +76,19 @@ export class TcpConnection implements HeldChannel {
   }
 
   /** Starts reading from the socket itself or, once its handshake is done, from the TLS stream over it. */
-  serve(stream: Socket): void {
-    if (stream === this.#socket) this.#descriptor = descriptorOf(stream);
-    else stream.on('error', () => this.destroy());
+  serve(stream: Socket, libc?: Libc): void {
+    this.#sendDirectly = libc && directSender(libc, stream, output);
+    if (stream !== this.#socket) stream.on('error', () => this.destroy());
     this.#socket = stream;
-    stream.on('data', (chunk: Buffer) => this.take(chunk));
+    stream.on('data', (chunk: Buffer) => this.take(chunk, chunk.length));
     stream.on('end', () => this.finish());
   }
 
-  take(chunk: Buffer): void {
-    if (this.#finishing) return;
-    this.#unread = this.#unread.length === 0 ? chunk : Buffer.concat([this.#unread, chunk]);
+  take(chunk: Buffer, length: number): void {
+    if (this.#finishing || this.#socket.destroyed) return;
+    if (this.#unread.length === 0) this.#readQueries(chunk, length);
+    else this.#unread = Buffer.concat([this.#unread, chunk.subarray(0, length)]);
     this.#advance();
-    if (this.#unread !== NOTHING && this.#unread.buffer === sharedInput.buffer)
-      this.#unread = Buffer.from(this.#unread);
   }
 
   get bufferedBytes(): number {
@@ -171,37 +171,39 @@ export class TcpConnection implements HeldChannel {
 
   #advance(): void {
     if (this.#reading || this.#socket.destroyed) return;
-    if (this.#unread.length > 0) this.#readQueries();
+    if (this.#unread.length > 0) this.#readQueries(this.#unread, this.#unread.length);
     this.#setStalled(this.#mustWait);
     if (this.#finishing && !this.#mustWait && !this.busy) this.#socket.end();
   }
 
-  #readQueries(): void {
-    const bytes = this.#unread;
+  #readQueries(bytes: Buffer, length: number): void {
     const { receiver, clock } = this.#owner;
     const { maxQueries } = this.#owner.limits();
     const now = clock.now();
     let at = 0;
     this.#reading = true;
     this.#sentInTurn = 0;
-    while (at + LENGTH_SIZE <= bytes.length && !this.#mustWait) {
+    while (at + LENGTH_SIZE <= length && !this.#mustWait) {
       const size = bytes.readUInt16BE(at);
       const end = at + LENGTH_SIZE + Math.min(size, MAX_QUERY_SIZE + 1);
-      if (end > bytes.length) break;
+      if (end > length) break;
       receiver.receive(bytes, at + LENGTH_SIZE, end, this, now);
       this.lastActive = now;
       this.#incompleteSince = undefined;
       const isLast = ++this.#queries >= maxQueries || size > MAX_QUERY_SIZE;
       this.#finishing ||= isLast;
-      at = isLast ? bytes.length : end;
-      if (at < bytes.length && this.#sentInTurn >= WRITE_SIZE) this.#giveWay();
+      at = isLast ? length : end;
+      if (at < length && this.#sentInTurn >= WRITE_SIZE) this.#giveWay();
     }
     this.#flush();
     this.#reading = false;
-    if (at === bytes.length) this.#unread = NOTHING;
-    // A copy, so that a few bytes do not keep a whole chunk alive.
-    else if (at > 0) this.#unread = this.#mustWait ? bytes.subarray(at) : Buffer.from(bytes.subarray(at));
-    if (at < bytes.length && !this.#mustWait && !this.#finishing) this.#incompleteSince ??= now;
+    if (at === length) this.#unread = NOTHING;
+    else {
+      // Copied out of the shared buffer, and where a few bytes would keep a whole chunk alive.
+      const mustCopy = bytes === sharedInput || (at > 0 && !this.#mustWait);
+      this.#unread = mustCopy ? Buffer.from(bytes.subarray(at, length)) : bytes.subarray(at, length);
+    }
+    if (at < length && !this.#mustWait && !this.#finishing) this.#incompleteSince ??= now;
   }
 
   #giveWay(): void {
@@ -216,8 +218,7 @@ export class TcpConnection implements HeldChannel {
     const length = outputUsed;
     outputUsed = 0;
     if (length === 0 || !this.#socket.writable) return;
-    const isClear = this.#descriptor >= 0 && this.#socket.writableLength === 0;
-    const written = isClear ? writeDirectly(this.#descriptor, output, length) : 0;
+    const written = this.#socket.writableLength === 0 ? (this.#sendDirectly?.(length) ?? 0) : 0;
     if (written === length) return;
     const left = length - written;
     const bytes = left < WRITE_SIZE ? Buffer.allocUnsafe(left) : fullWriteBuffer(left);

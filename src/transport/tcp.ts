@@ -5,7 +5,7 @@ import type { Runtime } from '../base/runtime.ts';
 import type { ListenerTls, TcpLimits } from '../chain/block-settings.ts';
 import type { Binding, Listener, Receiver } from './channel.ts';
 import type { ConnectionPool } from './connection-pool.ts';
-import { reopen } from './direct-stream.ts';
+import { reopen, sharedInput } from './direct-stream.ts';
 import type { Libc } from './libc.ts';
 import { listenStream } from './stream-socket.ts';
 import { type ConnectionOwner, TcpConnection } from './tcp-connection.ts';
@@ -90,12 +90,13 @@ export class TcpListener implements Listener {
 
   #accept(accepted: Socket): void {
     const libc = this.#tls ? undefined : this.#libc;
-    const socket = (libc && reopen(libc, accepted, (chunk) => connection.take(chunk))) ?? accepted;
+    const socket =
+      (libc && reopen(libc, accepted, (length) => connection.take(sharedInput, length))) ?? accepted;
     const connection: TcpConnection = new TcpConnection(socket, this.#owner);
     this.#connections.add(connection);
     this.#pool.add(connection, this.#tls !== undefined);
     if (!this.#tls) {
-      connection.serve(socket);
+      connection.serve(socket, libc);
       return;
     }
     const key = keyOf(socket);
