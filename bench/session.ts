@@ -26,8 +26,8 @@ const FIRST_WARM_UP = 2;
 const WARM_UP = 0.7;
 const IDLE_TIME = 5000;
 const IDLE_RSS_LIMIT = 80;
-/** Long enough for either server to notice the cut, list again and finish. */
-const RELIST_SECONDS = 10;
+const RELIST_WINDOW = 3;
+const MAX_RELIST_WINDOWS = 20;
 
 /** Measurements against one seeded control plane. Each gets fresh servers, which take turns round by round. */
 export class Session {
@@ -115,13 +115,18 @@ export class Session {
         await withServer(name, async (load, proxy) => {
           await load.run(shape, FIRST_WARM_UP);
           const finished = expireWatches(proxy);
-          own.push(await load.run(shape, RELIST_SECONDS));
-          if (!finished()) throw new Error(`${name} did not list again within ${RELIST_SECONDS} s`);
+          const windows: Sample[] = [];
+          while (!finished()) {
+            if (windows.length === MAX_RELIST_WINDOWS) throw new Error(`${name} did not finish its relist`);
+            windows.push(await load.run(shape, RELIST_WINDOW));
+          }
+          console.log(`  ${name} had listed again within ${windows.length * RELIST_WINDOW} s`);
+          own.push(windows.reduce((worst, sample) => (sample.p999 > worst.p999 ? sample : worst)));
         });
       }
     }
     results.latency(
-      `Latency at ${shape.rate} queries a second, over ${RELIST_SECONDS} s that hold a relist`,
+      `Latency at ${shape.rate} queries a second, in the worst ${RELIST_WINDOW} s of a relist`,
       samples,
     );
   }
