@@ -81,7 +81,15 @@ export async function startRelay(settings: RelaySettings, runtime: Runtime): Pro
   const authenticator = new Authenticator(client, allowed, runtime, signal);
   const removeTaint = taint ? taintRemover(client, taint, runtime, signal) : undefined;
   const strangers = new Strangers();
-  server.on('connection', (socket: Socket) => strangers.arrived(socket));
+  const [beginHandshake] = server.listeners('connection') as [(socket: Socket) => void];
+  server.removeAllListeners('connection').on('connection', (socket: Socket) => {
+    // Every node knocks at once after a restart. Their handshakes and tokens would starve the lists that they wait for.
+    if (!relay.isReady) socket.destroy();
+    else {
+      beginHandshake.call(server, socket);
+      strangers.arrived(socket);
+    }
+  });
   server.on('request', relayRoutes({ relay, authenticator, strangers, removeTaint, runtime }));
   server.on('error', (error) => runtime.log.warning(`relay: ${error.message}`));
   const rotation = runtime.clock.every(CERTIFICATE_CHECK_INTERVAL, () => {

@@ -66,6 +66,19 @@ describeWith(CONTROL_PLANE, 'the relay', () => {
     return httpRequest(to.url + path, { method, headers, ca: lab.authority.cert });
   }
 
+  it('spends no handshake and no review on a node until it has listed the cluster', async () => {
+    const [gate, port] = [await FaultProxy.start(cluster), await freePort()];
+    const release = gate.inject(({ resource }) => resource === 'services', { status: 500 }, 1000);
+    const starting = lab.startRelay({ apiPort: gate.dns.port, port });
+    const knock = () => request('/v1/none', token, 'GET', { url: `https://127.0.0.1:${port}` });
+    await expect.poll(() => gate.requests.length).toBeGreaterThan(0);
+    await expect(knock()).rejects.toMatchObject({ code: expect.stringMatching(/ECONNRESET|EPIPE/) });
+    expect(gate.requests.filter(({ resource }) => resource === 'tokenreviews')).toEqual([]);
+    release();
+    await starting;
+    expect((await knock()).status).toBe(404);
+  });
+
   it('gives nothing for no token, a wrong audience, another account, or an expired, altered or revoked token', async () => {
     const [header, payload, signature] = token.split('.');
     const claims = JSON.parse(Buffer.from(payload, 'base64url').toString());
