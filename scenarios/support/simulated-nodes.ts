@@ -30,6 +30,7 @@ export class SimulatedNodes {
   readonly #url: string;
   readonly #agent: Agent;
   readonly #random = secureRandom();
+  #added = 0;
   #closed = false;
 
   constructor(url: string, ca: string) {
@@ -50,10 +51,13 @@ export class SimulatedNodes {
   add(token: string, isStuck = false): void {
     const subscription = new Map<Kind, Position | undefined>(KINDS.map((kind) => [kind, undefined]));
     const retries = new BackOff(this.#random, 500, 6000);
+    // The relay bounds the unproven connections of one address, and real nodes have one each.
+    const index = this.#added++;
+    const localAddress = `127.1.${Math.floor(index / 250)}.${1 + (index % 250)}`;
     const connect = (): void => {
       if (this.#closed) return;
       const url = `${this.#url}${FEED_PATH}?${new URLSearchParams(formatSubscription(subscription))}`;
-      get(url, { agent: this.#agent, headers: { authorization: `Bearer ${token}` } })
+      get(url, { agent: this.#agent, localAddress, headers: { authorization: `Bearer ${token}` } })
         .on('error', () => {})
         .on('close', () => setTimeout(connect, retries.next()).unref())
         .on('response', (response) => {
