@@ -1,7 +1,8 @@
 import { setTimeout as sleep } from 'node:timers/promises';
+import { urlOf } from '../test/lab/api-access.ts';
 import { ControlPlane } from '../test/lab/control-plane.ts';
 import { DnsServer, TRUENAME } from '../test/lab/dns-server.ts';
-import { FaultProxy } from '../test/lab/fault-proxy.ts';
+import { httpRequest } from '../test/lab/http.ts';
 import { lookUp } from '../test/lab/lookups.ts';
 import { type EndpointSlice, service } from '../test/lab/objects.ts';
 import { CONTROL_PLANE } from '../test/lab/programs.ts';
@@ -17,6 +18,19 @@ const CHANGES_PER_SECOND = 100;
 const SECONDS = 20;
 const COREFILE = '. {\n bind 127.0.0.1\n ready {$READY}\n kubernetes cluster.local\n}';
 const PATIENCE = { timeout: 600_000, interval: 100 };
+
+const WATCHED = /resource="(services|endpointslices|namespaces)"/;
+
+/** From the API server's own metrics. A proxy in this process would starve behind the simulated nodes. */
+async function apiCount({ admin }: ControlPlane, metric: string, verb: string): Promise<number> {
+  const headers = { authorization: `Bearer ${admin.token}` };
+  const { body } = await httpRequest(`${urlOf(admin)}/metrics`, { headers, ca: admin.ca });
+  const lines = body
+    .split('\n')
+    .filter((line) => line.startsWith(`${metric}{`) && line.includes(`verb="${verb}"`) && WATCHED.test(line));
+  if (lines.length === 0) throw new Error(`the API server has no ${metric} for ${verb}`);
+  return lines.reduce((sum, line) => sum + Number(line.split(' ').at(-1)), 0);
+}
 
 /** Marks one endpoint after another unready. Gives the time at which each new version was acknowledged. */
 async function churn(plane: ControlPlane, services: readonly SeededService[]): Promise<Map<string, number>> {
@@ -76,9 +90,10 @@ export default {
     const plane = await ControlPlane.start();
     const services = await seedCluster(plane, { services: 10_000, endpoints: 150_000 });
     const lab = await RelayLab.create(plane);
-    const proxy = await FaultProxy.start(plane);
+    const openWatches = (): Promise<number> => apiCount(plane, 'apiserver_longrunning_requests', 'WATCH');
+    const ownWatches = await openWatches();
     const tokens = await inParallel(range(NODES + 1), 8, () => lab.nodeToken());
-    const relay = await lab.startRelay({ apiPort: proxy.dns.port });
+    const relay = await lab.startRelay();
     const real = await DnsServer.start(COREFILE, {
       command: TRUENAME,
       args: lab.flagsFor([relay.url], await lab.nodeToken()),
@@ -86,7 +101,7 @@ export default {
     await real.untilReady();
     // A watch is absent for a moment while it is renewed.
     const watches = async (): Promise<number> =>
-      Math.max(...(await inParallel(range(10), 1, () => sleep(100).then(() => proxy.openWatches.length))));
+      Math.max(...(await inParallel(range(5), 1, () => sleep(100).then(openWatches)))) - ownWatches;
     const watchesForOne = await watches();
     report.note("the relay's RSS with one node", relay.process.rssMiB(), 'MiB');
 
@@ -111,17 +126,16 @@ export default {
     const known = services[0] as SeededService;
     const answer = await lookUp(real, `${known.name}.${known.namespace}.svc.cluster.local`);
     report.equal('a known name, with the relay down', answer, known.clusterIP ?? '');
-    proxy.requests.length = 0;
+    const listsSoFar = (): Promise<number> => apiCount(plane, 'apiserver_request_total', 'LIST');
+    const listsBefore = await listsSoFar();
     start = performance.now();
-    await lab.startRelay({ apiPort: proxy.dns.port, port: relay.port });
+    const successor = await lab.startRelay({ port: relay.port });
+    report.note('restart: until the relay is ready', (performance.now() - start) / 1000, 's');
     await waitFor('all nodes', () => nodes.following === NODES, PATIENCE);
     const seconds = (performance.now() - start) / 1000;
-    const reviews = proxy.requests.filter(({ resource }) => resource === 'tokenreviews').length;
-    const lists = proxy.requests.filter(
-      ({ method, isWatch, url }) => method === 'GET' && !isWatch && !url.searchParams.has('continue'),
-    );
+    const reviews = await successor.metric('truename_relay_token_reviews_total');
     report.note('restart: until all nodes follow again', seconds, 's');
-    report.equal('restart: lists', lists.length, watchesForOne);
+    report.equal('restart: lists', (await listsSoFar()) - listsBefore, watchesForOne);
     report.atMost('restart: TokenReviews a second', reviews / seconds, 300);
     const question = ['added.default.svc.cluster.local', 'A'] as const;
     report.atMost(
