@@ -34,7 +34,8 @@ function steerTo(libc: Libc, descriptor: number, position: number): boolean {
 async function getsNewConnections(server: Server, { host, port }: HostPort): Promise<boolean> {
   const accepted = new Set<number | undefined>();
   const note = (socket: Socket): void => void accepted.add(socket.remotePort);
-  server.on('connection', note);
+  // First, since the listener goes on with another socket object and closes this one.
+  server.prependListener('connection', note);
   const signal = AbortSignal.timeout(MAX_WAIT);
   const probe = connect({ host: host === '' || isWildcard(host) ? '127.0.0.1' : host, port });
   let localPort: number | undefined;
