@@ -19,7 +19,8 @@ const SECONDS = 20;
 const COREFILE = '. {\n bind 127.0.0.1\n ready {$READY}\n kubernetes cluster.local\n}';
 const PATIENCE = { timeout: 600_000, interval: 100 };
 
-const WATCHED = /resource="(services|endpointslices|namespaces)"/;
+const WATCHED_KINDS = ['services', 'endpointslices', 'namespaces'];
+const WATCHED = new RegExp(`resource="(${WATCHED_KINDS.join('|')})"`);
 
 /** From the API server's own metrics. A proxy in this process would starve behind the simulated nodes. */
 async function apiCount({ admin }: ControlPlane, metric: string, verb: string): Promise<number> {
@@ -90,19 +91,19 @@ export default {
     const plane = await ControlPlane.start();
     const services = await seedCluster(plane, { services: 10_000, endpoints: 150_000 });
     const lab = await RelayLab.create(plane);
-    const openWatches = (): Promise<number> => apiCount(plane, 'apiserver_longrunning_requests', 'WATCH');
-    const ownWatches = await openWatches();
     const tokens = await inParallel(range(NODES + 1), 8, () => lab.nodeToken());
+    // A watch is absent for a moment while it is renewed, and the API server has some of its own.
+    const openWatches = async (): Promise<number> => {
+      const count = (): Promise<number> => apiCount(plane, 'apiserver_longrunning_requests', 'WATCH');
+      return Math.max(...(await inParallel(range(5), 1, () => sleep(100).then(count))));
+    };
     const relay = await lab.startRelay();
     const real = await DnsServer.start(COREFILE, {
       command: TRUENAME,
       args: lab.flagsFor([relay.url], await lab.nodeToken()),
     });
     await real.untilReady();
-    // A watch is absent for a moment while it is renewed.
-    const watches = async (): Promise<number> =>
-      Math.max(...(await inParallel(range(5), 1, () => sleep(100).then(openWatches)))) - ownWatches;
-    const watchesForOne = await watches();
+    const watchesForOne = await openWatches();
     report.note("the relay's RSS with one node", relay.process.rssMiB(), 'MiB');
 
     const nodes = new SimulatedNodes(relay.url, lab.authority.cert);
@@ -114,7 +115,11 @@ export default {
     await waitFor('all nodes', () => nodes.following === NODES, PATIENCE);
     report.note('cold start of all nodes', (performance.now() - start) / 1000, 's');
     report.note('sent to each node for it', nodes.bytes / NODES / 1024, 'KiB');
-    report.equal('watches on the API server, against those for one node', await watches(), watchesForOne);
+    report.equal(
+      'watches on the API server, its own included, against those for one node',
+      await openWatches(),
+      watchesForOne,
+    );
     await measureChurn(plane, services, relay, nodes, report);
     report.note("the relay's RSS", relay.process.rssMiB(), 'MiB');
     report.note("the relay's peak RSS", relay.process.peakRssMiB(), 'MiB');
@@ -135,7 +140,11 @@ export default {
     const seconds = (performance.now() - start) / 1000;
     const reviews = await successor.metric('truename_relay_token_reviews_total');
     report.note('restart: until all nodes follow again', seconds, 's');
-    report.equal('restart: lists', (await listsSoFar()) - listsBefore, watchesForOne);
+    report.equal(
+      'restart: lists, one for each kind',
+      (await listsSoFar()) - listsBefore,
+      WATCHED_KINDS.length,
+    );
     report.atMost('restart: TokenReviews a second', reviews / seconds, 300);
     const question = ['added.default.svc.cluster.local', 'A'] as const;
     report.atMost(
