@@ -8,7 +8,7 @@ import {
   RecordType,
 } from '../wire/constants.ts';
 import type { Message } from '../wire/message.ts';
-import { type LowerName, OCTET_SPELLING, ROOT } from '../wire/name.ts';
+import { type LowerName, nameFromWire } from '../wire/name.ts';
 import { lowerCaseOctets, viewOf } from './octets.ts';
 
 /** Beside the header's own RD, AD and CD, in bits that those leave free. */
@@ -16,9 +16,6 @@ export const DNSSEC_OK = 0x1;
 export const WANTS_NSID = 0x2;
 const KEY_FLAGS = Flag.RD | Flag.AD | Flag.CD;
 const QR_AND_OPCODE = 0xf8;
-
-const NEEDS_ESCAPE = Uint8Array.from(OCTET_SPELLING, (spelling) => Number(spelling.length > 1));
-const spelt = Buffer.alloc(4 * MAX_NAME_SIZE);
 
 /**
  * What the table and the renderer need of a query, read in one pass without allocating. One object
@@ -31,6 +28,7 @@ export class Request {
   size = 0;
   /** The question in wire form with its name in lower case. With `bits`, it is the table's key. */
   readonly key: DataView = new DataView(new ArrayBuffer(MAX_NAME_SIZE + 4));
+  readonly #keyOctets = Buffer.from(this.key.buffer);
   questionSize = 0;
   bits = 0;
   hash = 0;
@@ -71,17 +69,7 @@ export class Request {
   }
 
   name(): LowerName {
-    const { key } = this;
-    let length = 0;
-    for (let at = 0; key.getUint8(at) !== 0; ) {
-      for (let left = key.getUint8(at++); left > 0; left--) {
-        const octet = key.getUint8(at++);
-        if (NEEDS_ESCAPE[octet]) length += spelt.write(OCTET_SPELLING[octet] as string, length, 'latin1');
-        else spelt[length++] = octet;
-      }
-      spelt[length++] = 0x2e;
-    }
-    return length === 0 ? ROOT : (spelt.toString('latin1', 0, length) as LowerName);
+    return nameFromWire(this.#keyOctets) as LowerName;
   }
 
   #scanQuestion(bytes: Buffer, start: number, end: number): boolean {

@@ -9,19 +9,15 @@ import {
   type ResourceRecord,
   WireError,
 } from './message.ts';
-import { type Name, OCTET_SPELLING, ROOT } from './name.ts';
+import { type Name, nameFromWire, ROOT } from './name.ts';
 
 const FLAG_BITS = 0x87f0;
 /** A name has at most 127 labels, so more pointers than that lead nowhere new. */
 const MAX_POINTERS = 127;
 const NONE: readonly never[] = [];
 
-const NEEDS_ESCAPE = Uint8Array.from(OCTET_SPELLING, (spelling) => Number(spelling.length > 1));
-
 /** The name being read, uncompressed. Decoding is synchronous, so one buffer serves every message. */
 const expanded = Buffer.alloc(MAX_NAME_SIZE);
-/** Its presentation form, where an octet takes up to four characters. */
-const spelt = Buffer.alloc(MAX_NAME_SIZE * 4);
 
 class Reader {
   readonly #bytes: Uint8Array;
@@ -102,17 +98,8 @@ class Reader {
       this.#advance(2);
       return this.#firstName;
     }
-    const end = this.#expandName() - 1;
-    let length = 0;
-    for (let at = 0; at < end; ) {
-      for (let left = expanded[at++] as number; left > 0; left--) {
-        const octet = expanded[at++] as number;
-        if (NEEDS_ESCAPE[octet]) length += spelt.write(OCTET_SPELLING[octet] as string, length, 'latin1');
-        else spelt[length++] = octet;
-      }
-      spelt[length++] = 0x2e;
-    }
-    return length === 0 ? ROOT : (spelt.toString('latin1', 0, length) as Name);
+    this.#expandName();
+    return nameFromWire(expanded);
   }
 
   /** Follows pointers into `expanded`, and returns the name's size. */

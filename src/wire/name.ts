@@ -17,11 +17,15 @@ const DOT = 0x2e;
 const BACKSLASH = 0x5c;
 
 /** How each octet is spelt inside a label. */
-export const OCTET_SPELLING: readonly string[] = Array.from({ length: 256 }, (_, octet) => {
+const OCTET_SPELLING: readonly string[] = Array.from({ length: 256 }, (_, octet) => {
   const character = String.fromCharCode(octet);
   if ('. \'@;()"\\'.includes(character)) return `\\${character}`;
   return octet < 0x20 || octet > 0x7e ? `\\${String(octet).padStart(3, '0')}` : character;
 });
+
+const NEEDS_ESCAPE = Uint8Array.from(OCTET_SPELLING, (spelling) => Number(spelling.length > 1));
+/** The name being spelt, where an octet takes up to four characters. */
+const spelt = Buffer.alloc(4 * MAX_NAME_SIZE);
 
 const PLAIN_NAME = /^(?:[\w*-]{1,63}\.)+$/;
 
@@ -61,6 +65,20 @@ export function nameFromLabels(labels: readonly ByteString[]): Name | undefined 
     name += '.';
   }
   return (name || ROOT) as Name;
+}
+
+/** `octets` starts with a whole, uncompressed name that has been checked. */
+export function nameFromWire(octets: Uint8Array): Name {
+  let length = 0;
+  for (let at = 0; octets[at] !== 0; ) {
+    for (let left = octets[at++] as number; left > 0; left--) {
+      const octet = octets[at++] as number;
+      if (NEEDS_ESCAPE[octet]) length += spelt.write(OCTET_SPELLING[octet] as string, length, 'latin1');
+      else spelt[length++] = octet;
+    }
+    spelt[length++] = DOT;
+  }
+  return length === 0 ? ROOT : (spelt.toString('latin1', 0, length) as Name);
 }
 
 /** The octets of each label, leftmost first. The root has none. */
