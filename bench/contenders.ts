@@ -1,7 +1,7 @@
 import type { ApiAccess } from '../test/lab/api-access.ts';
 import { type Child, type Command, run } from '../test/lab/child.ts';
 import { createPodNetwork, kubeadmCorefile, NODE_ADDRESS } from '../test/lab/dns-pod.ts';
-import { COREDNS, DnsServer, SERVER_COMMAND } from '../test/lab/dns-server.ts';
+import { CURRENT_COREDNS, DnsServer, SERVER_COMMAND } from '../test/lab/dns-server.ts';
 import type { NetworkNamespace } from '../test/lab/namespace.ts';
 import { programPath } from '../test/lab/programs.ts';
 import { scratchDirectory } from '../test/lab/resources.ts';
@@ -66,7 +66,7 @@ export async function startContender(
     await process.waitFor('answer', () => namespace.inside(probe));
     return { name, process, namespace, server: undefined };
   }
-  const [program = '', ...args] = name === 'truename' ? SERVER_COMMAND : COREDNS;
+  const [program = '', ...args] = name === 'truename' ? SERVER_COMMAND : CURRENT_COREDNS;
   // As under a container runtime, the log goes into a pipe that another process reads.
   const piped = directive === 'log' ? ['bash', '-c', 'exec "$@" > >(cat >/dev/null)', 'bash'] : [];
   const command = [...piped, ...onServerCore([programPath(program), ...args])];
@@ -78,7 +78,7 @@ export async function startContender(
 
 export async function peerVersions(): Promise<string> {
   const commands = {
-    CoreDNS: ['coredns', '-version'],
+    CoreDNS: [...CURRENT_COREDNS, '-version'],
     dnsmasq: ['dnsmasq', '--version'],
     Unbound: ['unbound', '-V'],
   };

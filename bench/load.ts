@@ -1,4 +1,5 @@
 import { join } from 'node:path';
+import { COREDNS, CURRENT_COREDNS } from '../test/lab/dns-server.ts';
 import { scratchDirectory } from '../test/lab/resources.ts';
 import type { Contender } from './contenders.ts';
 import type { Question } from './questions.ts';
@@ -47,7 +48,8 @@ export class Load {
 
   async run({ protocol, sockets, burst, window, rate = 0 }: Shape, seconds: number): Promise<Sample> {
     const { name, namespace, process } = this.contender;
-    const perConnection = name === 'CoreDNS' ? COREDNS_QUERIES_PER_CONNECTION : 0;
+    const perConnection =
+      name === 'CoreDNS' && CURRENT_COREDNS === COREDNS ? COREDNS_QUERIES_PER_CONNECTION : 0;
     const settings = [
       this.#file,
       protocol,

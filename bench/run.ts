@@ -1,6 +1,7 @@
 import { writeFileSync } from 'node:fs';
 import { cpus } from 'node:os';
 import { parseArgs } from 'node:util';
+import { CURRENT_COREDNS } from '../test/lab/dns-server.ts';
 import { CONTROL_PLANE, missingOf, NAMESPACES } from '../test/lab/programs.ts';
 import { scoped } from '../test/lab/resources.ts';
 import { drawChart } from './chart.ts';
@@ -30,7 +31,7 @@ const missing = missingOf([
   'cc',
   'taskset',
   'chrt',
-  'coredns',
+  ...CURRENT_COREDNS,
   'dnsmasq',
   'unbound',
 ]);

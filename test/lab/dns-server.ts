@@ -13,6 +13,10 @@ const PROJECT = resolve(import.meta.dirname, '../..');
 
 export const TRUENAME: Command = [process.execPath, join(PROJECT, 'dist/cli.js')];
 export const COREDNS: Command = ['coredns'];
+/** For comparisons that want today's CoreDNS. The packaged one stands in where none is named. */
+export const CURRENT_COREDNS: Command = process.env.TRUENAME_COREDNS
+  ? [process.env.TRUENAME_COREDNS]
+  : COREDNS;
 
 function commandFromEnvironment(): Command {
   const words = process.env.TRUENAME_SERVER_COMMAND?.split(' ').filter(Boolean) ?? [];
