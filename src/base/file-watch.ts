@@ -28,10 +28,11 @@ export function watchFile(
   interval: number,
   onChange: () => unknown,
   since: string = stampOf(path),
+  currentStamp: (path: string) => string = stampOf,
 ): Timer {
   let known = since;
   return poll(clock, interval, () => {
-    const stamp = stampOf(path);
+    const stamp = currentStamp(path);
     if (stamp === known) return undefined;
     known = stamp;
     return onChange();

@@ -1,4 +1,5 @@
 import type { HostPort } from '../base/address.ts';
+import type { DataFiles } from '../base/data-files.ts';
 import type { Runtime } from '../base/runtime.ts';
 import type { ServerKey } from '../corefile/corefile.ts';
 import type { Directive } from '../corefile/directive.ts';
@@ -35,6 +36,8 @@ export interface Block {
   directives(name: string): readonly Directive[];
   /** Makes a path absolute, against `root` or else the working directory. */
   resolvePath(path: string): string;
+  /** The one way to read what answers are made from. On a node the files come from a relay. */
+  readonly files: DataFiles;
   warn(line: Directive, problem: string, remedy: string): void;
 }
 
@@ -59,6 +62,16 @@ export interface Closable {
 export interface Capability<T> {
   readonly name: string;
   readonly type?: T;
+}
+
+/** Data that a plugin cannot answer without. */
+export interface Need {
+  /** Resolves once the data is there. */
+  readonly met: Promise<unknown>;
+  /** How many milliseconds a first start waits before it serves without the data. */
+  readonly patience: number;
+  /** What is still missing, in words. */
+  describe(): string;
 }
 
 /** A plugin's view of the server. Its `log` already says `plugin/<name>`. */
@@ -87,8 +100,8 @@ export interface Host extends Runtime {
   /** Serves a path. The socket carries over a reload. If blocks share address and path, the first one answers. */
   serveHttp(address: HostPort, path: string, handler: HttpHandler, tls?: ListenerTls): Promise<void>;
 
-  /** The configuration takes no queries until `ready` settles. Give it a deadline. */
-  delayServing(ready: Promise<unknown>): void;
+  /** On a reload, the old configuration serves until this is met. */
+  need(need: Need): void;
   /** The configuration has begun to take queries. */
   onServing(action: () => void): void;
   /** The process was told to end. DNS is served until every such action has finished. */

@@ -1,4 +1,3 @@
-import { CLUSTER_SOURCE } from '../cluster/feed.ts';
 import { NodeAgent } from '../node/node-agent.ts';
 import { runDaemon, serviceOf } from './daemon.ts';
 import { describeFlags, Flags, UsageError } from './flags.ts';
@@ -35,9 +34,9 @@ export async function run(args: readonly string[]): Promise<number> {
 
   let agent: NodeAgent | undefined;
   const code = await runDaemon(flags, async (runtime) => {
-    const started = new NodeAgent(settings, parsing, runtime);
+    const started = new NodeAgent(settings, parsing, runtime, relay);
     agent = started;
-    const server = await started.start(relay ? [[CLUSTER_SOURCE, relay]] : []);
+    const server = await started.start();
     void relay?.reportReady(runtime, new AbortController().signal);
     return { ...serviceOf(server), shutDown: () => started.shutDown() };
   });

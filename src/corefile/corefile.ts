@@ -1,3 +1,4 @@
+import type { FileSource } from '../base/data-files.ts';
 import type { LowerName } from '../wire/name.ts';
 import type { CorefileError, Directive, Place } from './directive.ts';
 
@@ -12,6 +13,10 @@ export interface ServerBlock extends Place {
   readonly keys: readonly ServerKey[];
   /** In written order, with imports and environment variables expanded. */
   readonly directives: readonly Directive[];
+  /** Blocks with the same name here form a server that has no socket. Only a role leads queries to it. */
+  readonly inner?: string;
+  /** For a block from another machine: its data files, and the base of its relative paths there. */
+  readonly remote?: { readonly files: FileSource; readonly root: string };
 }
 
 export interface Corefile {

@@ -7,12 +7,17 @@ import { searchCompletion } from './search-completion.ts';
 
 /** Adds search-path completion to a block, if that block serves the cluster's names. */
 export async function startSearchCompletion(host: Host): Promise<void> {
-  const [view] = host.provided(CLUSTER_VIEW);
   const [relay] = host.provided(CLUSTER_SOURCE, 'server');
-  if (!view || !relay) return;
+  if (!relay) return;
   // The server's pod has `dnsPolicy: Default`, so its resolv.conf is the one that kubelet starts from.
   const nodeDomains = readResolvConf('/etc/resolv.conf').search;
   const pods = await host.share('own pods', async (runtime) => new OwnPods(await relay.open(runtime)));
   host.provide(NODE_PODS, pods);
-  host.use(searchCompletion(host, { view, nodeDomains, podAt: (address) => pods.at(address) }));
+  // A search is completed for the name as the client wrote it.
+  host.use((next) => {
+    const [view] = host.provided(CLUSTER_VIEW);
+    return view
+      ? searchCompletion(host, { view, nodeDomains, podAt: (address) => pods.at(address) })(next)
+      : next;
+  }, 'rewrite');
 }

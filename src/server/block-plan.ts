@@ -1,4 +1,5 @@
 import { resolve } from 'node:path';
+import { DataFiles, DISK } from '../base/data-files.ts';
 import type { BlockSettings } from '../chain/block-settings.ts';
 import type { Block, Start } from '../chain/plugin.ts';
 import type { ServerBlock } from '../corefile/corefile.ts';
@@ -20,12 +21,23 @@ export interface BlockPlan {
   readonly settings: BlockSettings;
   /** In chain order. */
   readonly plugins: readonly PluginPlan[];
+  /** Those of `source`, with old forms put into today's. */
+  readonly directives: readonly Directive[];
+  /** By the directive's name. */
+  readonly files: ReadonlyMap<string, DataFiles>;
+}
+
+export interface PlanSettings {
+  readonly known: Directives;
+  /** The base of relative paths where a block has no `root`. */
+  readonly workingDirectory: string;
+  /** Told when a directive has taken up a data file. With it, the files' text is kept. */
+  readonly onDataChange?: (() => void) | undefined;
 }
 
 export async function planBlock(
   source: ServerBlock,
-  known: Directives,
-  workingDirectory: string,
+  { known, workingDirectory, onDataChange }: PlanSettings,
   findings: Findings,
 ): Promise<BlockPlan> {
   const directives = modernise(source.directives, findings);
@@ -38,24 +50,27 @@ export async function planBlock(
     udpSockets: 1,
     tls: undefined,
     view: undefined,
-    root: workingDirectory,
+    root: source.remote?.root ?? workingDirectory,
     allowsAnyClass: false,
   };
   const block = blockOf(source, directives, settings, findings);
   const plugins: PluginPlan[] = [];
+  const filesByName = new Map<string, DataFiles>();
   for (const name of known.order) {
     const uses = block.directives(name);
     const [directive] = uses;
     if (!directive) continue;
+    const files = new DataFiles(block.files.source, onDataChange);
+    filesByName.set(name, files);
     try {
       const configure = await known.load(name);
-      const start = await configure(uses, block);
+      const start = await configure(uses, { ...block, files });
       if (start) plugins.push({ name, directive, start });
     } catch (error) {
       findings.caught(directive, error);
     }
   }
-  return { source, settings, plugins };
+  return { source, settings, plugins, directives, files: filesByName };
 }
 
 /** A server block as its directives see it. */
@@ -71,6 +86,7 @@ export function blockOf(
     settings,
     directives: (name) => directives.filter((directive) => directive.name === name),
     resolvePath: (path) => resolve(settings.root, path),
+    files: new DataFiles(source.remote?.files ?? DISK),
     warn: (line, problem, remedy) => findings.warn(line, problem, remedy),
   };
 }

@@ -1,7 +1,8 @@
 import { sleep } from '../base/clock.ts';
 import { messageOf } from '../base/errors.ts';
 import type { Runtime } from '../base/runtime.ts';
-import type { Capability, Closable, Host, Reporter } from '../chain/plugin.ts';
+import type { Capability, Closable, Host, Need, Reporter } from '../chain/plugin.ts';
+import type { ServerBlock } from '../corefile/corefile.ts';
 import { describeProblem } from '../corefile/directive.ts';
 import type { BlockPlan } from './block-plan.ts';
 import { ChainBuilder } from './chain-builder.ts';
@@ -13,11 +14,19 @@ import type { SharedResources } from './shared-resources.ts';
 
 export type Provision = readonly [capability: Capability<unknown>, value: unknown];
 
+/** Adds a role's own steps and provisions to a block, before the block's directives start. */
+export type Extension = (
+  host: Host,
+  block: ServerBlock,
+  configuration: Configuration,
+) => void | Promise<void>;
+
 /** What a configuration borrows from the server that outlives it. */
 export interface Surroundings {
   readonly runtime: Runtime;
   readonly shared: SharedResources;
   readonly provisions: readonly Provision[];
+  readonly role: { readonly name: string; readonly extend: Extension } | undefined;
   /** Gives the function that stops serving the path. */
   serveHttp(...page: Parameters<Host['serveHttp']>): Promise<() => Promise<void>>;
   reloadIfChanged(): Promise<void>;
@@ -32,10 +41,13 @@ const DRAIN_POLL_INTERVAL = 10;
 export class Configuration {
   readonly plan: Plan;
   readonly routers = new Map<ListenerPlan, Router>();
+  /** Of the servers without a socket, by name. */
+  readonly innerRouters = new Map<string, Router>();
+  readonly unmetNeeds = new Set<Need>();
   readonly #surroundings: Surroundings;
   readonly #provisions: { readonly provision: Provision; readonly block: BlockPlan | undefined }[];
   readonly #unroutedReporters = new Map<string, Reporter>();
-  readonly #delays: Promise<unknown>[] = [];
+  readonly #sharedKeys: string[] = [];
   readonly #onServing: Action[] = [];
   readonly #onShutdown: Action[] = [];
   readonly #onStop: Action[] = [];
@@ -46,9 +58,12 @@ export class Configuration {
     this.#provisions = surroundings.provisions.map((provision) => ({ provision, block: undefined }));
   }
 
-  /** Resolves once every plugin is ready for queries. If it fails, `stop` releases what did start. */
+  /** Resolves once every plugin has started. If it fails, `stop` and `release` undo what did start. */
   async start(): Promise<void> {
-    const { blocks, listeners, order } = this.plan;
+    const { blocks, inner, order } = this.plan;
+    const { role, runtime } = this.#surroundings;
+    const listeners = [...this.plan.listeners, ...inner.values()];
+    const chains: ChainBuilder[] = [];
     const routes = new Map<ListenerPlan, ChainRoute[]>(listeners.map((listener) => [listener, []]));
     for (const block of blocks) {
       const chain = new ChainBuilder(order);
@@ -66,6 +81,7 @@ export class Configuration {
         routes.get(listener)?.push(...made);
         return made;
       });
+      await role?.extend(this.#hostFor(role.name, block, chain, own), block.source, this);
       for (const { name, directive, start } of block.plugins.toReversed()) {
         try {
           await start(this.#hostFor(name, block, chain, own));
@@ -77,13 +93,19 @@ export class Configuration {
           ]);
         }
       }
-      chain.build();
+      chains.push(chain);
     }
+    for (const chain of chains) chain.build();
     const unrouted = [...this.#unroutedReporters.values()];
-    for (const [listener, own] of routes) {
-      this.routers.set(listener, new Router(this.#surroundings.runtime.versions, listener, own, unrouted));
-    }
-    await Promise.all(this.#delays);
+    const routerOf = (listener: ListenerPlan, reporters: Reporter[]): Router =>
+      new Router(runtime.versions, listener, routes.get(listener) ?? [], reporters);
+    for (const listener of this.plan.listeners) this.routers.set(listener, routerOf(listener, unrouted));
+    for (const [name, listener] of inner) this.innerRouters.set(name, routerOf(listener, []));
+  }
+
+  /** Never resolves for a configuration that is released first. */
+  async whenNeedsMet(): Promise<void> {
+    await Promise.all([...this.unmetNeeds].map(({ met }) => met));
   }
 
   provided<T>(capability: Capability<T>, block?: BlockPlan): T[] {
@@ -115,6 +137,12 @@ export class Configuration {
     for (let action = this.#onStop.pop(); action; action = this.#onStop.pop()) await this.#attempt(action);
   }
 
+  /** After `stop`. Lets go of what it shares with other configurations. */
+  async release(): Promise<void> {
+    for (const key of this.#sharedKeys.splice(0).reverse())
+      await this.#attempt(() => this.#surroundings.shared.release(key));
+  }
+
   async #attempt(action: Action): Promise<void> {
     try {
       await action();
@@ -139,11 +167,14 @@ export class Configuration {
       provide: (capability, value) => void this.#provisions.push({ provision: [capability, value], block }),
       provided: (capability, scope) => this.provided(capability, scope === 'server' ? undefined : block),
       share: <T extends Closable>(key: string, open: (runtime: Runtime) => T | Promise<T>): Promise<T> => {
-        this.#onStop.push(() => shared.release(key));
+        this.#sharedKeys.push(key);
         return shared.acquire(key, () => open(runtime));
       },
       serveHttp: async (...page) => void this.#onStop.push(await serveHttp(...page)),
-      delayServing: (ready) => void this.#delays.push(ready),
+      need: (need) => {
+        this.unmetNeeds.add(need);
+        void need.met.then(() => this.unmetNeeds.delete(need));
+      },
       onServing: (action) => void this.#onServing.push(action),
       onShutdown: (action) => void this.#onShutdown.push(action),
       onStop: (action) => void this.#onStop.push(action),

@@ -1,5 +1,6 @@
+import type { DataFiles } from '../base/data-files.ts';
 import type { Corefile } from '../corefile/corefile.ts';
-import { type BlockPlan, planBlock } from './block-plan.ts';
+import { type BlockPlan, type PlanSettings, planBlock } from './block-plan.ts';
 import type { Directives } from './directives.ts';
 import { Findings } from './findings.ts';
 import { type ListenerPlan, planListeners } from './listener-plan.ts';
@@ -10,6 +11,8 @@ export interface Plan {
   readonly order: readonly string[];
   readonly blocks: readonly BlockPlan[];
   readonly listeners: readonly ListenerPlan[];
+  /** The servers without a socket, by name. */
+  readonly inner: ReadonlyMap<string, ListenerPlan>;
   /** With any error, the plan must not be started. */
   readonly errors: readonly string[];
   readonly warnings: readonly string[];
@@ -19,11 +22,12 @@ export async function makePlan(
   corefile: Corefile,
   known: Directives,
   workingDirectory: string,
+  onDataChange?: PlanSettings['onDataChange'],
 ): Promise<Plan> {
   const findings = new Findings();
   const blocks: BlockPlan[] = [];
   for (const block of corefile.blocks) {
-    blocks.push(await planBlock(block, known, workingDirectory, findings));
+    blocks.push(await planBlock(block, { known, workingDirectory, onDataChange }, findings));
     if (block.directives.length === 0 && corefile.errors.length === 0) {
       findings.warn(
         block,
@@ -32,11 +36,34 @@ export async function makePlan(
       );
     }
   }
-  const listeners = planListeners(blocks, findings);
+  const listenersOf = (name: string | undefined): ListenerPlan[] =>
+    planListeners(
+      blocks.filter(({ source }) => source.inner === name),
+      findings,
+    );
+  const listeners = listenersOf(undefined);
+  const inner = new Map<string, ListenerPlan>();
+  for (const name of new Set(corefile.blocks.flatMap((block) => block.inner ?? []))) {
+    for (const listener of listenersOf(name)) inner.set(name, listener);
+  }
   const errors = [...corefile.errors.map(({ message }) => message), ...findings.errors];
   if (errors.length === 0 && listeners.length === 0) {
     errors.push('the Corefile has no server block; add one, such as ". { whoami }"');
   }
   const warnings = [...corefile.warnings, ...findings.warnings];
-  return { hash: corefile.hash, order: known.order, blocks, listeners, errors, warnings };
+  return { hash: corefile.hash, order: known.order, blocks, listeners, inner, errors, warnings };
+}
+
+/** Why `next` lacks data files that `current` serves. What a relay sends is its own affair. */
+export function lostFiles(current: Plan, next: Plan): string[] {
+  const filesOf = ({ blocks }: Plan): DataFiles[] =>
+    blocks.filter(({ source }) => !source.remote).flatMap(({ files }) => [...files.values()]);
+  const served = new Set(filesOf(current).flatMap((files) => [...files.served.keys()]));
+  const failures = new Map(filesOf(next).flatMap((files) => [...files.failures]));
+  return [...failures]
+    .filter(([path]) => served.has(path))
+    .map(
+      ([path, reason]) =>
+        `${reason}; what was read from ${path} is still served, so mend it or remove its directive`,
+    );
 }

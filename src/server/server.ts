@@ -1,4 +1,5 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
+import { waitAtMost } from '../base/clock.ts';
 import { messageOf } from '../base/errors.ts';
 import type { Cell } from '../base/metrics.ts';
 import type { Runtime } from '../base/runtime.ts';
@@ -12,7 +13,7 @@ import { ConfigurationError } from './findings.ts';
 import { HttpPages } from './http-pages.ts';
 import { type ListenerPlan, socketKey } from './listener-plan.ts';
 import { Network } from './network.ts';
-import { makePlan } from './plan.ts';
+import { lostFiles, makePlan } from './plan.ts';
 import { Responder } from './responder.ts';
 import type { Router } from './router.ts';
 import { SharedResources } from './shared-resources.ts';
@@ -34,7 +35,17 @@ export interface ServerOptions {
   /** What plugins find through `host.provided(capability, 'server')`. */
   readonly provisions?: readonly Provision[];
   readonly plugins?: readonly CustomPlugin[];
+  readonly role?: Surroundings['role'];
+  /** False binds no DNS port until `listen` is called. HTTP pages are served all the same. */
+  readonly listen?: boolean;
+  /** Told when another configuration serves. */
+  onSwitch?(configuration: Configuration): void;
+  /** Told when a directive has taken up a data file. With it, the plan keeps the files' text. */
+  readonly onDataChange?: () => void;
 }
+
+/** However short `startup_timeout` is, a reload gets this long to read what it needs. */
+const RELOAD_PATIENCE = 5000;
 
 const portKey = (listener: ListenerPlan, socket: number): string =>
   `${listener.scheme} ${socketKey(listener)} ${socket}`;
@@ -56,12 +67,18 @@ export class Server {
   /** Changes of configuration happen one at a time. */
   #changes: Promise<unknown> = Promise.resolve();
   #queuedReload: Promise<boolean> | undefined;
+  /** One that failed for lack of data. Its stores go on filling, so that the next attempt need not begin anew. */
+  #unfinished: Configuration | undefined;
+  /** Ends the wait of a reload, which a newer one or the shutdown must not queue behind. */
+  #interrupt: () => void = () => {};
+  #listening: boolean;
   #ending = false;
   #closed = false;
 
   private constructor(options: ServerOptions) {
     const { runtime } = options;
     this.#options = options;
+    this.#listening = options.listen ?? true;
     this.#directives = new Directives(options.plugins);
     this.#network = new Network(runtime, options.batched ?? true, options.reusePort ?? false);
     this.#table = new AnswerTable(runtime.versions);
@@ -71,8 +88,9 @@ export class Server {
       runtime,
       shared: new SharedResources(),
       provisions: options.provisions ?? [],
+      role: options.role,
       serveHttp: (...page) => pages.serve(...page),
-      reloadIfChanged: async () => void (await this.#inTurn(() => this.#reload(false))),
+      reloadIfChanged: async () => void (await this.#inTurn(() => this.#reload(false, RELOAD_PATIENCE))),
     };
     this.#failedReloads = runtime.metrics
       .counter({
@@ -85,7 +103,7 @@ export class Server {
   /** Resolves once it takes queries. @throws ConfigurationError, or an Error if a port cannot be bound. */
   static async start(options: ServerOptions): Promise<Server> {
     const server = new Server(options);
-    await server.#inTurn(() => server.#switchTo(options.readCorefile()));
+    await server.#inTurn(() => server.#switchTo(options.readCorefile(), 0));
     return server;
   }
 
@@ -108,11 +126,24 @@ export class Server {
     this.#workers?.followTap();
   }
 
-  /** Tells whether the new configuration serves. If not, the reason is logged and the old one goes on. */
-  reload(): Promise<boolean> {
+  /** For a server that was started without. @throws Error if a port cannot be bound, and then none is. */
+  listen(): Promise<void> {
+    return this.#inTurn(async () => {
+      if (this.#listening || this.#ending) return;
+      this.#adopt(this.#current, await this.#openPorts(this.#current));
+      this.#listening = true;
+    });
+  }
+
+  /**
+   * Tells whether the new configuration serves. If not, the reason is logged and the old one goes on.
+   * One that only lacked data for longer than `patience` is tried again when that arrives.
+   */
+  reload(patience: number = RELOAD_PATIENCE): Promise<boolean> {
+    this.#interrupt();
     this.#queuedReload ??= this.#inTurn(() => {
       this.#queuedReload = undefined;
-      return this.#reload(true);
+      return this.#reload(true, patience);
     });
     return this.#queuedReload;
   }
@@ -120,6 +151,7 @@ export class Server {
   /** Serves through `lameduck`, answers the queries that have arrived, and closes. */
   async shutDown(): Promise<void> {
     this.#ending = true;
+    this.#interrupt();
     await this.#changes;
     const all = [this.#current, ...this.#retiring.keys()];
     await Promise.all(all.map((configuration) => configuration.shutDown()));
@@ -134,7 +166,9 @@ export class Server {
   async close(): Promise<void> {
     this.#ending = true;
     this.#closed = true;
+    this.#interrupt();
     await this.#changes;
+    await this.#setUnfinished(undefined);
     await this.#workers?.close();
     for (const [configuration, ports] of this.#retiring) await this.#stop(configuration, ports);
     await this.#stop(this.#current, [...this.#ports.values()]);
@@ -146,17 +180,19 @@ export class Server {
     return result;
   }
 
-  async #reload(evenIfUnchanged: boolean): Promise<boolean> {
+  async #reload(evenIfUnchanged: boolean, patience: number): Promise<boolean> {
     if (this.#ending) return false;
     const { log } = this.#options.runtime;
     try {
       const corefile = this.#options.readCorefile();
-      if (!evenIfUnchanged && corefile.errors.length === 0 && corefile.hash === this.#current.plan.hash)
+      if (!evenIfUnchanged && corefile.errors.length === 0 && corefile.hash === this.#current.plan.hash) {
+        await this.#setUnfinished(undefined);
         return true;
+      }
       log.info('Reloading');
-      await this.#switchTo(corefile);
-      log.info('Reloading complete');
-      return true;
+      const switched = await this.#switchTo(corefile, patience);
+      if (switched) log.info('Reloading complete');
+      return switched;
     } catch (error) {
       this.#failedReloads.value++;
       for (const problem of error instanceof ConfigurationError ? error.problems : [messageOf(error)]) {
@@ -166,38 +202,89 @@ export class Server {
     }
   }
 
-  async #switchTo(corefile: Corefile): Promise<void> {
-    const { runtime, workingDirectory = process.cwd() } = this.#options;
-    const plan = await makePlan(corefile, this.#directives, workingDirectory);
-    if (plan.errors.length > 0) throw new ConfigurationError(plan.errors);
+  /** False if a newer reload or the shutdown took its place. */
+  async #switchTo(corefile: Corefile, patience: number): Promise<boolean> {
+    const { runtime, workingDirectory = process.cwd(), onDataChange } = this.#options;
+    const previous: Configuration | undefined = this.#current;
+    const plan = await makePlan(corefile, this.#directives, workingDirectory, onDataChange);
+    const errors = [...plan.errors, ...(previous ? lostFiles(previous.plan, plan) : [])];
+    if (errors.length > 0) throw new ConfigurationError(errors);
     for (const warning of plan.warnings) runtime.log.warning(warning);
 
     const next = new Configuration(plan, this.#surroundings);
-    const ports = new Map<string, Port>();
+    let ports = new Map<string, Port>();
+    let lacksData: boolean;
     try {
       await next.start();
-      for (const [listener, router] of next.routers) await this.#openPorts(listener, router, ports);
+      await this.#awaitNeeds(next, patience);
+      // What the old configuration waits for as well is no loss.
+      const awaited = new Set([...(previous ?? next).unmetNeeds].map(({ met }) => met));
+      lacksData = [...next.unmetNeeds].some(({ met }) => !awaited.has(met));
+      if (this.#listening && !lacksData) ports = await this.#openPorts(next);
     } catch (error) {
-      await this.#stop(next, portsNotIn(ports, this.#ports));
+      await this.#stop(next, []);
       throw error;
     }
+    await this.#setUnfinished(lacksData ? next : undefined);
+    if (lacksData) {
+      if (this.#ending || this.#queuedReload) return false;
+      const missing = new Set([...next.unmetNeeds].map((need) => need.describe()));
+      throw new ConfigurationError(
+        [...missing].map((what) => `still waiting for ${what}; the old configuration serves until then`),
+      );
+    }
 
-    const previous: Configuration | undefined = this.#current;
     const leaving = portsNotIn(this.#ports, ports);
-    for (const [listener, router] of next.routers) {
+    this.#adopt(next, ports);
+    this.#current = next;
+    this.#responder.forgetAnswers();
+    next.beginServing();
+    this.#options.onSwitch?.(next);
+    if (previous) await this.#retire(previous, leaving);
+    return true;
+  }
+
+  #adopt({ routers }: Configuration, ports: Map<string, Port>): void {
+    for (const [listener, router] of routers) {
       for (let socket = 0; socket < listener.udpSockets; socket++) {
         ports.get(portKey(listener, socket))?.adopt(listener, router);
       }
     }
     this.#ports = ports;
-    this.#current = next;
-    this.#responder.forgetAnswers();
-    next.beginServing();
-    if (previous) await this.#retire(previous, leaving);
   }
 
-  /** Adds to `ports` what the listener needs, keeping what is open already. */
-  async #openPorts(listener: ListenerPlan, router: Router, ports: Map<string, Port>): Promise<void> {
+  async #awaitNeeds(configuration: Configuration, least: number): Promise<void> {
+    const needs = [...configuration.unmetNeeds];
+    if (needs.length === 0 || this.#ending || this.#queuedReload) return;
+    const limit = Math.max(least, ...needs.map(({ patience }) => patience));
+    const waiting = new Promise<void>((resolve) => {
+      this.#interrupt = resolve;
+      void configuration.whenNeedsMet().then(resolve);
+    });
+    if (limit > 0) await waitAtMost(this.#options.runtime.clock, limit, waiting);
+  }
+
+  async #setUnfinished(configuration: Configuration | undefined): Promise<void> {
+    const earlier = this.#unfinished;
+    this.#unfinished = configuration;
+    await earlier?.release();
+    await configuration?.stop();
+    void configuration?.whenNeedsMet().then(() => this.#unfinished === configuration && this.reload());
+  }
+
+  /** Keeps what is open already. If it fails, it closes what it has opened. */
+  async #openPorts({ routers }: Configuration): Promise<Map<string, Port>> {
+    const ports = new Map<string, Port>();
+    try {
+      for (const [listener, router] of routers) await this.#openListener(listener, router, ports);
+      return ports;
+    } catch (error) {
+      for (const port of portsNotIn(ports, this.#ports)) port.close();
+      throw error;
+    }
+  }
+
+  async #openListener(listener: ListenerPlan, router: Router, ports: Map<string, Port>): Promise<void> {
     const { runtime } = this.#options;
     const kept = this.#ports.get(portKey(listener, 0)) as DnsPort | undefined;
     const first = kept ?? (await DnsPort.open(listener, router, this.#responder, this.#network, runtime));
@@ -232,6 +319,7 @@ export class Server {
     this.#retiring.delete(configuration);
     for (const port of ports) port.close();
     await configuration.stop();
+    await configuration.release();
   }
 }
 

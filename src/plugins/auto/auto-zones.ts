@@ -1,4 +1,5 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
+import type { DataFiles } from '../../base/data-files.ts';
 import { messageOf } from '../../base/errors.ts';
 import { poll } from '../../base/file-watch.ts';
 import { Problems } from '../../base/problems.ts';
@@ -19,6 +20,7 @@ export class AutoZones {
   readonly #directive: Directive;
   readonly #directory: ZoneDirectory;
   readonly #options: ZoneOptions;
+  readonly #files: DataFiles;
   readonly #loaders = new Map<LowerName, ZoneLoader>();
   readonly #catalog = new Map<LowerName, ServedZone>();
   /** What the latest scan found wrong, which the next need not say again. */
@@ -27,6 +29,7 @@ export class AutoZones {
   constructor(directive: Directive, block: Block) {
     const directories: ZoneDirectory[] = [];
     this.#directive = directive;
+    this.#files = block.files;
     this.#options = readZoneOptions(directive, readZones(directive, directive.args, block.zones), block, {
       directory: (line) => directories.push(readDirectory(line, block)),
     });
@@ -44,7 +47,7 @@ export class AutoZones {
   async load(block: Block): Promise<void> {
     const warn = (problem: string): void =>
       block.warn(this.#directive, problem, 'correct it, and until then the rest is served');
-    this.#scan(warn);
+    await this.#scan(warn);
     for (const loader of this.#loaders.values()) {
       for (const problem of await loader.load().catch((error) => [messageOf(error)])) warn(problem);
       this.#admit(loader);
@@ -59,7 +62,7 @@ export class AutoZones {
   }
 
   async #refresh(host: Host): Promise<void> {
-    this.#scan((problem) => host.log.warning(problem));
+    await this.#scan((problem) => host.log.warning(problem));
     for (const apex of this.#catalog.keys()) {
       if (this.#loaders.has(apex)) continue;
       this.#catalog.delete(apex);
@@ -81,13 +84,18 @@ export class AutoZones {
   }
 
   /** A directory that cannot be listed changes nothing. */
-  #scan(warn: (problem: string) => void): void {
+  async #scan(warn: (problem: string) => void): Promise<void> {
     const problems = new Problems();
+    const root = this.#directory.path;
     try {
-      const files = findZoneFiles(this.#directory, problems);
-      for (const apex of this.#loaders.keys()) if (!files.has(apex)) this.#loaders.delete(apex);
+      const paths = await this.#files.load(root, () => this.#files.source.list(root));
+      const files = findZoneFiles(this.#directory, paths, problems);
+      for (const [apex, { path }] of this.#loaders) {
+        if (files.get(apex) !== path) this.#files.forget(path);
+        if (!files.has(apex)) this.#loaders.delete(apex);
+      }
       for (const [apex, path] of files) {
-        const loader = this.#loaders.get(apex) ?? new ZoneLoader(apex, path);
+        const loader = this.#loaders.get(apex) ?? new ZoneLoader(apex, path, this.#files);
         loader.path = path;
         this.#loaders.set(apex, loader);
       }

@@ -1,5 +1,4 @@
-import { readdirSync, statSync } from 'node:fs';
-import { join } from 'node:path';
+import { basename } from 'node:path';
 import { compilePattern, PatternError } from '../../base/pattern.ts';
 import type { Problems } from '../../base/problems.ts';
 import type { Block } from '../../chain/plugin.ts';
@@ -7,7 +6,6 @@ import { expectArgs } from '../../corefile/arguments.ts';
 import { CorefileError, type Directive } from '../../corefile/directive.ts';
 import { type LowerName, parseLowerName } from '../../wire/name.ts';
 
-const MAX_ENTRIES = 20_000;
 const USAGE = 'directory DIR [REGEXP TEMPLATE]';
 
 export interface ZoneDirectory {
@@ -42,37 +40,15 @@ export function readDirectory(line: Directive, block: Block): ZoneDirectory {
   }
 }
 
-/** Links to files count. Links to directories are not entered, so the walk cannot loop. */
-function* filesBelow(root: string): Generator<{ path: string; name: string }> {
-  const directories = [root];
-  let entries = 0;
-  for (const directory of directories) {
-    const found = readdirSync(directory, { withFileTypes: true });
-    entries += found.length;
-    if (entries > MAX_ENTRIES) throw new Error(`it has more than ${MAX_ENTRIES} entries`);
-    for (const entry of found.sort((left, right) => (left.name < right.name ? -1 : 1))) {
-      // A ConfigMap keeps the files behind its links in `..2030_01_01…`.
-      if (entry.name.startsWith('..')) continue;
-      const path = join(directory, entry.name);
-      if (entry.isDirectory()) directories.push(path);
-      else if (entry.isFile() || leadsToFile(path)) yield { path, name: entry.name };
-    }
-  }
-}
-
-function leadsToFile(path: string): boolean {
-  try {
-    return statSync(path).isFile();
-  } catch {
-    return false;
-  }
-}
-
-/** The path of each zone's file. @throws if a directory cannot be listed. */
-export function findZoneFiles(directory: ZoneDirectory, problems: Problems): Map<LowerName, string> {
+/** The path of each zone's file, among the files below the directory. */
+export function findZoneFiles(
+  directory: ZoneDirectory,
+  paths: readonly string[],
+  problems: Problems,
+): Map<LowerName, string> {
   const files = new Map<LowerName, string>();
-  for (const { path, name } of filesBelow(directory.path)) {
-    const origin = directory.originOf(name);
+  for (const path of paths) {
+    const origin = directory.originOf(basename(path));
     if (origin === undefined) continue;
     const apex = parseLowerName(origin);
     if (apex === undefined)

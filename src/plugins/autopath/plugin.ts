@@ -31,13 +31,19 @@ function autopath(host: Host, zones: readonly LowerName[], source: SearchSource)
   };
 }
 
-export const configure: Configure = (directives, block) => {
-  const uses = readEach(directives, (directive) => {
+export const configure: Configure = async (directives, block) => {
+  const lines = readEach(directives, (directive) => {
     const args = expectArgs(directive, 1, Infinity, 'autopath [ZONES...] RESOLV-CONF|@kubernetes');
     readOptions(directive, {});
     const zones = readZones(directive, args.slice(0, -1), block.zones);
-    return { zones, openSource: readSource(directive, args.at(-1) as string, block) };
+    return { directive, zones, source: args.at(-1) as string };
   });
+  const uses = await Promise.all(
+    lines.map(async ({ directive, zones, source }) => ({
+      zones,
+      openSource: await readSource(directive, source, block),
+    })),
+  );
   return (host) => {
     for (const { zones, openSource } of uses) {
       const source = openSource(host);

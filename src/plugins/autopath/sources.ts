@@ -1,5 +1,5 @@
 import { messageOf } from '../../base/errors.ts';
-import { readResolvConf } from '../../base/resolv-conf.ts';
+import { MAX_RESOLV_CONF_BYTES, parseResolvConf, readResolvConf } from '../../base/resolv-conf.ts';
 import type { Block, Host } from '../../chain/plugin.ts';
 import { searchDomainsOf } from '../../chain/search-path.ts';
 import type { Trail } from '../../chain/trail.ts';
@@ -62,15 +62,19 @@ function readPodSource(directive: Directive, block: Block): (host: Host) => Sear
 }
 
 /** `text` is `@kubernetes` or the path of a resolv.conf. */
-export function readSource(
+export async function readSource(
   directive: Directive,
   text: string,
   block: Block,
-): (host: Host) => SearchSource | undefined {
+): Promise<(host: Host) => SearchSource | undefined> {
   if (text === '@kubernetes') return readPodSource(directive, block);
   if (text.startsWith('@')) throw badValue(directive, text, '@kubernetes or the path of a resolv.conf');
   try {
-    const domains = searchDomainsOf(readResolvConf(block.resolvePath(text)).search);
+    const path = block.resolvePath(text);
+    const { search } = await block.files.load(path, (read) =>
+      parseResolvConf(read(path, MAX_RESOLV_CONF_BYTES)),
+    );
+    const domains = searchDomainsOf(search);
     if (domains.length === 0)
       block.warn(directive, `${text} has no search domain`, 'add a "search" line to it');
     return () => () => domains;

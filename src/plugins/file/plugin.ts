@@ -45,7 +45,10 @@ export const configure: Configure = async (directives, block) => {
             `it replaces ${earlier} as the zone ${apex}`,
             "name each file's zone after its path",
           );
-        const served = { loader: new ZoneLoader(apex, block.resolvePath(path as string)), options };
+        const served = {
+          loader: new ZoneLoader(apex, block.resolvePath(path as string), block.files),
+          options,
+        };
         catalog.set(apex, served);
         await loadAtStart(served, directive, block);
       }

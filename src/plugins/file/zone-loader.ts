@@ -1,7 +1,6 @@
+import type { DataFiles, ReadFile } from '../../base/data-files.ts';
 import { messageOf } from '../../base/errors.ts';
-import { stampOf } from '../../base/file-watch.ts';
 import type { Runtime } from '../../base/runtime.ts';
-import { readTextFile } from '../../base/text-file.ts';
 import type { LowerName } from '../../wire/name.ts';
 import { loadZone } from './load-zone.ts';
 import type { Zone } from './zone.ts';
@@ -17,32 +16,39 @@ export class ZoneLoader {
   zone: Zone | undefined;
   /** Of each file that the latest attempt opened, included ones too. */
   #stamps = new Map<string, string>();
+  readonly #files: DataFiles;
 
-  constructor(apex: LowerName, path: string) {
+  constructor(apex: LowerName, path: string, files: DataFiles) {
+    this.#files = files;
     this.apex = apex;
     this.path = path;
   }
 
   /** Returns the flaws that did not stop it. @throws FileError or ZoneFileError */
   async load(): Promise<string[]> {
-    const { zone, problems } = await this.#read();
+    const { zone, problems } = await this.#files.load(this.path, (read) => this.#read(read));
     this.zone = zone;
     return problems;
   }
 
   /** Never rejects. Unless `anyChange` is set, only another serial makes a new version count. */
   async reloadIfChanged({ log, metrics, versions }: Runtime, anyChange: boolean): Promise<void> {
+    const { stampOf } = this.#files.source;
     if (this.#stamps.has(this.path) && [...this.#stamps].every(([path, stamp]) => stampOf(path) === stamp))
       return;
     const name = JSON.stringify(this.apex);
     try {
-      const { zone, problems } = await this.#read();
-      if (zone.serial === this.zone?.serial && !anyChange) {
+      const loaded = await this.#files.load(this.path, async (read) => {
+        const version = await this.#read(read);
+        return anyChange || version.zone.serial !== this.zone?.serial ? version : undefined;
+      });
+      if (!loaded) {
         log.warning(
-          `${this.path} was written, but zone ${name} still has serial ${zone.serial} and is not reloaded; raise the serial or use "reload_by_mtime"`,
+          `${this.path} was written, but zone ${name} still has serial ${this.zone?.serial} and is not reloaded; raise the serial or use "reload_by_mtime"`,
         );
         return;
       }
+      const { zone, problems } = loaded;
       this.zone = zone;
       versions.bump(ZONES_VERSION);
       for (const problem of problems) log.warning(problem);
@@ -59,11 +65,11 @@ export class ZoneLoader {
     }
   }
 
-  #read(): ReturnType<typeof loadZone> {
+  #read(read: ReadFile): ReturnType<typeof loadZone> {
     this.#stamps = new Map();
     return loadZone(this.path, this.apex, (path, maxBytes) => {
-      this.#stamps.set(path, stampOf(path));
-      return readTextFile(path, maxBytes);
+      this.#stamps.set(path, this.#files.source.stampOf(path));
+      return read(path, maxBytes);
     });
   }
 }

@@ -1,8 +1,9 @@
 import type { Address } from '../../base/address.ts';
+import type { ReadFile } from '../../base/data-files.ts';
 import { codeOf, messageOf } from '../../base/errors.ts';
 import { Problems } from '../../base/problems.ts';
 import { loadInSlices } from '../../base/slices.ts';
-import { FileError, readTextFile } from '../../base/text-file.ts';
+import { FileError } from '../../base/text-file.ts';
 import { type HostTable, parseHostAddress } from './host-table.ts';
 
 const MAX_FILE_BYTES = 16 * 1024 * 1024;
@@ -12,8 +13,8 @@ const MAX_FILE_BYTES = 16 * 1024 * 1024;
  * read, and returns those problems.
  * @throws FileError
  */
-export async function readHostsFile(path: string, table: HostTable): Promise<string[]> {
-  const text = readTextFile(path, MAX_FILE_BYTES);
+export async function readHostsFile(path: string, table: HostTable, read: ReadFile): Promise<string[]> {
+  const text = read(path, MAX_FILE_BYTES);
   const problems = new Problems();
   let line = 1;
   let column = 0;

@@ -1,7 +1,7 @@
-import { statSync } from 'node:fs';
 import type { Address } from '../../base/address.ts';
+import type { DataFiles } from '../../base/data-files.ts';
 import { codeOf, messageOf } from '../../base/errors.ts';
-import { stampOf, watchFile } from '../../base/file-watch.ts';
+import { watchFile } from '../../base/file-watch.ts';
 import type { Configure, Host } from '../../chain/plugin.ts';
 import { onlyOne } from '../../corefile/arguments.ts';
 import { CorefileError, type Directive } from '../../corefile/directive.ts';
@@ -13,7 +13,7 @@ import { type HostsOptions, readHostsOptions } from './options.ts';
 interface Loaded {
   readonly table: HostTable;
   /** The file's, in seconds since the epoch. */
-  readonly modifiedAt?: number;
+  readonly modifiedAt?: number | undefined;
 }
 
 type OnSkip = (line: Directive, problem: string) => void;
@@ -33,10 +33,15 @@ function addInline(table: HostTable, options: HostsOptions, onSkip?: OnSkip): Ho
 }
 
 /** @throws FileError */
-async function load(options: HostsOptions, warn: (problem: string) => void): Promise<Loaded> {
+async function load(
+  options: HostsOptions,
+  files: DataFiles,
+  warn: (problem: string) => void,
+): Promise<Loaded> {
   const table = new HostTable(options.zones, options.reverse);
-  for (const problem of await readHostsFile(options.path, table)) warn(problem);
-  return { table: addInline(table, options), modifiedAt: statSync(options.path).mtimeMs / 1000 };
+  const { path } = options;
+  for (const problem of await files.load(path, (read) => readHostsFile(path, table, read))) warn(problem);
+  return { table: addInline(table, options), modifiedAt: files.source.modifiedAt(path) };
 }
 
 function publishMetrics({ metrics }: Host, path: string, { table, modifiedAt }: Loaded): void {
@@ -59,15 +64,16 @@ export const configure: Configure = async (directives, block) => {
   const inlineOnly = addInline(new HostTable(options.zones, options.reverse), options, (line, problem) =>
     block.warn(line, problem, 'correct or remove it, since it is never served'),
   );
-  const stamp = stampOf(options.path);
-  let current = await load(options, (problem) => block.warn(directive, problem, 'correct the file')).catch(
-    (error): Loaded => {
-      // On a reload, the running configuration holds the entries and can go on serving them.
-      if (codeOf(error) === 'ENOMEM') throw new CorefileError(directive, messageOf(error), 'then try again');
-      block.warn(directive, messageOf(error), 'only inline entries are served until the file can be read');
-      return { table: inlineOnly };
-    },
-  );
+  const { files } = block;
+  const stamp = files.source.stampOf(options.path);
+  let current = await load(options, files, (problem) =>
+    block.warn(directive, problem, 'correct the file'),
+  ).catch((error): Loaded => {
+    // On a reload, the running configuration holds the entries and can go on serving them.
+    if (codeOf(error) === 'ENOMEM') throw new CorefileError(directive, messageOf(error), 'then try again');
+    block.warn(directive, messageOf(error), 'only inline entries are served until the file can be read');
+    return { table: inlineOnly };
+  });
 
   return (host) => {
     host.use(
@@ -78,14 +84,14 @@ export const configure: Configure = async (directives, block) => {
 
     async function reload(): Promise<void> {
       try {
-        current = await load(options, (problem) => host.log.warning(problem));
+        current = await load(options, files, (problem) => host.log.warning(problem));
         host.versions.bump(HOSTS_VERSION);
         publishMetrics(host, options.path, current);
       } catch (error) {
         host.log.warning(`${messageOf(error)}; the entries read before are still served`);
       }
     }
-    const timer = watchFile(host.clock, options.path, options.reload, reload, stamp);
+    const timer = watchFile(host.clock, options.path, options.reload, reload, stamp, files.source.stampOf);
     host.onStop(() => timer.cancel());
   };
 };

@@ -1,4 +1,3 @@
-import { waitAtMost } from '../../base/clock.ts';
 import { LABEL_PROVIDER, READINESS, ZONE_SOURCE, type ZoneSource } from '../../chain/capabilities.ts';
 import type { Configure, Host } from '../../chain/plugin.ts';
 import type { ClusterStore } from '../../cluster/store/store.ts';
@@ -32,15 +31,18 @@ export const configure: Configure = async (directives, block) => {
     host.provide(READINESS, { plugin: PLUGIN, isReady: () => store.synced });
     host.provide(ZONE_SOURCE, zoneSourceOf(catalog, server));
     host.provide(LABEL_PROVIDER, labelProvider(view, options.multiclusterZones, clientLabels));
-    if (!store.synced) host.delayServing(awaitSync(host, store, options.startupTimeout, origin));
+    if (!store.synced) awaitSync(host, store, options.startupTimeout, origin);
   };
 };
 
-async function awaitSync(host: Host, store: ClusterStore, limit: number, origin: string): Promise<void> {
-  if (limit > 0 && (await waitAtMost(host.clock, limit, store.whenSynced))) return;
-  const awaited = store.awaited.join(', ');
-  host.log.warning(`still waiting for ${awaited} from ${origin}; until then, cluster names get SERVFAIL`);
-  void store.whenSynced.then(() => host.log.info(`the cluster has been read from ${origin}`));
+function awaitSync(host: Host, store: ClusterStore, patience: number, origin: string): void {
+  const describe = (): string => `${store.awaited.join(', ')} from ${origin}`;
+  host.need({ met: store.whenSynced, patience, describe });
+  host.onServing(() => {
+    if (store.synced) return;
+    host.log.warning(`still waiting for ${describe()}; until then, cluster names get SERVFAIL`);
+    void store.whenSynced.then(() => host.log.info(`the cluster has been read from ${origin}`));
+  });
 }
 
 function zoneSourceOf(catalog: Catalog, server: ZoneServer): ZoneSource {

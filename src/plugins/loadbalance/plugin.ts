@@ -18,7 +18,7 @@ import { WeightFile } from './weights.ts';
 
 const USAGE = 'loadbalance [round_robin | weighted FILE]';
 
-export const configure: Configure = (directives, block) => {
+export const configure: Configure = async (directives, block) => {
   const directive = onlyOne(directives);
   const policy = readChoice(directive, directive.args[0] ?? 'round_robin', ['round_robin', 'weighted']);
   const [, file] =
@@ -39,8 +39,8 @@ export const configure: Configure = (directives, block) => {
       },
     }),
   });
-  const weights = file === undefined ? undefined : new WeightFile(block.resolvePath(file));
-  if (weights?.isMissing)
+  const weights = file === undefined ? undefined : new WeightFile(block.resolvePath(file), block.files);
+  if (weights && !(await weights.load()))
     block.warn(directive, `${file} does not exist`, 'create it; until then order is left alone');
 
   return (host: Host) => {

@@ -1,9 +1,10 @@
 import { type Address, parseAddress } from '../../base/address.ts';
+import type { DataFiles, ReadFile } from '../../base/data-files.ts';
 import { messageOf } from '../../base/errors.ts';
-import { stampOf, watchFile } from '../../base/file-watch.ts';
+import { watchFile } from '../../base/file-watch.ts';
 import type { Random } from '../../base/random.ts';
 import type { Runtime } from '../../base/runtime.ts';
-import { FileError, readTextFile } from '../../base/text-file.ts';
+import { FileError } from '../../base/text-file.ts';
 import type { ResourceRecord } from '../../wire/message.ts';
 import { type LowerName, lowerCase, parseLowerName } from '../../wire/name.ts';
 import { isAddress, type Reordering, rearrange } from './order.ts';
@@ -15,33 +16,37 @@ const MAX_WEIGHT = 255;
 
 /** The weights of `loadbalance weighted`: a line with a name, then lines of an address and its weight. */
 export class WeightFile {
-  readonly isMissing: boolean = false;
   readonly #path: string;
+  readonly #files: DataFiles;
   readonly #stamp: string;
   #weights: Weights = new Map();
 
-  /** @throws if the file exists and cannot be read. */
-  constructor(path: string) {
+  constructor(path: string, files: DataFiles) {
     this.#path = path;
-    this.#stamp = stampOf(path);
+    this.#files = files;
+    this.#stamp = files.source.stampOf(path);
+  }
+
+  /** Tells whether the file exists. @throws if it does and cannot be read. */
+  async load(): Promise<boolean> {
     try {
-      this.#weights = readWeights(path);
+      await this.#read();
+      return true;
     } catch (error) {
-      if (!(error instanceof FileError && error.code === 'ENOENT')) throw error;
-      this.isMissing = true;
+      if (error instanceof FileError && error.code === 'ENOENT') return false;
+      throw error;
     }
+  }
+
+  async #read(): Promise<void> {
+    this.#weights = await this.#files.load(this.#path, (read) => readWeights(this.#path, read));
   }
 
   /** Returns the function that stops following the file. */
   follow(interval: number, { clock, log }: Runtime): () => void {
-    const reread = (): void => {
-      try {
-        this.#weights = readWeights(this.#path);
-      } catch (error) {
-        log.error(`${messageOf(error)}; the earlier weights stay`);
-      }
-    };
-    const timer = watchFile(clock, this.#path, interval, reread, this.#stamp);
+    const reread = (): Promise<void> =>
+      this.#read().catch((error) => log.error(`${messageOf(error)}; the earlier weights stay`));
+    const timer = watchFile(clock, this.#path, interval, reread, this.#stamp, this.#files.source.stampOf);
     return () => timer.cancel();
   }
 
@@ -66,10 +71,10 @@ export class WeightFile {
   }
 }
 
-function readWeights(path: string): Weights {
+function readWeights(path: string, read: ReadFile): Weights {
   const weights = new Map<LowerName, Map<Address, number>>();
   let current: Map<Address, number> | undefined;
-  for (const [index, line] of readTextFile(path, MAX_FILE_SIZE).split('\n').entries()) {
+  for (const [index, line] of read(path, MAX_FILE_SIZE).split('\n').entries()) {
     const [first, weight, extra] = line.replace(/#.*/, '').trim().split(/\s+/);
     if (!first) continue;
     const address = parseAddress(first);

@@ -1,0 +1,102 @@
+import { readdirSync, statSync } from 'node:fs';
+import { join } from 'node:path';
+import { messageOf } from './errors.ts';
+import { stampOf } from './file-watch.ts';
+import { readTextFile } from './text-file.ts';
+
+const MAX_ENTRIES = 20_000;
+
+/** Where data files come from: the disk, or the copies that a relay sent. Paths are absolute. */
+export interface FileSource {
+  /** @throws FileError */
+  read(path: string, maxBytes: number): string;
+  /** Changes when the file does. */
+  stampOf(path: string): string;
+  /** In seconds since the epoch, if it is known. */
+  modifiedAt(path: string): number | undefined;
+  /** Every file below a directory, the shallowest first. @throws if a directory cannot be listed. */
+  list(directory: string): string[];
+}
+
+function statsOf(path: string): { isFile(): boolean; mtimeMs: number } | undefined {
+  try {
+    return statSync(path);
+  } catch {
+    return undefined;
+  }
+}
+
+/** Links to files count. Links to directories are not entered, so the walk cannot loop. */
+function listDisk(root: string): string[] {
+  const directories = [root];
+  const files: string[] = [];
+  let entries = 0;
+  for (const directory of directories) {
+    const found = readdirSync(directory, { withFileTypes: true });
+    entries += found.length;
+    if (entries > MAX_ENTRIES) throw new Error(`it has more than ${MAX_ENTRIES} entries`);
+    for (const entry of found.sort((left, right) => (left.name < right.name ? -1 : 1))) {
+      // A ConfigMap keeps the files behind its links in `..2030_01_01…`.
+      if (entry.name.startsWith('..')) continue;
+      const path = join(directory, entry.name);
+      if (entry.isDirectory()) directories.push(path);
+      else if (entry.isFile() || statsOf(path)?.isFile()) files.push(path);
+    }
+  }
+  return files;
+}
+
+export const DISK: FileSource = {
+  read: readTextFile,
+  stampOf,
+  modifiedAt(path): number | undefined {
+    const stats = statsOf(path);
+    return stats && stats.mtimeMs / 1000;
+  },
+  list: listDisk,
+};
+
+export type ReadFile = FileSource['read'];
+
+/**
+ * The data files of one directive in one block. It knows which of them are served and which failed, so
+ * that a reload never drops what is served, and a relay hands on exactly that.
+ */
+export class DataFiles {
+  readonly source: FileSource;
+  /** For each path that was loaded, the files that it took. Their text is kept only with `onChange`. */
+  readonly served = new Map<string, ReadonlyMap<string, string>>();
+  /** For each path whose latest load failed, the reason. */
+  readonly failures = new Map<string, string>();
+  readonly #onChange: (() => void) | undefined;
+
+  constructor(source: FileSource, onChange?: () => void) {
+    this.source = source;
+    this.#onChange = onChange;
+  }
+
+  /** What `parse` reads counts as served from then on, unless it throws or gives undefined. */
+  async load<T>(path: string, parse: (read: ReadFile) => T | Promise<T>): Promise<T> {
+    const texts = new Map<string, string>();
+    try {
+      const result = await parse((file, maxBytes) => {
+        const text = this.source.read(file, maxBytes);
+        if (this.#onChange) texts.set(file, text);
+        return text;
+      });
+      this.failures.delete(path);
+      if (result === undefined) return result;
+      this.served.set(path, texts);
+      if (texts.size > 0) this.#onChange?.();
+      return result;
+    } catch (error) {
+      this.failures.set(path, messageOf(error));
+      throw error;
+    }
+  }
+
+  forget(path: string): void {
+    this.failures.delete(path);
+    if (this.served.delete(path)) this.#onChange?.();
+  }
+}
