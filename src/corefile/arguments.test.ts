@@ -1,6 +1,10 @@
 import { expect, test } from 'vitest';
 import {
+  allAsOne,
   expectArgs,
+  firstArg,
+  firstOne,
+  lastOne,
   onlyArg,
   onlyOne,
   readChoice,
@@ -13,6 +17,7 @@ import {
   readZones,
   switchOn,
 } from './arguments.ts';
+import { warningInto } from './directive.ts';
 import { parseCorefile } from './parse.ts';
 
 const linesOf = (text) =>
@@ -62,6 +67,35 @@ test('durations, choices and addresses', () => {
 test('zones fall back only where none is written', () => {
   expect(readZones(ttl, [], ['a.'])).toEqual(['a.']);
   expect(readZones(ttl, ['B', '10.0.0.0/8'], ['a.'])).toEqual(['b.', '10.in-addr.arpa.']);
-  expect(() => readZones(ttl, ['a..b'])).toThrow('a domain name or a CIDR prefix');
+  expect(readZones(ttl, ['a..b'], ['a.'])).toEqual([]);
   expect(readFallthrough(lineOf('fallthrough'))).toEqual(['.']);
+});
+
+function warnedLines(text) {
+  const warnings = new Set();
+  return { lines: linesOf(text).map((line) => warningInto(warnings, line)), warnings };
+}
+
+test('surplus words are the next option, or else have no effect where the reader says so', () => {
+  const { lines, warnings } = warnedLines('x {\n a 1 b c 2 a 3\n}');
+  const seen = [];
+  const readers = {
+    a: (line) => seen.push(onlyArg(line, 'a N')),
+    b: (line) => seen.push(switchOn(line)),
+    c: (line) => seen.push(firstArg(line, 'c N')),
+  };
+  readOptions(lines[0], readers);
+  expect(seen).toEqual(['1', true, '2']);
+  expect([...warnings].at(-1)).toBe('Corefile:3: x: "a 3" after "c" has no effect; write it as "c N"');
+  expect(() => readOptions(lineOf('x { a 1 2 }'), readers)).toThrow('too many arguments');
+});
+
+test.each([
+  [firstOne, { args: ['1'], options: [{ name: 'a' }] }],
+  [lastOne, { args: [], options: [{ name: 'b' }] }],
+  [allAsOne, { args: ['1'], options: [{ name: 'a' }, { name: 'b' }] }],
+])('%o reads a repeated directive, with a warning', (choose, chosen) => {
+  const { lines, warnings } = warnedLines('x 1 { a }\nx { b }');
+  expect(choose(lines)).toMatchObject(chosen);
+  expect(warnings.size).toBe(1);
 });

@@ -10,6 +10,8 @@ export interface Directive extends Place {
   readonly options: readonly Directive[];
   /** The name of the server block's directive that this line is, or stands inside. */
   readonly plugin: string;
+  /** Where warnings about this line go. Only the lines that `configure` gets have it. */
+  readonly warnings?: Set<string>;
 }
 
 /** Reads `Corefile:7: cache: problem; remedy`. */
@@ -22,4 +24,14 @@ export class CorefileError extends Error {
   constructor(place: Place | Directive, problem: string, remedy: string) {
     super(describeProblem(place, problem, remedy));
   }
+}
+
+/** The same line, with a place for the warnings about it and about the lines in its braces. */
+export function warningInto(warnings: Set<string>, line: Directive): Directive {
+  return { ...line, warnings, options: line.options.map((option) => warningInto(warnings, option)) };
+}
+
+/** For what is untidy, but which CoreDNS starts with. */
+export function warnAbout(line: Directive, problem: string, remedy: string): void {
+  line.warnings?.add(describeProblem(line, problem, remedy));
 }

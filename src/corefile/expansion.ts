@@ -4,53 +4,98 @@ import { readTextFile } from '../base/text-file.ts';
 import type { ParseSettings } from './corefile.ts';
 import type { Place } from './directive.ts';
 import { isGlob, isSimpleGlob, matchFiles } from './glob.ts';
+import { type Token, tokenize } from './lexer.ts';
 import { MAX_CHARACTERS, MAX_COREFILE_BYTES, MAX_DEPTH, MAX_IMPORTS, MAX_WORDS } from './limits.ts';
-import { type Line, readLines } from './lines.ts';
 import { LimitError, type Problems, quoted } from './problems.ts';
 
 const VARIABLE = /\{\$([^{}]+)\}|\{%([^{}%]+)%\}/g;
 
-/** Puts in the environment's variables and what `import` names, within one budget for the whole Corefile. */
+interface Snippet {
+  readonly place: Place;
+  readonly tokens: readonly Token[];
+}
+
+/**
+ * The tokens of a Corefile, with the environment's variables and what `import` names put in, within one
+ * budget. As in CoreDNS they are one sequence, so a brace may close what another file opened.
+ */
 export class Expansion {
   readonly #environment: ParseSettings['environment'];
   readonly #problems: Problems;
-  readonly #snippets = new Map<string, Line>();
+  readonly #snippets = new Map<string, Snippet>();
   /** The files and snippets that are being read, outermost first. */
   readonly #importing: string[];
+  readonly #tokens: Iterator<Token, undefined>;
+  #ahead: Token | undefined;
+  /** A snippet is expanded where it is imported, not where it is defined. */
+  #isVerbatim = false;
   #words = 0;
   #characters = 0;
   #imports = 0;
 
-  constructor(fileName: string, environment: ParseSettings['environment'], problems: Problems) {
+  constructor(text: string, fileName: string, environment: ParseSettings['environment'], problems: Problems) {
     this.#importing = [resolve(fileName)];
     this.#environment = environment;
     this.#problems = problems;
+    this.#tokens = this.#expand(tokenize(text, fileName));
   }
 
-  defineSnippet(name: string, definition: Line): void {
-    const earlier = this.#snippets.get(name);
+  peek(): Token | undefined {
+    this.#ahead ??= this.#tokens.next().value;
+    return this.#ahead;
+  }
+
+  take(): Token | undefined {
+    const token = this.peek();
+    this.#ahead = undefined;
+    return token;
+  }
+
+  /** Takes the braces that come next and what they hold. Tells whether they were closed. */
+  defineSnippet(name: string, place: Place): boolean {
+    const tokens: Token[] = [];
+    let depth = 0;
+    this.#isVerbatim = true;
+    for (let token = this.take(); token; token = depth > 0 ? this.take() : undefined) {
+      depth += Number(token.kind === '{') - Number(token.kind === '}');
+      tokens.push(tokens.length === 1 ? { ...token, startsLine: true } : token);
+    }
+    this.#isVerbatim = false;
+    const earlier = this.#snippets.get(name)?.place;
     if (earlier) {
       const remedy = `rename it, or remove the one at ${earlier.file}:${earlier.line}`;
-      this.#problems.fail(definition, `the snippet ${quoted(name)} is defined twice`, remedy);
+      this.#problems.fail(place, `the snippet ${quoted(name)} is defined twice`, remedy);
     } else {
-      this.#snippets.set(name, definition);
+      this.#snippets.set(name, { place, tokens: tokens.slice(1, -1) });
     }
+    return depth === 0;
   }
 
-  /**
-   * The lines of one level, with their bodies left as they are. It is lazy, so a snippet that the caller
-   * defines on seeing one line can be imported by the next.
-   */
-  *expand(lines: readonly Line[]): Generator<Line> {
-    for (const written of lines) {
-      const line = { ...written, words: written.words.map((word) => this.#substitute(word, written)) };
-      if (line.words[0] === 'import') yield* this.#import(line);
-      else yield line;
+  /** It is lazy, so that a snippet can be imported by the line after its definition. */
+  *#expand(tokens: Iterable<Token>): Generator<Token, undefined> {
+    let importLine: Token[] | undefined;
+    let followsWord = false;
+    for (const written of tokens) {
+      this.#spend(written, 1, written.text.length);
+      const continuesLine: boolean = followsWord && written.kind === 'word' && !written.startsLine;
+      followsWord = written.kind === 'word';
+      if (importLine && !continuesLine) {
+        yield* this.#import(
+          written.kind === '{' && !written.startsLine ? [...importLine, written] : importLine,
+        );
+        importLine = undefined;
+      }
+      const token = this.#isVerbatim
+        ? written
+        : { ...written, text: this.#substitute(written.text, written) };
+      if (importLine) importLine.push(token);
+      else if (token.text === 'import' && !continuesLine && !this.#isVerbatim) importLine = [token];
+      else yield token;
     }
+    if (importLine) yield* this.#import(importLine);
   }
 
   #substitute(word: string, place: Place): string {
-    this.#spend(place, 1, word.length);
     return word.replace(VARIABLE, (_, unixName?: string, windowsName?: string) => {
       const name = (unixName ?? windowsName) as string;
       const value = Object.hasOwn(this.#environment, name) ? this.#environment[name] : undefined;
@@ -70,17 +115,17 @@ export class Expansion {
     throw new LimitError(place, `with its imports, the Corefile has more than ${excess}`, 'import less');
   }
 
-  *#import(line: Line): Generator<Line> {
-    const [, target] = line.words;
-    const at = { ...line, plugin: 'import' };
+  *#import(line: readonly Token[]): Generator<Token> {
+    const target = line[1]?.text;
+    const at = { ...(line[0] as Token), plugin: 'import' };
     this.#countImport(at);
-    if (!target || line.words.length > 2 || line.body) {
+    if (!target || line.length > 2) {
       this.#problems.fail(at, 'it takes one argument and no braces', 'name one snippet, file or glob');
       return;
     }
     const snippet = this.#snippets.get(target);
     if (snippet) {
-      yield* this.#enter(at, `(${target})`, () => snippet.body ?? []);
+      yield* this.#enter(at, `(${target})`, () => snippet.tokens);
       return;
     }
     for (const [index, path] of this.#findFiles(at, target).entries()) {
@@ -95,7 +140,7 @@ export class Expansion {
     }
   }
 
-  *#enter(at: Place, source: string, read: () => readonly Line[]): Generator<Line> {
+  *#enter(at: Place, source: string, read: () => Iterable<Token>): Generator<Token> {
     const importing = this.#importing;
     if (importing.includes(source)) {
       const cycle = [...importing.slice(importing.indexOf(source)), source].join(' -> ');
@@ -106,7 +151,7 @@ export class Expansion {
       throw new LimitError(at, `imports nest more than ${MAX_DEPTH} deep`, 'import the files side by side');
     }
     importing.push(source);
-    yield* this.expand(read());
+    yield* this.#expand(read());
     importing.pop();
   }
 
@@ -129,7 +174,7 @@ export class Expansion {
     }
   }
 
-  #readFile(at: Place, path: string): Line[] {
+  #readFile(at: Place, path: string): Iterable<Token> {
     let text: string;
     try {
       text = readTextFile(path, MAX_COREFILE_BYTES);
@@ -139,6 +184,6 @@ export class Expansion {
     }
     // Comments hold no words, yet take time to read.
     this.#spend(at, 0, text.length);
-    return readLines(text, path, this.#problems);
+    return tokenize(text, path);
   }
 }

@@ -3,12 +3,12 @@ import { isAbsolute, join, parse } from 'node:path';
 import { codeOf } from '../base/errors.ts';
 
 export function isGlob(pattern: string): boolean {
-  return /[*?[\]]/.test(pattern);
+  return /[*?[]/.test(pattern);
 }
 
 /** CoreDNS's rule, which keeps a pattern from walking the whole file system. */
 export function isSimpleGlob(pattern: string): boolean {
-  return !/[[\]]/.test(pattern) && pattern.split('*').length <= 2 && pattern.split('?').length <= 2;
+  return !pattern.includes('[') && pattern.split('*').length <= 2 && pattern.split('?').length <= 2;
 }
 
 /**
@@ -28,7 +28,7 @@ export function matchFiles(directory: string, pattern: string): string[] {
 
 function matchEntries(directory: string, part: string): string[] {
   const source = part
-    .replace(/[.+^${}()|\\]/g, '\\$&')
+    .replace(/[.+^${}()|\\\]]/g, '\\$&')
     .replace('?', '.')
     .replace('*', '.*');
   const matcher = new RegExp(`^${source}$`, 's');

@@ -69,15 +69,32 @@ describe('words and braces', () => {
   });
 
   test('every error is reported, and the sound blocks are kept', () => {
-    const parsed = parse('a.org {\n x\n}\n}\nquic://b.org {\n}\nstray\nc.org {\n y "z\n');
+    const parsed = parse('a.org {\n x\n}\nquic://b.org {\n}\nc.org {\n y "z\n}\n');
     expect(parsed.errors).toEqual([
-      expect.stringMatching(/^Corefile:4: this "}" closes nothing; /),
-      expect.stringMatching(/^Corefile:9: this quote is never closed; /),
-      expect.stringMatching(/^Corefile:8: the "{" after "c.org" is never closed; /),
-      'Corefile:5: the key "quic://b.org" needs quic://, which is not supported; serve it over dns:// or tls://',
-      expect.stringMatching(/^Corefile:7: "stray" stands outside every server block; /),
+      'Corefile:4: the key "quic://b.org" needs quic://, which is not supported; serve it over dns:// or tls://',
+      expect.stringMatching(/^Corefile:7: this quote is never closed; /),
     ]);
     expect(parsed.keys).toEqual([['dns://a.org.:53'], ['dns://c.org.:53']]);
+  });
+
+  test.each([
+    ['. {\n a\n}\n}', ['.'], ['a'], 'Corefile:4: this "}" closes nothing'],
+    ['. {\n a\n}\n}\n b\n}', ['.', '}.'], ['a', 'b'], 'the directives after it serve no zone'],
+    ['. {\n a\n }\n cache 30\n b\n}', ['.', 'cache. 30.'], ['a', 'b'], 'outside every server block'],
+    ['. {\n a {\n b\n}', ['.'], ['a{b}'], 'closed only by the end of the file'],
+    ['. {\n import open\n}', ['.'], ['a{b}'], 'closed only by the end of the file'],
+    ['. {\n import closes\n}', ['.'], ['a'], 'Corefile:3: this "}" closes nothing'],
+    ['a.org:53{\n a\n}\n. {\n b\n}', ['a.org:53{.', '.'], ['a', 'b'], 'white space around braces'],
+    ['. {\n a\n}\n{\n b\n}', ['.'], ['a'], 'no key'],
+    ['. {\n a\n {\n b\n }\n}', ['.'], ['a{b}'], 'CoreDNS would not take this "{"'],
+  ])('%j is untidy, and has the zones %j', (text, zones, lines, warning) => {
+    const parsed = parse(text, { files: { open: 'a {\n b', closes: 'a\n}' } });
+    expect(parsed).toMatchObject({ errors: [], lines, warnings: [expect.stringContaining(warning)] });
+    expect(parsed.blocks.map(({ keys }) => keys.map(({ zone }) => zone).join(' '))).toEqual(zones);
+  });
+
+  test.each(['. {\n a', '. {\n a {\n b', '(s) {\n a {\n}'])('%j is cut short', (text) => {
+    expect(parse(text).errors[0]).toContain('is never closed');
   });
 });
 
@@ -97,22 +114,23 @@ describe('keys', () => {
   test.each([
     ['grpc://. {\n}', 'not supported'],
     ['https://. {\n}', 'not supported'],
-    ['udp://. {\n}', 'unknown scheme'],
     ['.:65536 {\n}', 'no valid port'],
-    ['.:dns {\n}', 'no valid port'],
     ['a.org: {\n}', 'no valid port'],
     ['a..org {\n}', 'no valid zone'],
-    ['10.0.0.0/33 {\n}', 'no valid zone'],
     ['a.org, {\n}', 'no key follows'],
     ['a.org,', 'no key follows'],
     ['.:53{\n whoami', 'white space around braces'],
-    ['{\n}', 'belongs to nothing'],
+    ['. {\n{\n}\n}', 'belongs to nothing'],
   ])('refuses %j', (text, problem) => {
     expect(parse(text).errors).toEqual([expect.stringContaining(problem)]);
   });
 
   test.each([
-    ['a.org,b.org', 'read as one zone'],
+    ['a.org,b.org', 'separate zones with spaces'],
+    ['udp://a.org', 'use dns:// or tls://'],
+    ['a.org:dns', 'give a number'],
+    ['10.0.0.0/33', 'correct the CIDR prefix'],
+    ['*.a.org', 'leave out'],
     ['10.0.0.10:53', 'read as a domain name'],
     ['""', 'no key'],
   ])('warns of %j', (heading, problem) => {
@@ -167,7 +185,6 @@ describe('imports', () => {
     ['(a) {\n import a\n}\n. {\n import a\n import a\n}', {}, 'cycle, (a) -> (a)'],
     ['(a) {\n}\n(a) {\n}', {}, 'defined twice'],
     ['. {\n import a\n}\n(a) {\n}', {}, 'a snippet defined further up'],
-    ['. {\n import a\n}', { a: 'x\n}' }, 'a:2: this "}" closes nothing'],
   ])('refuses %j', (text, files, problem) => {
     expect(parse(text, { files }).errors).toEqual([expect.stringContaining(problem)]);
   });
@@ -189,7 +206,7 @@ describe('limits', () => {
     ['more than 8388608 characters', doubling('a'.repeat(100_000))],
     ['imports nest more than 32 deep', `${range(40, (n) => `(s${n}) { import s${n + 1} }`)}\nimport s0`],
     ['more than 20000 zones', `${'10.0.0.0/9 '.repeat(200)} { }`],
-    ['more than 100 errors', '}\n'.repeat(100_000)],
+    ['more than 100 errors', 'a..b { }\n'.repeat(1000)],
   ])('%s', (problem, text) => {
     expect(parse(text).errors.at(-1)).toContain(problem);
   });
@@ -222,7 +239,7 @@ describe('the hash', () => {
   });
 
   test('changes with a key, a word, an import or an error', () => {
-    const texts = [clean, clean.replace('53', '54'), clean.replace('IN A', '"IN A"'), `${clean}}`];
+    const texts = [clean, clean.replace('53', '54'), clean.replace('IN A', '"IN A"'), `${clean}a,`];
     const hashes = texts.map((text) => parse(text, { files: { more } }).hash);
     expect(new Set([...hashes, parse(clean, { files: { more: 'loop' } }).hash]).size).toBe(5);
   });

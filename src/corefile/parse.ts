@@ -4,9 +4,13 @@ import type { Corefile, ParseSettings, ServerBlock, ServerKey } from './corefile
 import type { CorefileError, Directive } from './directive.ts';
 import { Expansion } from './expansion.ts';
 import { readKey } from './keys.ts';
+import type { Token } from './lexer.ts';
 import { MAX_COREFILE_BYTES, MAX_DEPTH, MAX_KEYS } from './limits.ts';
-import { type Line, readLines } from './lines.ts';
 import { LimitError, Problems, quoted } from './problems.ts';
+
+const ADD_BRACE = 'add a "}" with white space around it';
+const UNCLOSED_QUOTE = 'this quote is never closed';
+const ADD_QUOTE = 'add the closing "';
 
 /**
  * Reads a Corefile and the files that it imports, which are found relative to `fileName`. It never
@@ -14,13 +18,14 @@ import { LimitError, Problems, quoted } from './problems.ts';
  */
 export function parseCorefile(text: string, fileName: string, settings: ParseSettings): Corefile {
   const problems = new Problems();
-  const reader = new BlockReader(new Expansion(fileName, settings.environment, problems), settings, problems);
+  const tokens = new Expansion(decodeText(Buffer.from(text)), fileName, settings.environment, problems);
+  const reader = new BlockReader(tokens, settings, problems);
   try {
     if (Buffer.byteLength(text) > MAX_COREFILE_BYTES) {
       const problem = `the file is larger than ${MAX_COREFILE_BYTES} bytes`;
       throw new LimitError({ file: fileName, line: 1 }, problem, 'move records to a hosts or zone file');
     }
-    reader.read(readLines(decodeText(Buffer.from(text)), fileName, problems));
+    while (tokens.peek()) reader.readBlock();
   } catch (error) {
     if (!(error instanceof LimitError)) throw error;
     problems.errors.push(error);
@@ -29,80 +34,146 @@ export function parseCorefile(text: string, fileName: string, settings: ParseSet
   return { blocks: reader.blocks, errors, warnings, hash: hashOf(reader.blocks, errors) };
 }
 
+/**
+ * CoreDNS's grammar, with all that it lets pass: whatever begins a line outside the blocks is a key, and a
+ * block without braces runs to the next unmatched "}". Beyond it, braces may open and close on one line.
+ */
 class BlockReader {
   readonly blocks: ServerBlock[] = [];
-  readonly #expansion: Expansion;
+  readonly #tokens: Expansion;
   readonly #settings: ParseSettings;
   readonly #problems: Problems;
   #keys = 0;
+  #last: Token | undefined;
 
-  constructor(expansion: Expansion, settings: ParseSettings, problems: Problems) {
-    this.#expansion = expansion;
+  constructor(tokens: Expansion, settings: ParseSettings, problems: Problems) {
+    this.#tokens = tokens;
     this.#settings = settings;
     this.#problems = problems;
   }
 
-  read(written: readonly Line[]): void {
-    const lines = this.#expansion.expand(written);
-    let heading: Line[] = [];
-    for (const line of lines) {
-      heading.push(line);
-      const continues = line.words.at(-1)?.endsWith(',');
-      if (continues && !line.body) continue;
-      if (continues) this.#failOnComma(line);
-
-      const [first = '', ...others] = heading.flatMap(({ words }) => words);
-      if (others.length === 0 && first.startsWith('(') && first.endsWith(')')) {
-        if (line.body) this.#expansion.defineSnippet(first.slice(1, -1), line);
-        else this.#problems.fail(line, `the snippet ${quoted(first)} has no braces`, 'put its lines in { }');
-      } else if (line.body) {
-        this.#addBlock(heading, this.#expansion.expand(line.body));
-      } else if (this.#keys === 0) {
-        // A lone block needs no braces, and takes the rest of the file.
-        this.#addBlock(heading, lines);
-      } else {
-        const remedy = 'move it into one, or give it braces if it is a zone';
-        this.#problems.fail(line, `${quoted(first)} stands outside every server block`, remedy);
-      }
-      heading = [];
+  readBlock(): void {
+    const first = this.#tokens.peek() as Token;
+    const heading = this.#readHeading();
+    const title = heading.map(({ text }) => text).join(' ');
+    const hasBraces = this.#tokens.peek()?.kind === '{';
+    if (heading.length === 1 && /^\(.*\)$/s.test(title)) {
+      if (!hasBraces)
+        this.#problems.warn(first, `the snippet ${quoted(title)} has no braces`, 'put its lines in { }');
+      else if (!this.#tokens.defineSnippet(title.slice(1, -1), first)) this.#failUnclosed(first, title);
+      if (hasBraces) return;
     }
-    const unfinished = heading.at(-1);
-    if (unfinished) this.#failOnComma(unfinished);
-  }
 
-  #failOnComma(line: Line): void {
-    this.#problems.fail(line, 'no key follows the last comma', 'remove the comma');
-  }
-
-  #addBlock(heading: readonly Line[], body: Iterable<Line>): void {
-    const { file, line } = heading[0] as Line;
-    const words = heading.flatMap((place) =>
-      place.words.map((word) => ({ word: word.replace(/,$/, ''), place })).filter(({ word }) => word !== ''),
-    );
-    if (words.length === 0) {
-      this.#problems.warn({ file, line }, 'this block has no key, so it serves nothing', 'give it a zone');
+    const isStray = !hasBraces && this.#keys > 0;
+    const keys = heading.flatMap((word) => this.#readKey(word));
+    if (hasBraces) this.#take();
+    const directives = this.#readDirectives(undefined, 1);
+    if (!this.#takeClosingBrace() && hasBraces) {
+      if (this.#last?.kind !== '}') this.#failUnclosed(first, title);
+      else
+        this.#problems.warn(
+          first,
+          `the "{" after ${quoted(title)} is closed only by the end of the file`,
+          ADD_BRACE,
+        );
     }
-    const keys = words.flatMap(({ word, place }) => this.#readKey(word, place));
-    const directives = this.#readDirectives(body, undefined, 1);
-    if (keys.length > 0) this.blocks.push({ file, line, keys, directives });
+
+    if (first.kind === '}') {
+      const effect = directives.length > 0 ? ', and the directives after it serve no zone' : '';
+      this.#problems.warn(
+        first,
+        `this "}" closes nothing${effect}`,
+        'remove it, or put white space around its "{"',
+      );
+      if (directives.length === 0) return;
+    } else if (heading.length === 0) {
+      this.#problems.warn(first, 'this block has no key, so it serves nothing', 'give it a zone');
+    } else if (isStray) {
+      const problem = `${quoted(title)} stands outside every server block, so it is read as the zones of a new one`;
+      this.#problems.warn(first, problem, 'check the braces before it, or give it braces if it is a zone');
+    }
+    if (keys.length > 0) this.blocks.push({ file: first.file, line: first.line, keys, directives });
   }
 
-  #readKey(word: string, place: Line): ServerKey[] {
-    const keys = readKey(word, place, this.#settings.defaultPort, this.#problems);
+  #take(): Token {
+    this.#last = this.#tokens.take();
+    return this.#last as Token;
+  }
+
+  #takeClosingBrace(): boolean {
+    return this.#tokens.peek() !== undefined && this.#take().kind === '}';
+  }
+
+  /** The keys, without their commas. */
+  #readHeading(): Token[] {
+    const words: Token[] = [];
+    const goesOn = (next: Token): boolean => !next.startsLine || (words.at(-1)?.text ?? ',').endsWith(',');
+    for (
+      let next = this.#tokens.peek();
+      next && next.kind !== '{' && goesOn(next);
+      next = this.#tokens.peek()
+    ) {
+      words.push(this.#take());
+    }
+    const last = words.at(-1);
+    if (last?.text.endsWith(','))
+      this.#problems.fail(last, 'no key follows the last comma', 'remove the comma');
+    return words
+      .map((word) => ({ ...word, text: word.text.replace(/,$/, '') }))
+      .filter(({ text }) => text !== '');
+  }
+
+  #readKey(word: Token): ServerKey[] {
+    const { defaultPort } = this.#settings;
+    const keys = readKey(word.text, word, defaultPort, word.kind === '}' ? new Problems() : this.#problems);
     this.#keys += Math.max(keys.length, 1);
     if (this.#keys <= MAX_KEYS) return keys;
-    throw new LimitError(place, `more than ${MAX_KEYS} zones`, 'serve a parent zone or a shorter prefix');
+    throw new LimitError(word, `more than ${MAX_KEYS} zones`, 'serve a parent zone or a shorter prefix');
   }
 
-  #readDirectives(lines: Iterable<Line>, parent: string | undefined, depth: number): Directive[] {
-    return Array.from(lines, ({ file, line, words: [name = '', ...args], body }) => {
-      const plugin = parent ?? name;
-      if (body && depth >= MAX_DEPTH) {
-        throw new LimitError({ file, line }, `braces nest more than ${MAX_DEPTH} deep`, 'close some');
+  /** Up to the next unmatched "}", which it leaves, or else to the end. */
+  #readDirectives(parent: string | undefined, depth: number): Directive[] {
+    const directives: Directive[] = [];
+    for (let next = this.#tokens.peek(); next && next.kind !== '}'; next = this.#tokens.peek()) {
+      if (next.kind === 'word') {
+        directives.push(this.#readDirective(parent, depth));
+      } else {
+        this.#problems.fail(next, 'this "{" belongs to nothing', 'put a directive before it');
+        this.#readBraces(next, parent ?? '', depth);
       }
-      const options = body ? this.#readDirectives(this.#expansion.expand(body), plugin, depth + 1) : [];
-      return { file, line, name, args, options, plugin };
-    });
+    }
+    return directives;
+  }
+
+  #readDirective(parent: string | undefined, depth: number): Directive {
+    const first = this.#take();
+    const { file, line, text: name } = first;
+    const plugin = parent ?? name;
+    const args: string[] = [];
+    let next = this.#tokens.peek();
+    for (; next?.kind === 'word' && !next.startsLine; next = this.#tokens.peek())
+      args.push(this.#take().text);
+    if (this.#last?.isUnclosed && next) this.#problems.warn(this.#last, UNCLOSED_QUOTE, ADD_QUOTE);
+    if (next?.kind === '{' && next.startsLine) {
+      const problem = `CoreDNS would not take this "{" for the start of the options of ${quoted(name)}`;
+      this.#problems.warn(next, problem, 'move it to the end of the line before');
+    }
+    const options = next?.kind === '{' ? this.#readBraces(first, plugin, depth) : [];
+    return { file, line, name, args, options, plugin };
+  }
+
+  #readBraces(owner: Token, plugin: string, depth: number): Directive[] {
+    if (depth >= MAX_DEPTH)
+      throw new LimitError(owner, `braces nest more than ${MAX_DEPTH} deep`, 'close some');
+    this.#take();
+    const options = this.#readDirectives(plugin, depth + 1);
+    if (!this.#takeClosingBrace()) this.#failUnclosed(owner, owner.text);
+    return options;
+  }
+
+  #failUnclosed(owner: Token, title: string): void {
+    if (this.#last?.isUnclosed) this.#problems.fail(this.#last, UNCLOSED_QUOTE, ADD_QUOTE);
+    else this.#problems.fail(owner, `the "{" after ${quoted(title)} is never closed`, ADD_BRACE);
   }
 }
 

@@ -3,7 +3,7 @@ import { DataFiles, DISK } from '../base/data-files.ts';
 import type { BlockSettings } from '../chain/block-settings.ts';
 import type { Block, Start } from '../chain/plugin.ts';
 import type { ServerBlock } from '../corefile/corefile.ts';
-import type { Directive } from '../corefile/directive.ts';
+import { type Directive, warningInto } from '../corefile/directive.ts';
 import { IGNORED_DIRECTIVES, REFUSED_DIRECTIVES } from '../plugins/unbuilt.ts';
 import type { Directives } from './directives.ts';
 import type { Findings } from './findings.ts';
@@ -40,7 +40,9 @@ export async function planBlock(
   { known, workingDirectory, onDataChange }: PlanSettings,
   findings: Findings,
 ): Promise<BlockPlan> {
-  const directives = modernise(source.directives, findings);
+  const directives = modernise(source.directives, findings).map((line) =>
+    warningInto(findings.warnings, line),
+  );
   for (const directive of directives) {
     if (!known.order.includes(directive.name)) reportUnknown(directive, findings);
   }
