@@ -45,19 +45,31 @@ function createCertificate(
   return { cert: readFileSync(certFile, 'utf8'), key: readFileSync(keyFile, 'utf8'), certFile, keyFile };
 }
 
+export interface AuthorityOptions {
+  /** Makes it an intermediate. */
+  readonly issuer?: Certificate;
+  /** False leaves them out of it and of what it issues, as old tools did. */
+  readonly keyIdentifiers?: boolean;
+}
+
 /** A private certificate authority that nothing else trusts. Needs OpenSSL 3. */
-export function createAuthority(title = `test authority ${randomBytes(4).toString('hex')}`): Authority {
-  const authority = createCertificate(`/CN=${title}`, [
-    'basicConstraints=critical,CA:TRUE',
-    'keyUsage=critical,keyCertSign',
-  ]);
+export function createAuthority(
+  title = `test authority ${randomBytes(4).toString('hex')}`,
+  { issuer, keyIdentifiers = true }: AuthorityOptions = {},
+): Authority {
+  const identifiers = keyIdentifiers ? [] : ['subjectKeyIdentifier=none', 'authorityKeyIdentifier=none'];
+  const authority = createCertificate(
+    `/CN=${title}`,
+    ['basicConstraints=critical,CA:TRUE', 'keyUsage=critical,keyCertSign', ...identifiers],
+    issuer,
+  );
   return {
     ...authority,
     issue(names: readonly string[], subject = '/CN=test'): Certificate {
       const extensions = ['basicConstraints=CA:FALSE', 'extendedKeyUsage=serverAuth,clientAuth'];
       const alternatives = names.map((name) => `${isIP(name) ? 'IP' : 'DNS'}:${name}`);
       if (names.length > 0) extensions.push(`subjectAltName=${alternatives.join(',')}`);
-      return createCertificate(subject, extensions, authority);
+      return createCertificate(subject, [...extensions, ...identifiers], authority);
     },
   };
 }

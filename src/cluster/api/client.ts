@@ -3,6 +3,7 @@ import type { RequestOptions } from 'node:https';
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import type { Timer } from '../../base/clock.ts';
 import type { Runtime } from '../../base/runtime.ts';
+import { type Attempt, Trust } from '../../base/trust.ts';
 import type { Fields } from '../untrusted.ts';
 import type { Access, Credentials } from './credentials.ts';
 import { parseReply, ReplyError, SilenceError, StatusError } from './errors.ts';
@@ -52,6 +53,7 @@ export class HttpClient {
   readonly #record: Recorder | undefined;
   #credentials: Promise<Credentials> | undefined;
   #credentialsExpireAt = 0;
+  #trust: { readonly pem: string; readonly trust: Trust } | undefined;
 
   static async open(access: Access, runtime: Runtime, record?: Recorder): Promise<HttpClient> {
     // Not imported: that would touch every export of the module, and some load megabytes of code.
@@ -73,7 +75,7 @@ export class HttpClient {
   /** @throws StatusError, SilenceError, ReplyError, the system's error, or whatever `consume` throws. */
   async stream(call: Call, consume: Consumer): Promise<void> {
     try {
-      await this.#exchange(call, await this.#currentCredentials(), consume);
+      await this.#tryAuthorities(call, await this.#currentCredentials(), consume);
     } catch (error) {
       if (call.signal.aborted) throw error;
       if (!(error instanceof StatusError) || error.status === 401) {
@@ -111,8 +113,28 @@ export class HttpClient {
     return this.#credentials;
   }
 
-  #send(call: Call, { authorization, ca, cert, key }: Credentials): ClientRequest {
-    const { server, serverName, insecure } = this.#access;
+  #trustOf({ ca, cert, key }: Credentials): Trust {
+    const pem = [ca, cert, key].join();
+    if (this.#trust?.pem !== pem) this.#trust = { pem, trust: new Trust({ ca, cert, key }) };
+    return this.#trust.trust;
+  }
+
+  /** A failed handshake has sent nothing, so any call may be repeated. */
+  async #tryAuthorities(call: Call, credentials: Credentials, consume: Consumer): Promise<void> {
+    const { server, serverName = server.hostname.replace(/^\[|\]$/g, '') } = this.#access;
+    const trust = server.protocol === 'https:' ? this.#trustOf(credentials) : undefined;
+    for (let left = trust?.attempts ?? 1; ; left--) {
+      const attempt = trust?.attempt(serverName);
+      try {
+        return await this.#exchange(call, () => this.#send(call, credentials, attempt), consume);
+      } catch (error) {
+        if (!attempt?.failed(error) || left === 1) throw error;
+      }
+    }
+  }
+
+  #send(call: Call, { authorization, ca, cert, key }: Credentials, attempt?: Attempt): ClientRequest {
+    const { server, insecure } = this.#access;
     const url = new URL(server.pathname.replace(/\/$/, '') + call.path, server);
     for (const [name, value] of Object.entries(call.query ?? {})) {
       if (value !== '') url.searchParams.set(name, String(value));
@@ -124,7 +146,8 @@ export class HttpClient {
       ...(call.body !== undefined && { 'content-type': 'application/json' }),
       ...call.headers,
     };
-    const tls = { ca, cert, key, servername: serverName, rejectUnauthorized: !insecure };
+    // The agent tells kept connections apart by the PEM text, not by the context.
+    const tls = { ca, cert, key, ...attempt?.options, rejectUnauthorized: !insecure };
     const request = this.#http.request(url, {
       method: call.method,
       agent: this.#http.agent,
@@ -134,11 +157,11 @@ export class HttpClient {
     return request.end(call.body === undefined ? undefined : JSON.stringify(call.body));
   }
 
-  async #exchange(call: Call, credentials: Credentials, consume: Consumer): Promise<void> {
+  async #exchange(call: Call, send: () => ClientRequest, consume: Consumer): Promise<void> {
     const { clock } = this.#runtime;
     call.signal.throwIfAborted();
     const startedAt = clock.now();
-    const request = this.#send(call, credentials);
+    const request = send();
     let response: IncomingMessage | undefined;
     const firstPatience = Math.min(call.patience, CONNECT_PATIENCE);
     let heardAt = startedAt;

@@ -1,8 +1,9 @@
-import { createHash, X509Certificate } from 'node:crypto';
-import { isIP, type Socket } from 'node:net';
-import type { ConnectionOptions, SecureContext } from 'node:tls';
+import { createHash } from 'node:crypto';
+import type { Socket } from 'node:net';
+import type { ConnectionOptions } from 'node:tls';
 import { messageOf } from '../../base/errors.ts';
 import { readTextFile } from '../../base/text-file.ts';
+import { Trust } from '../../base/trust.ts';
 import { CorefileError, type Directive } from '../../corefile/directive.ts';
 import type { ConnectTls, Target } from '../../upstream/settings.ts';
 
@@ -18,15 +19,13 @@ export interface TlsClient {
 export async function loadTlsClient(line: Directive, paths: readonly string[]): Promise<TlsClient> {
   const tls = await import('node:tls');
   let texts: string[];
-  let secureContext: SecureContext;
+  let trust: Trust;
   try {
     texts = paths.map((path) => readTextFile(path, MAX_PEM_SIZE));
     const [cert, key] = texts.length >= 2 ? texts : [];
     const ca = texts.length % 2 === 1 ? texts.at(-1) : undefined;
     if (texts.includes('')) throw new Error('a file is empty');
-    // OpenSSL takes any text as a list of authorities, and then trusts none.
-    if (ca !== undefined) new X509Certificate(ca);
-    secureContext = tls.createSecureContext({ cert, key, ca, minVersion: 'TLSv1.2' });
+    trust = new Trust({ cert, key, ca });
   } catch (error) {
     throw new CorefileError(
       line,
@@ -37,17 +36,15 @@ export async function loadTlsClient(line: Directive, paths: readonly string[]): 
   return {
     fingerprint: createHash('sha256').update(JSON.stringify(texts)).digest('hex'),
     connect({ host, port, tlsName = host }: Target, localAddress: string | undefined): Socket {
+      const attempt = trust.attempt(tlsName, `${host} ${port}`);
       const options: ConnectionOptions & { localAddress: string | undefined } = {
         host,
         port,
         localAddress,
-        secureContext,
         rejectUnauthorized: true,
-        // An address may not be sent as the server's name (RFC 6066 §3), but is checked like one.
-        servername: isIP(tlsName) ? undefined : tlsName,
-        checkServerIdentity: (_, certificate) => tls.checkServerIdentity(tlsName, certificate),
+        ...attempt.options,
       };
-      return tls.connect(options);
+      return tls.connect(options).once('error', attempt.failed);
     },
   };
 }
