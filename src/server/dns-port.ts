@@ -24,7 +24,7 @@ export class DnsPort implements Receiver, Port {
   private constructor(router: Router, responder: Responder, network: Network, runtime: Runtime) {
     this.#router = router;
     this.#responder = responder;
-    this.#tcp = new TcpListener(this, network.connections, runtime);
+    this.#tcp = new TcpListener(this, responder.scheduler, network.connections, runtime);
     this.#sockets = this.#tcp;
   }
 

@@ -5,11 +5,12 @@ import type { Logger } from '../base/log.ts';
 import type { ListenerTls } from '../chain/block-settings.ts';
 import type { Closable, HttpHandler, HttpReply } from '../chain/plugin.ts';
 import type { Binding } from '../transport/channel.ts';
+import { descriptorLimit } from '../transport/descriptor-limit.ts';
 import type { Libc } from '../transport/libc.ts';
 import { listenStream } from '../transport/stream-socket.ts';
 
 /** Past this the oldest is closed, so that idle connections cannot keep a probe out. */
-const MAX_CONNECTIONS = 64;
+const MAX_CONNECTIONS = Math.min(64, Math.ceil(descriptorLimit() / 32));
 /** A client that pipelines requests without reading the replies is cut off. */
 const MAX_UNANSWERED = 4;
 const REQUEST_TIMEOUT = 5000;

@@ -7,21 +7,27 @@ import { headerWord, type Reply } from '../chain/reply.ts';
 import { Trail } from '../chain/trail.ts';
 import { type AnswerTable, type Companions, NOT_FOUND } from '../table/answer-table.ts';
 import { ImageCompiler } from '../table/compile.ts';
-import type { ImageMemory } from '../table/image.ts';
+import { type ImageMemory, messageSizeOf } from '../table/image.ts';
 import { Renderer } from '../table/render.ts';
 import { Request } from '../table/request.ts';
 import { type Channel, type HeldChannel, MAX_QUERY_SIZE } from '../transport/channel.ts';
+import { Scheduler } from '../transport/scheduler.ts';
+import { decodeMessage } from '../wire/decode.ts';
 import { encodeMessage } from '../wire/encode.ts';
 import type { ResourceRecord } from '../wire/message.ts';
 import { rcodeNames } from '../wire/mnemonics.ts';
 import { Asker, queryOf } from './asker.ts';
 import { CompanionCache } from './companion-cache.ts';
+import { COSTLY, CostlyTopics, topicOf } from './costly-topics.ts';
 import { Panics } from './panics.ts';
 import type { Router } from './router.ts';
 import { screen } from './screening.ts';
 import { SentExchange } from './sent-exchange.ts';
 import { DROPPED, outcomeOf, type Tap } from './tap.ts';
 import { streamRecords } from './zone-transfer.ts';
+
+/** A hit with more octets to send than this takes its turn as a miss does. */
+const LARGE_REPLY = 4096;
 
 /** A query that the table could not answer. */
 interface Miss {
@@ -36,6 +42,8 @@ interface Miss {
 export class Responder {
   /** Set only while an operator watches. */
   tap: Tap | undefined = undefined;
+  readonly scheduler: Scheduler;
+  readonly #costlyTopics = new CostlyTopics();
   readonly #runtime: Runtime;
   readonly #clock: Clock;
   readonly #table: AnswerTable | undefined;
@@ -51,6 +59,7 @@ export class Responder {
   readonly #rejected: Family<Cell>;
 
   constructor(runtime: Runtime, table: AnswerTable | undefined) {
+    this.scheduler = new Scheduler(runtime);
     this.#runtime = runtime;
     this.#clock = runtime.clock;
     this.#table = table;
@@ -73,18 +82,13 @@ export class Responder {
 
   respond(router: Router, bytes: Buffer, start: number, end: number, channel: Channel, now: number): void {
     const request = this.#request;
-    const table = this.#table;
     try {
       const isPlain = end - start <= MAX_QUERY_SIZE && request.scan(bytes, start, end);
       if (!isPlain && !this.#admit(bytes, start, end, channel)) return;
-      const slot = table ? table.find(router.scope, request, now) : NOT_FOUND;
-      if (table && slot !== NOT_FOUND) {
-        this.#hits.value++;
-        this.#send(table.memory, table.imageAt(slot), table.companionsAt(slot), channel, now);
-      } else {
-        this.#misses.value++;
-        this.#askChain(router, channel, now);
-      }
+      const slot = this.#find(router, now);
+      if (slot !== NOT_FOUND && !this.#isLarge(slot, channel)) this.#repeat(slot, channel, now);
+      else if (this.scheduler.hasTime) this.#answerNow(router, slot, channel, now);
+      else this.#defer(router, slot !== NOT_FOUND, channel.hold(), now);
     } catch (error) {
       this.#panics.record(error);
     }
@@ -122,7 +126,86 @@ export class Responder {
     return false;
   }
 
+  #find(router: Router, now: number): number {
+    return this.#table?.find(router.scope, this.#request, now) ?? NOT_FOUND;
+  }
+
+  #isLarge(slot: number, channel: Channel): boolean {
+    const table = this.#table as AnswerTable;
+    if (messageSizeOf(table.memory, table.imageAt(slot)) <= LARGE_REPLY) return false;
+    return channel.protocol === 'tcp' || this.#request.udpSize > LARGE_REPLY;
+  }
+
+  #repeat(slot: number, channel: Channel, receivedAt: number): void {
+    const table = this.#table as AnswerTable;
+    this.#hits.value++;
+    this.#send(table.memory, table.imageAt(slot), table.companionsAt(slot), channel, receivedAt);
+  }
+
+  #answer(router: Router, slot: number, channel: Channel, receivedAt: number): void {
+    if (slot === NOT_FOUND) this.#askChain(router, channel, receivedAt);
+    else this.#repeat(slot, channel, receivedAt);
+  }
+
+  #answerNow(router: Router, slot: number, channel: Channel, receivedAt: number): void {
+    const startedAt = this.#clock.now();
+    this.#answer(router, slot, channel, receivedAt);
+    this.#charge(startedAt);
+  }
+
+  /** For work on the current request that did not go through the scheduler's queue. */
+  #charge(startedAt: number): void {
+    const cost = this.#clock.now() - startedAt;
+    this.scheduler.charge(cost);
+    if (cost >= COSTLY) this.#costlyTopics.note(topicOf(this.#request), cost);
+  }
+
+  #defer(router: Router, isLarge: boolean, channel: HeldChannel, since: number): void {
+    const { bytes, start, size } = this.#request;
+    const packet = bytes.toString('latin1', start, start + size);
+    const topic = topicOf(this.#request);
+    const isQueued = this.scheduler.defer({
+      channel,
+      since,
+      size: channel.protocol === 'udp' ? size : 0,
+      isCostly: () => isLarge || this.#costlyTopics.has(topic),
+      run: (wanted) => {
+        if (wanted) this.#answerDeferred(router, packet, topic, channel, since);
+        router.pending--;
+        channel.holdBack(false);
+        channel.release();
+      },
+    });
+    if (!isQueued) {
+      channel.release();
+      return;
+    }
+    router.pending++;
+    channel.holdBack(true);
+  }
+
+  #answerDeferred(router: Router, packet: string, topic: number, channel: Channel, receivedAt: number): void {
+    try {
+      const startedAt = this.#clock.now();
+      this.#reread(packet);
+      const slot = this.#find(router, startedAt);
+      this.#answer(router, slot, channel, receivedAt);
+      if (slot === NOT_FOUND) this.#costlyTopics.note(topic, this.#clock.now() - startedAt);
+    } catch (error) {
+      this.#panics.record(error);
+    }
+  }
+
+  /** Makes a query that was admitted earlier the current request. */
+  #reread(text: string): void {
+    const packet = this.#packet;
+    const size = packet.write(text, 'latin1');
+    if (!this.#request.scan(packet, 0, size))
+      this.#request.adopt(packet, 0, size, decodeMessage(packet, 0, size));
+  }
+
   #askChain(router: Router, channel: Channel, receivedAt: number): void {
+    this.#misses.value++;
     const asker = new Asker(this.#request, channel, router.port);
     const miss: Miss = {
       router,
@@ -151,10 +234,10 @@ export class Responder {
 
   #resume(miss: Miss, reply: Reply, channel: HeldChannel): void {
     try {
-      const packet = this.#packet;
-      const size = packet.write(miss.asker.packet, 'latin1');
-      if (!this.#request.scan(packet, 0, size)) this.#request.adopt(packet, 0, size, miss.asker.request);
+      const startedAt = this.#clock.now();
+      this.#reread(miss.asker.packet);
       this.#finish(miss, reply, channel);
+      this.#charge(startedAt);
     } catch (error) {
       this.#panics.record(error);
     }

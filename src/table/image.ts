@@ -58,6 +58,10 @@ export const IMAGE_HEADER_SIZE = 48;
 /** A run of addresses to shuffle: the first one's offset, the distance between two, their number and size. */
 export const RUN_HALVES = 4;
 
+export function messageSizeOf({ halves }: ImageMemory, image: number): number {
+  return halves[(image >>> 1) + Half.MESSAGE_SIZE] as number;
+}
+
 /** With its extended bits. */
 export function rcodeOf({ bytes, halves, words }: ImageMemory, image: number): number {
   const message = image + (words[(image >>> 2) + Word.MESSAGE] as number);

@@ -3,6 +3,7 @@ import {
   Flag,
   HEADER_SIZE,
   MAX_MESSAGE_SIZE,
+  MAX_NAME_SIZE,
   MIN_UDP_SIZE,
   OPT_SIZE,
   Rcode,
@@ -15,6 +16,10 @@ import { DNSSEC_OK, type Request } from './request.ts';
 
 /** What fits in one IPv4 datagram. */
 const MAX_UDP_PAYLOAD = 65_507;
+/** `cut` reads this much of the first record that does not fit. */
+const MAX_RECORD_HEAD = MAX_NAME_SIZE + RECORD_FIELDS_SIZE;
+/** Beyond this, Buffer's native copy is worth its call. */
+const SHORT_COPY = 256;
 
 /** Makes one client's reply from an image: its ID, letter case, TTLs, address order, size and OPT record. */
 export class Renderer {
@@ -51,11 +56,6 @@ export class Renderer {
     const message = image + (words[(image >>> 2) + Word.MESSAGE] as number);
     const messageSize = halves[half + Half.MESSAGE_SIZE] as number;
     const recordsStart = HEADER_SIZE + request.questionSize;
-    copyOctets(view, message, out, to, messageSize);
-    copyOctets(request.view, request.start + HEADER_SIZE, out, to + HEADER_SIZE, request.questionSize);
-    out.setUint16(to, request.id);
-    this.#patch(memory, image, serial, now, out, to);
-
     const ednsSize = Math.max(
       Math.min(request.udpSize, halves[half + Half.MAX_UDP_SIZE] as number),
       MIN_UDP_SIZE,
@@ -63,6 +63,14 @@ export class Renderer {
     this.bufferSize = overTcp ? MAX_MESSAGE_SIZE : ednsSize;
     this.replySize = words[(image >>> 2) + Word.UNCOMPRESSED_SIZE] as number;
     const limit = overTcp ? MAX_MESSAGE_SIZE : Math.min(ednsSize, MAX_UDP_PAYLOAD);
+    // What cannot be sent is not touched, so a truncated reply costs no more than a small one.
+    const needed = Math.min(messageSize, limit + MAX_RECORD_HEAD);
+    this.#patch(memory, image, message, needed, serial, now);
+    if (needed <= SHORT_COPY) copyOctets(view, message, out, to, needed);
+    else memory.bytes.copy(output, to, message, message + needed);
+    copyOctets(request.view, request.start + HEADER_SIZE, out, to + HEADER_SIZE, request.questionSize);
+    out.setUint16(to, request.id);
+
     let optionsSize = halves[half + Half.OPTIONS_SIZE] as number;
     if (recordsStart + OPT_SIZE + optionsSize > limit) optionsSize = 0;
     const room = request.hasEdns ? limit - OPT_SIZE - optionsSize : limit;
@@ -87,27 +95,43 @@ export class Renderer {
     return size + OPT_SIZE + optionsSize;
   }
 
-  #patch(memory: ImageMemory, image: number, serial: number, now: number, out: DataView, to: number): void {
-    const { halves } = memory;
+  /** Brings the first `size` octets of the image's own message up to date. No patch depends on an earlier one. */
+  #patch(
+    memory: ImageMemory,
+    image: number,
+    message: number,
+    size: number,
+    serial: number,
+    now: number,
+  ): void {
+    const { view, halves } = memory;
     const half = image >>> 1;
     const serialOffset = halves[half + Half.SERIAL_OFFSET] as number;
-    if (serialOffset !== 0) out.setUint32(to + serialOffset, serial);
+    if (serialOffset !== 0) view.setUint32(message + serialOffset, serial);
 
-    let note = half + IMAGE_HEADER_SIZE / 2 + 4 * (halves[half + Half.VERSION_COUNT] as number);
-    const ttlsEnd = note + (halves[half + Half.TTL_COUNT] as number);
-    if (note < ttlsEnd) {
+    const ttls = half + IMAGE_HEADER_SIZE / 2 + 4 * (halves[half + Half.VERSION_COUNT] as number);
+    const ttlsEnd = ttls + (halves[half + Half.TTL_COUNT] as number);
+    if (ttls < ttlsEnd) {
       const ttl = Math.max(
         Math.ceil(((memory.doubles[(image >>> 3) + EXPIRES_AT] as number) - now) / 1000),
         0,
       );
-      for (; note < ttlsEnd; note++) out.setUint32(to + (halves[note] as number), ttl);
+      for (let note = ttls; note < ttlsEnd && (halves[note] as number) < size; note++) {
+        view.setUint32(message + (halves[note] as number), ttl);
+      }
     }
-    for (let runs = halves[half + Half.RUN_COUNT] as number; runs > 0; runs--, note += RUN_HALVES) {
-      const first = to + (halves[note] as number);
+    const runsEnd = ttlsEnd + RUN_HALVES * (halves[half + Half.RUN_COUNT] as number);
+    for (let note = ttlsEnd; note < runsEnd && (halves[note] as number) < size; note += RUN_HALVES) {
       const stride = halves[note + 1] as number;
-      for (let last = (halves[note + 2] as number) - 1; last > 0; last--) {
-        const other = this.#random.below(last + 1);
-        swap(out, first + last * stride, first + other * stride, halves[note + 3] as number);
+      let at = halves[note] as number;
+      // Each place that is sent draws from all the addresses that are left, sent or not.
+      for (let left = halves[note + 2] as number; left > 1 && at < size; left--, at += stride) {
+        swap(
+          view,
+          message + at,
+          message + at + this.#random.below(left) * stride,
+          halves[note + 3] as number,
+        );
       }
     }
   }

@@ -11,6 +11,7 @@ import {
   type HeldChannel,
   type Listener,
   MAX_QUERY_SIZE,
+  PATIENCE,
   type Receiver,
 } from './channel.ts';
 import { BATCH_SIZE, DatagramBatch, type Envelope } from './datagram-batch.ts';
@@ -18,7 +19,7 @@ import type { Libc, Poller } from './libc.ts';
 import { bindSocket, SocketOption, type SocketSetting, socketAddress } from './native-socket.ts';
 import { isWildcard, UDP_BUFFER_SIZE, unsentReplies } from './udp-common.ts';
 
-/** Then timers, probes and watches get their turn. */
+/** A few milliseconds of hits. The scheduler bounds whatever costs more. */
 const BATCHES_PER_WAKE_UP = 8;
 /** More than the largest receive buffer holds. */
 const BATCHES_AT_CLOSE = 256;
@@ -254,6 +255,12 @@ class HeldDatagram implements HeldChannel {
   hold(): HeldChannel {
     return this;
   }
+
+  get patience(): number {
+    return this.#socket.descriptor < 0 ? 0 : PATIENCE;
+  }
+
+  holdBack(): void {}
 
   async drained(): Promise<boolean> {
     return true;

@@ -3,6 +3,9 @@ import type { Address, HostPort } from '../base/address.ts';
 /** No honest query comes near this. A longer one gets FORMERR. */
 export const MAX_QUERY_SIZE = 2048;
 
+/** Milliseconds after which a client that gives no sign of life has probably asked again, or elsewhere. */
+export const PATIENCE = 2000;
+
 /** The way back to one client. It is valid only during the call that handed it over, unless it is held. */
 export interface Channel {
   readonly protocol: 'udp' | 'tcp';
@@ -21,6 +24,10 @@ export interface Channel {
 
 /** Stays valid, and keeps its listener from closing, until it is released. */
 export interface HeldChannel extends Channel {
+  /** For how many milliseconds after its query the client can be taken to wait for the reply. */
+  readonly patience: number;
+  /** While this is on, a connection hands over no further query. Nothing can hold datagrams back. */
+  holdBack(on: boolean): void;
   /** Waits until the client has read what was sent. False if it is gone. */
   drained(): Promise<boolean>;
   release(): void;

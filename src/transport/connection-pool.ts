@@ -2,25 +2,28 @@ import type { Address } from '../base/address.ts';
 import type { Timer } from '../base/clock.ts';
 import type { Cell, Family } from '../base/metrics.ts';
 import type { Runtime } from '../base/runtime.ts';
+import { descriptorLimit } from './descriptor-limit.ts';
 import type { TcpConnection } from './tcp-connection.ts';
 
 export const MAX_CONNECTIONS = 2000;
 /** An encrypted connection takes about this many times the memory of a plain one. */
 const TLS_WEIGHT = 5;
-/** A stalled connection may hold a read chunk that we cannot see, so their number is bounded too. */
-const MAX_STALLED = 64;
-const MAX_STALLED_BYTES = 6 << 20;
+/** Twice what all connections hold when each has been held back with a full read. */
+const MAX_BUFFERED_BYTES = 16 << 20;
 const SWEEP_INTERVAL = 250;
 
 /** Bounds the TCP connections of a whole server. At a limit, the client that holds the most gives way. */
 export class ConnectionPool {
   readonly #runtime: Runtime;
   readonly #weights = new Map<TcpConnection, number>();
-  readonly #byClient = new Map<Address, Set<TcpConnection>>();
-  readonly #stalled = new Set<TcpConnection>();
+  readonly #countByClient = new Map<Address, number>();
+  readonly #buffered = new Map<TcpConnection, number>();
+  /** The other half of the descriptors is for probes, upstreams, the API server and files. */
+  readonly #maxCount = Math.floor(descriptorLimit() / 2);
   readonly #open: Cell;
   readonly #closed: Family<Cell>;
   #weight = 0;
+  #bufferedBytes = 0;
   #sweeper: Timer | undefined;
 
   constructor(runtime: Runtime) {
@@ -36,11 +39,16 @@ export class ConnectionPool {
     });
   }
 
+  get isCrowded(): boolean {
+    return 2 * this.#weight > MAX_CONNECTIONS || 2 * this.#weights.size > this.#maxCount;
+  }
+
   add(connection: TcpConnection, encrypted: boolean): void {
     const weight = encrypted ? TLS_WEIGHT : 1;
-    while (this.#weight + weight > MAX_CONNECTIONS) this.#cut(this.#mostDispensable(), 'connection_limit');
-    const client = connection.clientAddress();
-    this.#byClient.set(client, (this.#byClient.get(client) ?? new Set<TcpConnection>()).add(connection));
+    while (this.#weight + weight > MAX_CONNECTIONS || this.#weights.size >= this.#maxCount) {
+      this.#cut(this.#mostDispensable(), 'connection_limit');
+    }
+    this.#count(connection, 1);
     this.#weights.set(connection, weight);
     this.#weight += weight;
     this.#open.value++;
@@ -50,11 +58,9 @@ export class ConnectionPool {
   remove(connection: TcpConnection): void {
     const weight = this.#weights.get(connection);
     if (weight === undefined) return;
-    const siblings = this.#byClient.get(connection.clientAddress());
-    siblings?.delete(connection);
-    if (siblings?.size === 0) this.#byClient.delete(connection.clientAddress());
+    this.#count(connection, -1);
     this.#weights.delete(connection);
-    this.#stalled.delete(connection);
+    this.#setBuffered(connection, 0);
     this.#weight -= weight;
     this.#open.value--;
     if (this.#weights.size > 0) return;
@@ -62,32 +68,36 @@ export class ConnectionPool {
     this.#sweeper = undefined;
   }
 
-  setStalled(connection: TcpConnection, stalled: boolean): void {
-    if (!stalled) {
-      this.#stalled.delete(connection);
-      return;
-    }
-    this.#stalled.add(connection);
-    let total = 0;
-    let largest = connection;
-    for (const other of this.#stalled) {
-      total += other.bufferedBytes;
-      if (other.bufferedBytes > largest.bufferedBytes) largest = other;
-    }
-    if (this.#stalled.size > MAX_STALLED || total > MAX_STALLED_BYTES) this.#cut(largest, 'not_reading');
+  noteBuffered(connection: TcpConnection, bytes: number): void {
+    this.#setBuffered(connection, bytes);
+    if (this.#bufferedBytes <= MAX_BUFFERED_BYTES) return;
+    const [largest] = [...this.#buffered].reduce((one, other) => (other[1] > one[1] ? other : one));
+    this.#cut(largest, 'not_reading');
   }
 
-  /** The heaviest client's longest idle connection, or its oldest if all are waiting for answers. */
+  #setBuffered(connection: TcpConnection, bytes: number): void {
+    this.#bufferedBytes += bytes - (this.#buffered.get(connection) ?? 0);
+    if (bytes > 0) this.#buffered.set(connection, bytes);
+    else this.#buffered.delete(connection);
+  }
+
+  #count(connection: TcpConnection, change: number): void {
+    const client = connection.clientAddress();
+    const count = (this.#countByClient.get(client) ?? 0) + change;
+    if (count > 0) this.#countByClient.set(client, count);
+    else this.#countByClient.delete(client);
+  }
+
+  /** Among those of the clients that have the most: the longest idle one, or else the longest waiting. */
   #mostDispensable(): TcpConnection {
-    let heaviest = new Set<TcpConnection>();
-    for (const connections of this.#byClient.values()) {
-      if (connections.size > heaviest.size) heaviest = connections;
-    }
-    let [choice] = heaviest as unknown as [TcpConnection];
-    for (const connection of heaviest) {
-      if (!connection.busy && (choice.busy || connection.lastActive < choice.lastActive)) choice = connection;
-    }
-    return choice;
+    const most = Math.max(...this.#countByClient.values());
+    const candidates = [...this.#weights.keys()].filter(
+      (connection) => this.#countByClient.get(connection.clientAddress()) === most,
+    );
+    const idle = candidates.filter(({ busy }) => !busy);
+    return (idle.length > 0 ? idle : candidates).reduce((one, other) =>
+      other.lastActive < one.lastActive ? other : one,
+    );
   }
 
   #sweep(): void {

@@ -6,7 +6,7 @@ import { setImmediate as nextTurn } from 'node:timers/promises';
 import type { Address } from '../base/address.ts';
 import type { Runtime } from '../base/runtime.ts';
 import { MAX_MESSAGE_SIZE } from '../wire/constants.ts';
-import type { Binding, HeldChannel, Listener, Receiver } from './channel.ts';
+import { type Binding, type HeldChannel, type Listener, PATIENCE, type Receiver } from './channel.ts';
 import { peerAddress } from './peer-address.ts';
 import { isWildcard, UDP_BUFFER_SIZE, unsentReplies } from './udp-common.ts';
 
@@ -21,8 +21,8 @@ class DgramSocket implements Listener {
   readonly socket: Socket;
   readonly localAddress: Address;
   readonly #countFailure: (error: Error | null) => void;
+  isOpen = true;
   #received = 0;
-  #open = true;
 
   constructor(host: string, shared: boolean, receiver: Receiver, runtime: Runtime) {
     const unsent = unsentReplies(runtime);
@@ -45,7 +45,7 @@ class DgramSocket implements Listener {
   }
 
   send(length: number, remote: RemoteInfo): void {
-    if (!this.#open || remote.port === 0 || this.socket.getSendQueueSize() > MAX_QUEUED_BYTES) {
+    if (!this.isOpen || remote.port === 0 || this.socket.getSendQueueSize() > MAX_QUEUED_BYTES) {
       this.#countFailure(new Error('not sent'));
       return;
     }
@@ -67,8 +67,8 @@ class DgramSocket implements Listener {
   }
 
   close(): void {
-    if (this.#open) this.socket.close();
-    this.#open = false;
+    if (this.isOpen) this.socket.close();
+    this.isOpen = false;
   }
 }
 
@@ -108,6 +108,12 @@ class DgramChannel implements HeldChannel {
   hold(): HeldChannel {
     return this;
   }
+
+  get patience(): number {
+    return this.#socket.isOpen ? PATIENCE : 0;
+  }
+
+  holdBack(): void {}
 
   async drained(): Promise<boolean> {
     return true;

@@ -1,7 +1,9 @@
 import { Socket } from 'node:net';
 import type { Libc } from './libc.ts';
+import { SocketOption } from './native-socket.ts';
 
 const MSG_NOSIGNAL = 0x4000;
+const SIOCOUTQ = 0x5411;
 
 /** Of a plain socket, where Node tells it. The number is ours only until the socket is destroyed. */
 function descriptorOf(socket: Socket): number {
@@ -19,8 +21,19 @@ export function directSender(libc: Libc, socket: Socket, bytes: Buffer): (length
   return (length) => Math.max(libc.send(descriptor, address, length, MSG_NOSIGNAL), 0);
 }
 
-/** Every reopened socket reads into this. What a reader wants to keep, it must copy. */
-export const sharedInput: Buffer = Buffer.allocUnsafeSlow(16 * 1024);
+export function setSendBuffer(libc: Libc, socket: Socket, size: number): void {
+  libc.setsockopt(descriptorOf(socket), ...SocketOption.SEND_BUFFER, Int32Array.of(size), 4);
+}
+
+const queueSize = new Int32Array(new ArrayBuffer(4));
+
+/** The bytes that the kernel has taken from us, and the peer has not yet taken from it. */
+export function unsentBytes(libc: Libc, socket: Socket): number {
+  return libc.ioctl(descriptorOf(socket), SIOCOUTQ, queueSize) === 0 ? (queueSize[0] as number) : 0;
+}
+
+/** Every reopened socket reads into this. What a reader wants to keep, it must copy, so it is small. */
+export const sharedInput: Buffer = Buffer.allocUnsafeSlow(4 * 1024);
 
 /**
  * Node allocates memory outside the heap for each read of a socket that a server accepted, and takes a

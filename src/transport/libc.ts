@@ -14,6 +14,8 @@ export interface Libc {
   setsockopt(descriptor: number, level: number, option: number, value: Int32Array, size: number): number;
   bind(descriptor: number, address: Buffer, size: number): number;
   connect(descriptor: number, address: Buffer, size: number): number;
+  accept4(descriptor: number, address: null, size: null, flags: number): number;
+  ioctl(descriptor: number, request: number, result: Int32Array): number;
   close(descriptor: number): number;
   /** The copy is closed on exec. */
   duplicate(descriptor: number): number;
@@ -68,6 +70,8 @@ function bindLibc(): Libc {
     setsockopt: library.func('int setsockopt(int, int, int, const void *, uint32_t)'),
     bind: library.func('int bind(int, const void *, uint32_t)'),
     connect: library.func('int connect(int, const void *, uint32_t)'),
+    accept4: library.func('int accept4(int, void *, void *, int)'),
+    ioctl: library.func('int ioctl(int, unsigned long, void *)'),
     close: library.func('int close(int)'),
     duplicate: (descriptor) => fcntl(descriptor, F_DUPFD_CLOEXEC, 0),
     send: library.func('intptr_t send(int, uintptr_t, size_t, int)'),

@@ -69,6 +69,11 @@ export function bindSocket(
   return descriptor;
 }
 
+/** Returns the descriptor of a connection that waits at the listener, or -1. */
+export function acceptSocket(libc: Libc, listener: number): number {
+  return libc.accept4(listener, null, null, SOCK_NONBLOCK | SOCK_CLOEXEC);
+}
+
 /** Returns the descriptor of a non-blocking UDP socket with a port of its own, connected to `remote`. */
 export function connectSocket(
   libc: Libc,

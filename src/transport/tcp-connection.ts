@@ -2,36 +2,29 @@ import type { Socket } from 'node:net';
 import type { Address } from '../base/address.ts';
 import type { Clock } from '../base/clock.ts';
 import type { TcpLimits } from '../chain/block-settings.ts';
-import { MAX_MESSAGE_SIZE } from '../wire/constants.ts';
-import { type HeldChannel, MAX_QUERY_SIZE, type Receiver } from './channel.ts';
-import { directSender, sharedInput } from './direct-stream.ts';
+import { type HeldChannel, MAX_QUERY_SIZE, PATIENCE, type Receiver } from './channel.ts';
+import { sharedInput } from './direct-stream.ts';
 import type { Libc } from './libc.ts';
 import { peerAddress } from './peer-address.ts';
+import type { Scheduler } from './scheduler.ts';
+import { output, StreamWriter, WRITE_SIZE } from './stream-writer.ts';
 
 /** Past this many unanswered queries, a connection is not read until some are answered. */
 const MAX_IN_FLIGHT = 1024;
 const LENGTH_SIZE = 2;
-/** How much is gathered for one write. */
-const WRITE_SIZE = 32 * 1024;
+/** After this many queries in a row, a connection goes on only if the turn has time left. */
+const QUERIES_IN_A_ROW = 16;
 const NOTHING: Buffer = Buffer.alloc(0);
 
-/** Replies are gathered and written within one call, so every connection uses the same buffer. */
-const output = Buffer.allocUnsafeSlow(WRITE_SIZE + LENGTH_SIZE + MAX_MESSAGE_SIZE);
 let outputUsed = 0;
-/** Serves every full write that the kernel takes at once. Fresh buffers would pile up between collections. */
-let spare: Buffer | undefined;
-
-function fullWriteBuffer(length: number): Buffer {
-  if (!spare || spare.length < length) spare = Buffer.allocUnsafeSlow(length);
-  return spare.subarray(0, length);
-}
 
 export interface ConnectionOwner {
   readonly receiver: Receiver;
+  readonly scheduler: Scheduler;
   readonly clock: Clock;
   limits(): TcpLimits;
-  /** The connection is not being read and holds memory, or that has ended. */
-  setStalled(connection: TcpConnection, stalled: boolean): void;
+  /** What it holds of queries and replies while it has to wait. */
+  noteBuffered(connection: TcpConnection, bytes: number): void;
   forget(connection: TcpConnection): void;
 }
 
@@ -46,25 +39,26 @@ export class TcpConnection implements HeldChannel {
   readonly #clientAddress: Address;
   readonly #clientPort: number;
   readonly #localAddress: Address;
+  readonly #writer: StreamWriter;
   #socket: Socket;
-  #sendDirectly: ((length: number) => number) | undefined;
   #unread = NOTHING;
   /** When the first part of an incomplete query arrived. */
   #incompleteSince: number | undefined;
-  #blockedSince: number | undefined;
   #queries = 0;
   #inFlight = 0;
   #reading = false;
-  #stalled = false;
-  /** It has had a write's worth of replies in this turn of the event loop, and lets others have theirs. */
-  #givingWay = false;
-  #sentInTurn = 0;
+  #paused = false;
+  #buffered = 0;
+  /** It waits for the scheduler. */
+  #heldBack = false;
+  #clientHasEnded = false;
   /** No query after those already received will be taken. */
   #finishing = false;
   #whenDrained: ((open: boolean) => void)[] = [];
 
-  constructor(socket: Socket, owner: ConnectionOwner) {
+  constructor(socket: Socket, owner: ConnectionOwner, libc: Libc | undefined) {
     this.#owner = owner;
+    this.#writer = new StreamWriter(socket, libc, owner.clock, () => this.#afterBlock());
     this.#socket = socket;
     this.#clientAddress = peerAddress(socket.remoteAddress);
     this.#clientPort = socket.remotePort ?? 0;
@@ -76,12 +70,15 @@ export class TcpConnection implements HeldChannel {
   }
 
   /** Starts reading from the socket itself or, once its handshake is done, from the TLS stream over it. */
-  serve(stream: Socket, libc?: Libc): void {
-    this.#sendDirectly = libc && directSender(libc, stream, output);
+  serve(stream: Socket): void {
+    this.#writer.begin(stream);
     if (stream !== this.#socket) stream.on('error', () => this.destroy());
     this.#socket = stream;
     stream.on('data', (chunk: Buffer) => this.take(chunk, chunk.length));
-    stream.on('end', () => this.finish());
+    stream.on('end', () => {
+      this.#clientHasEnded = true;
+      this.finish();
+    });
   }
 
   take(chunk: Buffer, length: number): void {
@@ -91,8 +88,10 @@ export class TcpConnection implements HeldChannel {
     this.#advance();
   }
 
-  get bufferedBytes(): number {
-    return this.#unread.length + this.#socket.writableLength;
+  /** A client that has closed cannot be told from one that has only finished writing. */
+  get patience(): number {
+    if (this.#socket.destroyed) return 0;
+    return this.#clientHasEnded ? PATIENCE : Number.POSITIVE_INFINITY;
   }
 
   get hasAsked(): boolean {
@@ -100,12 +99,12 @@ export class TcpConnection implements HeldChannel {
   }
 
   get busy(): boolean {
-    return this.#inFlight > 0;
+    return this.#inFlight > 0 || this.#writer.isBlocked;
   }
 
   isOverdue(now: number): boolean {
     const { readTimeout, writeTimeout, idleTimeout } = this.#owner.limits();
-    if (this.#blockedSince !== undefined) return now - this.#blockedSince >= writeTimeout;
+    if (this.#writer.isBlocked) return now - this.#writer.progressAt >= writeTimeout;
     if (this.#incompleteSince !== undefined) return now - this.#incompleteSince >= readTimeout;
     return !this.busy && now - this.lastActive >= (this.#queries === 0 ? readTimeout : idleTimeout);
   }
@@ -142,7 +141,6 @@ export class TcpConnection implements HeldChannel {
   send(length: number): void {
     output.writeUInt16BE(length, outputUsed);
     outputUsed += LENGTH_SIZE + length;
-    this.#sentInTurn += length;
     if (!this.#reading || outputUsed >= WRITE_SIZE) this.#flush();
   }
 
@@ -151,11 +149,15 @@ export class TcpConnection implements HeldChannel {
     return this;
   }
 
+  holdBack(on: boolean): void {
+    this.#heldBack = on;
+  }
+
   drained(): Promise<boolean> {
     if (this.#socket.destroyed) return Promise.resolve(false);
     return new Promise((resolve) => {
-      if (this.#blockedSince === undefined) setImmediate(resolve, true);
-      else this.#whenDrained.push(resolve);
+      if (this.#writer.isBlocked) this.#whenDrained.push(resolve);
+      else setImmediate(resolve, true);
     });
   }
 
@@ -166,24 +168,23 @@ export class TcpConnection implements HeldChannel {
   }
 
   get #mustWait(): boolean {
-    return this.#blockedSince !== undefined || this.#inFlight >= MAX_IN_FLIGHT || this.#givingWay;
+    return this.#writer.isBlocked || this.#inFlight >= MAX_IN_FLIGHT || this.#heldBack;
   }
 
   #advance(): void {
     if (this.#reading || this.#socket.destroyed) return;
     if (this.#unread.length > 0) this.#readQueries(this.#unread, this.#unread.length);
-    this.#setStalled(this.#mustWait);
+    this.#applyBackPressure();
     if (this.#finishing && !this.#mustWait && !this.busy) this.#socket.end();
   }
 
   #readQueries(bytes: Buffer, length: number): void {
-    const { receiver, clock } = this.#owner;
+    const { receiver, scheduler, clock } = this.#owner;
     const { maxQueries } = this.#owner.limits();
-    const now = clock.now();
+    let now = clock.now();
     let at = 0;
     this.#reading = true;
-    this.#sentInTurn = 0;
-    while (at + LENGTH_SIZE <= length && !this.#mustWait) {
+    for (let count = 1; at + LENGTH_SIZE <= length && !this.#mustWait; count++) {
       const size = bytes.readUInt16BE(at);
       const end = at + LENGTH_SIZE + Math.min(size, MAX_QUERY_SIZE + 1);
       if (end > length) break;
@@ -193,7 +194,11 @@ export class TcpConnection implements HeldChannel {
       const isLast = ++this.#queries >= maxQueries || size > MAX_QUERY_SIZE;
       this.#finishing ||= isLast;
       at = isLast ? length : end;
-      if (at < length && this.#sentInTurn >= WRITE_SIZE) this.#giveWay();
+      if (count % QUERIES_IN_A_ROW !== 0) continue;
+      const startedAt = now;
+      now = clock.now();
+      scheduler.charge(now - startedAt);
+      if (!scheduler.hasTime && !this.#heldBack) this.#giveWay(now);
     }
     this.#flush();
     this.#reading = false;
@@ -206,46 +211,42 @@ export class TcpConnection implements HeldChannel {
     if (at < length && !this.#mustWait && !this.#finishing) this.#incompleteSince ??= now;
   }
 
-  #giveWay(): void {
-    this.#givingWay = true;
-    setImmediate(() => {
-      this.#givingWay = false;
-      this.#advance();
-    });
+  #giveWay(since: number): void {
+    this.hold().holdBack(true);
+    const run = (): void => {
+      this.holdBack(false);
+      this.release();
+    };
+    this.#owner.scheduler.defer({ channel: this, since, size: 0, isCostly: () => false, run });
   }
 
   #flush(): void {
     const length = outputUsed;
     outputUsed = 0;
-    if (length === 0 || !this.#socket.writable) return;
-    const written = this.#socket.writableLength === 0 ? (this.#sendDirectly?.(length) ?? 0) : 0;
-    if (written === length) return;
-    const left = length - written;
-    const bytes = left < WRITE_SIZE ? Buffer.allocUnsafe(left) : fullWriteBuffer(left);
-    output.copy(bytes, 0, written, length);
-    this.#socket.write(bytes, this.#afterWrite);
-    if (this.#socket.writableLength < WRITE_SIZE) return;
-    spare = undefined;
-    this.#blockedSince ??= this.#owner.clock.now();
-    this.#setStalled(true);
+    if (length > 0) this.#writer.write(length);
   }
 
-  readonly #afterWrite = (): void => {
-    if (this.#blockedSince === undefined || this.#socket.writableLength > 0) return;
-    this.#blockedSince = undefined;
+  #afterBlock(): void {
+    this.lastActive = this.#owner.clock.now();
     this.#wakeWaiters(true);
     this.#advance();
-  };
+  }
 
   #wakeWaiters(open: boolean): void {
     for (const wake of this.#whenDrained.splice(0)) wake(open);
   }
 
-  #setStalled(stalled: boolean): void {
-    if (this.#socket.destroyed || !(stalled || this.#stalled)) return;
-    this.#stalled = stalled;
-    if (stalled) this.#socket.pause();
-    else this.#socket.resume();
-    this.#owner.setStalled(this, stalled);
+  /** With nothing unread it goes on reading, and so learns if the client leaves. */
+  #applyBackPressure(): void {
+    const socket = this.#socket;
+    const mustWait = this.#mustWait;
+    if (socket.destroyed || !(mustWait || this.#paused || this.#buffered > 0)) return;
+    if (mustWait) this.#incompleteSince = undefined;
+    const paused = mustWait && this.#unread.length > 0;
+    if (paused && !this.#paused) socket.pause();
+    if (!paused && this.#paused) socket.resume();
+    this.#paused = paused;
+    this.#buffered = mustWait ? this.#unread.length + socket.readableLength + socket.writableLength : 0;
+    this.#owner.noteBuffered(this, this.#buffered);
   }
 }

@@ -1,4 +1,4 @@
-import { createServer, type Socket } from 'node:net';
+import { createServer, Socket } from 'node:net';
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import type { Server as TlsServer } from 'node:tls';
 import type { Runtime } from '../base/runtime.ts';
@@ -7,6 +7,8 @@ import type { Binding, Listener, Receiver } from './channel.ts';
 import type { ConnectionPool } from './connection-pool.ts';
 import { reopen, sharedInput } from './direct-stream.ts';
 import type { Libc } from './libc.ts';
+import { acceptSocket } from './native-socket.ts';
+import type { Scheduler } from './scheduler.ts';
 import { listenStream } from './stream-socket.ts';
 import { type ConnectionOwner, TcpConnection } from './tcp-connection.ts';
 import { handOver, type SharedListener } from './tcp-hand-over.ts';
@@ -17,6 +19,9 @@ export const DEFAULT_TCP_LIMITS: TcpLimits = {
   idleTimeout: 10_000,
   maxQueries: Number.POSITIVE_INFINITY,
 };
+
+/** Node accepts one connection in each turn of the event loop, which is too few when turns are full. */
+const ACCEPTS_PER_TURN = 16;
 
 const keyOf = (socket: Socket): string =>
   `${socket.remoteAddress} ${socket.remotePort} ${socket.localAddress}`;
@@ -32,17 +37,19 @@ export class TcpListener implements Listener {
   readonly #handshakes = new Map<string, TcpConnection>();
   readonly #server = createServer({ allowHalfOpen: true, noDelay: true }, (socket) => this.#accept(socket));
   #libc: Libc | undefined;
+  #isAcceptingMore = false;
   #tls: TlsServer | undefined;
   #shared: SharedListener | undefined;
 
-  constructor(receiver: Receiver, pool: ConnectionPool, runtime: Runtime) {
+  constructor(receiver: Receiver, scheduler: Scheduler, pool: ConnectionPool, runtime: Runtime) {
     this.#runtime = runtime;
     this.#pool = pool;
     this.#owner = {
       receiver,
+      scheduler,
       clock: runtime.clock,
       limits: () => this.limits,
-      setStalled: (connection, stalled) => pool.setStalled(connection, stalled),
+      noteBuffered: (connection, bytes) => pool.noteBuffered(connection, bytes),
       forget: (connection) => {
         this.#connections.delete(connection);
         pool.remove(connection);
@@ -53,8 +60,9 @@ export class TcpListener implements Listener {
   async listen(libc: Libc | undefined, binding: Binding): Promise<void> {
     this.#libc = libc;
     const descriptor = await listenStream(libc, this.#server, binding);
-    if (libc && descriptor !== undefined && binding.handsOver) {
-      this.#shared = { libc, server: this.#server, descriptor, address: binding };
+    if (libc && descriptor !== undefined) {
+      this.#server.on('connection', () => this.#acceptMore(libc, descriptor));
+      if (binding.handsOver) this.#shared = { libc, server: this.#server, descriptor, address: binding };
     }
     this.#server.on('error', (error) =>
       this.#runtime.log.debug(`cannot accept a connection: ${error.message}`),
@@ -88,15 +96,28 @@ export class TcpListener implements Listener {
     for (const connection of this.#connections) connection.destroy();
   }
 
+  /** Near the limit on connections, the others are better off waiting in the kernel. */
+  #acceptMore(libc: Libc, listener: number): void {
+    if (this.#isAcceptingMore) return;
+    this.#isAcceptingMore = true;
+    for (let count = 1; count < ACCEPTS_PER_TURN && !this.#pool.isCrowded; count++) {
+      const fd = acceptSocket(libc, listener);
+      if (fd < 0) break;
+      const socket = new Socket({ fd, readable: true, writable: true, allowHalfOpen: true });
+      this.#server.emit('connection', socket.setNoDelay());
+    }
+    this.#isAcceptingMore = false;
+  }
+
   #accept(accepted: Socket): void {
     const libc = this.#tls ? undefined : this.#libc;
     const socket =
       (libc && reopen(libc, accepted, (length) => connection.take(sharedInput, length))) ?? accepted;
-    const connection: TcpConnection = new TcpConnection(socket, this.#owner);
+    const connection: TcpConnection = new TcpConnection(socket, this.#owner, this.#libc);
     this.#connections.add(connection);
     this.#pool.add(connection, this.#tls !== undefined);
     if (!this.#tls) {
-      connection.serve(socket, libc);
+      connection.serve(socket);
       return;
     }
     const key = keyOf(socket);

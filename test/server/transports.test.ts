@@ -1,6 +1,7 @@
 import { createSocket } from 'node:dgram';
 import { once } from 'node:events';
 import { connect } from 'node:net';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { describe, expect, it, onTestFinished } from 'vitest';
 import { formatAddress } from '../../src/base/address.ts';
 import { makeReply } from '../../src/chain/reply.ts';
@@ -21,7 +22,10 @@ const COREFILE = '. {\n scripted\n}';
 function script() {
   const held = [];
   const plugins = scripted(({ name }, trail) => {
-    if (name === 'big.') return makeReply('scripted', { answer: BIG });
+    if (name === 'big.') {
+      trail.dependOnConfiguration();
+      return makeReply('scripted', { answer: BIG });
+    }
     const answer = () => {
       const { address, localAddress, protocol } = trail.client();
       const text = `"${formatAddress(address)} ${formatAddress(localAddress)} ${protocol}"`;
@@ -160,6 +164,35 @@ describe('TCP', () => {
     expect(handled()).toBeLessThan(500);
     socket.resume();
     await expect.poll(() => ids).toEqual(range(600));
+  });
+
+  it('cuts none of 300 clients that are far behind with large replies, and then read them', async () => {
+    const server = await startServer(COREFILE, { ...script(), clock: new ManualClock() });
+    const clients = [];
+    for (const _ of range(300)) clients.push(await openConnection(server.address));
+    const handled = () => server.runtime.metric('truename_table_lookups_total');
+    for (const { socket } of clients)
+      socket.pause().write(Buffer.concat(range(12).map((id) => framed(query('big', id)))));
+    await expect.poll(handled, { timeout: 20_000 }).toBeGreaterThanOrEqual(3 * 300);
+    for (const { socket } of clients) socket.resume();
+    await expect.poll(() => clients.every(({ ids }) => ids.length === 12), { timeout: 20_000 }).toBe(true);
+    expect(server.runtime.metric('truename_tcp_connections_cut_total')).toBe(0);
+  });
+
+  it('counts the time to read from when a client last took something', async () => {
+    const clock = new ManualClock();
+    const server = await startServer(COREFILE, { ...script(), clock });
+    const { socket, ids } = await openConnection(server.address);
+    const handled = () => server.runtime.metric('truename_table_lookups_total');
+    const cuts = () => server.runtime.metric('truename_tcp_connections_cut_total', { reason: 'timeout' });
+    socket.on('data', () => socket.pause());
+    socket.write(Buffer.concat(range(2000).map((id) => framed(query('big', id)))));
+    for (const _ of range(4)) {
+      for (const before = handled(); handled() === before; await sleep(5)) socket.resume();
+      await clock.advance(4000);
+    }
+    expect([cuts(), ids.length < 2000]).toEqual([0, true]);
+    await expect.poll(() => clock.advance(5000).then(cuts)).toBe(1);
   });
 
   it.each([

@@ -20,10 +20,12 @@ export interface BarrageResult {
   readonly faults: readonly string[];
 }
 
+const deservesReply = (packet: Buffer): boolean =>
+  packet.length >= HEADER_SIZE && (packet.readUInt16BE(2) & Flag.QR) === 0;
+
 function faultOf(packet: Buffer, reply: Buffer | undefined): string | undefined {
-  const deservesReply = packet.length >= HEADER_SIZE && (packet.readUInt16BE(2) & Flag.QR) === 0;
-  if (!reply) return deservesReply ? 'no reply' : undefined;
-  if (!deservesReply) return 'a response or a fragment was answered';
+  if (!reply) return deservesReply(packet) ? 'no reply' : undefined;
+  if (!deservesReply(packet)) return 'a response or a fragment was answered';
   let rcode: number;
   try {
     ({ rcode } = decodeMessage(reply));
@@ -67,6 +69,11 @@ export async function barrage(
       }
       socket.send(MARKER);
       await once(socket, 'marker', { signal: AbortSignal.timeout(30_000) });
+      // A busy server may answer out of order.
+      const signal = AbortSignal.timeout(5000);
+      while (!signal.aborted && packets.some((packet, id) => deservesReply(packet) && !replies.has(id))) {
+        await once(socket, 'message', { signal }).catch(() => undefined);
+      }
       answered += replies.size;
       for (const [id, packet] of packets.entries()) {
         const fault = faultOf(packet, replies.get(id));

@@ -26,7 +26,7 @@ export interface TableProperty
 
 /** These count the table itself, sockets or upstream traffic, none of which is meant to be equal. */
 const UNCOMPARED_METRICS =
-  /^truename_(table|tcp|worker)_|^coredns_(proxy|forward)_|^coredns_plugin_enabled|_info$|^process_/;
+  /^truename_(table|tcp|worker|queue)_|^coredns_(proxy|forward)_|^coredns_plugin_enabled|_info$|^process_/;
 
 /** Leaves out what is random by design: the order of records, and the client's port in `whoami`'s SRV. */
 function comparable({ size: _size, answer, authority, additional, ...rest }: Answer): unknown {

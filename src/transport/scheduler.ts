@@ -1,0 +1,139 @@
+import type { Clock } from '../base/clock.ts';
+import type { Cell, Family } from '../base/metrics.ts';
+import type { Runtime } from '../base/runtime.ts';
+import type { HeldChannel } from './channel.ts';
+import { FairQueue } from './fair-queue.ts';
+
+/** Milliseconds of clients' work in one turn of the event loop. Then sockets, probes and watches get theirs. */
+const TURN = 3;
+/** Less than this is left on the account for the next turn, since closing the account costs a callback. */
+const WORTH_SETTLING = TURN / 8;
+/** What a queued datagram holds besides its octets. */
+const JOB_SIZE = 512;
+const MAX_QUEUED_BYTES = 4 << 20;
+/** The queue's second half is kept for cheap questions, from clients that have fewer than this waiting. */
+const MODEST_BACKLOG = 64;
+
+/** Work for one client that has to wait. Neither function may throw. */
+export interface Job {
+  readonly channel: HeldChannel;
+  readonly since: number;
+  /** The octets that it holds. Zero if the client is held back meanwhile, and then it is never refused. */
+  readonly size: number;
+  /** Asked again when its turn comes, since work like it may have shown its cost by then. */
+  isCostly(): boolean;
+  /** `wanted` is false if the client has given up. */
+  run(wanted: boolean): void;
+}
+
+const weightOf = ({ size }: Job): number => size && size + JOB_SIZE;
+
+/**
+ * Bounds the time that clients' work takes of each turn of the event loop. Work runs at once while the
+ * turn has time left, and is otherwise queued. Cheap and costly work then share the time equally, and
+ * within each kind the clients do.
+ */
+export class Scheduler {
+  readonly #clock: Clock;
+  readonly #cheap = new FairQueue<Job>();
+  readonly #costly = new FairQueue<Job>();
+  readonly #deferred: Cell;
+  readonly #dropped: Family<Cell>;
+  #spent = 0;
+  #queuedBytes = 0;
+  /** How much more time cheap work has had than costly work, while the two competed. */
+  #cheapLead = 0;
+  #isDue = false;
+
+  constructor({ clock, metrics }: Pick<Runtime, 'clock' | 'metrics'>) {
+    this.#clock = clock;
+    this.#deferred = metrics
+      .counter({
+        name: 'truename_queue_deferred_total',
+        help: "Times that a client's work had to wait for a later turn of the event loop.",
+      })
+      .with();
+    this.#dropped = metrics.counter({
+      name: 'truename_queue_dropped_total',
+      help: 'Queries that got no reply because the server was too busy, by reason.',
+      labels: ['reason'],
+    });
+  }
+
+  /** Whether work may run at once. Whoever does so must `charge` for it. */
+  get hasTime(): boolean {
+    return this.#spent < TURN && this.#isEmpty;
+  }
+
+  charge(milliseconds: number): void {
+    this.#spent += milliseconds;
+    if (this.#spent >= WORTH_SETTLING) this.#schedule();
+  }
+
+  /** False if there is no room for the job. */
+  defer(job: Job): boolean {
+    const client = job.channel.clientAddress();
+    const queue = job.isCostly() ? this.#costly : this.#cheap;
+    const isModest = queue === this.#cheap && queue.lengthOf(client) < MODEST_BACKLOG;
+    if (job.size > 0 && this.#queuedBytes >= (isModest ? MAX_QUEUED_BYTES : MAX_QUEUED_BYTES / 2)) {
+      this.#dropped.with('full').value++;
+      return false;
+    }
+    queue.push(client, job);
+    this.#queuedBytes += weightOf(job);
+    this.#deferred.value++;
+    this.#schedule();
+    return true;
+  }
+
+  get #isEmpty(): boolean {
+    return this.#cheap.length + this.#costly.length === 0;
+  }
+
+  #schedule(): void {
+    if (!this.#isDue) setImmediate(this.#endTurn);
+    this.#isDue = true;
+  }
+
+  readonly #endTurn = (): void => {
+    this.#runJobs();
+    this.#spent = 0;
+    this.#isDue = false;
+    if (!this.#isEmpty) {
+      this.#schedule();
+      return;
+    }
+    this.#cheap.forgetDebts();
+    this.#costly.forgetDebts();
+  };
+
+  #runJobs(): void {
+    const cheap = this.#cheap;
+    const costly = this.#costly;
+    let now = this.#clock.now();
+    const end = now + TURN - this.#spent;
+    // What a job's connection goes on to read must queue too.
+    this.#spent = TURN;
+    for (let ranCheap = false; now < end && !this.#isEmpty; ) {
+      const isCheap = cheap.length > 0 && (costly.length === 0 || this.#cheapLead <= 0);
+      // Datagrams leave after the turn, and cheap replies must not wait there for costly work.
+      if (!isCheap && ranCheap) return;
+      const queue = isCheap ? cheap : costly;
+      const job = queue.shift();
+      if (isCheap && job.isCostly()) {
+        costly.push(job.channel.clientAddress(), job);
+        continue;
+      }
+      const wanted = now - job.since < job.channel.patience;
+      if (!wanted) this.#dropped.with('abandoned').value++;
+      this.#queuedBytes -= weightOf(job);
+      job.run(wanted);
+      const cost = this.#clock.now() - now;
+      now += cost;
+      queue.charge(cost);
+      ranCheap ||= isCheap;
+      if (isCheap) this.#cheapLead = costly.length > 0 ? this.#cheapLead + cost : 0;
+      else this.#cheapLead = cheap.length > 0 ? this.#cheapLead - cost : -cost;
+    }
+  }
+}

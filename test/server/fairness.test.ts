@@ -1,0 +1,161 @@
+import { createSocket } from 'node:dgram';
+import { once } from 'node:events';
+import { connect } from 'node:net';
+import { setImmediate as nextTurn } from 'node:timers/promises';
+import { describe, expect, it, onTestFinished } from 'vitest';
+import { makeReply } from '../../src/chain/reply.ts';
+import { Rcode } from '../../src/wire/constants.ts';
+import { encodeMessage } from '../../src/wire/encode.ts';
+import { range } from '../lab/waiting.ts';
+import { framed, makeQuery } from '../support/dns-client.ts';
+import { ManualClock } from '../support/manual-clock.ts';
+import { scripted } from '../support/scripted-plugin.ts';
+import { startServer } from '../support/test-server.ts';
+
+/** Time passes only while the server works, so the order of its work is the same on any machine. */
+class WorkClock extends ManualClock {
+  worked = 0;
+  now() {
+    return super.now() + this.worked;
+  }
+}
+
+/** A name that begins `msN-` takes N milliseconds. No reply is stored. */
+async function startBusyServer(batched = true) {
+  const clock = new WorkClock();
+  const served = [];
+  const plugins = scripted(({ name }) => {
+    clock.worked += Number(/^ms(\d+)-/.exec(name)?.[1] ?? 0);
+    served.push(name);
+    return makeReply('scripted', {});
+  });
+  const server = await startServer('. {\n scripted\n}', { plugins, clock, batched });
+  const dropped = (reason) => server.runtime.metric('truename_queue_dropped_total', { reason });
+  return { server, clock, served, dropped };
+}
+
+/** Each under one Service, as the missing names of a large one are. */
+const costly = (count, cost = 15, tag = '') =>
+  range(count).map((index) => `ms${cost}-${tag}${index}.big.shop.svc.cluster.local.`);
+const queryFor = (name) => encodeMessage(makeQuery(name));
+
+async function udpClient(server, from) {
+  const socket = createSocket('udp4').bind(0, from);
+  onTestFinished(() => void socket.close());
+  socket.connect(server.port, '127.0.0.1');
+  await once(socket, 'connect');
+  return (names) => {
+    for (const name of names) socket.send(queryFor(name));
+  };
+}
+
+async function tcpClient(server, from) {
+  const socket = connect({ ...server.address, localAddress: from }).resume();
+  onTestFinished(() => void socket.destroy());
+  await once(socket, 'connect');
+  return Object.assign((names) => socket.write(Buffer.concat(names.map((name) => framed(queryFor(name))))), {
+    socket,
+  });
+}
+
+async function until(holds) {
+  while (!holds()) await nextTurn();
+}
+
+describe.each([
+  ['UDP', udpClient, true],
+  ['node:dgram', udpClient, false],
+  ['TCP', tcpClient, true],
+])('costly questions over %s', (_title, client, batched) => {
+  it('take one turn of the event loop each, and are all answered', async () => {
+    const { server, served } = await startBusyServer(batched);
+    (await client(server, '127.0.0.2'))(costly(50));
+    const perTurn = [];
+    for (let before = 0; served.length < 50; before = served.length) {
+      await nextTurn();
+      perTurn.push(served.length - before);
+    }
+    expect(Math.max(...perTurn)).toBe(1);
+  });
+
+  it.each([
+    ['another client', '127.0.0.3', false],
+    ['the same address', '127.0.0.2', false],
+    ['a new connection', '127.0.0.3', true],
+  ])('let a cheap one from %s go first', async (_who, from, tcp) => {
+    const { server, served } = await startBusyServer(batched);
+    (await client(server, '127.0.0.2'))(costly(100));
+    await until(() => served.length > 0);
+    await server.ask('web.shop.svc.cluster.local', 'A', { from, tcp });
+    expect(served.indexOf('web.shop.svc.cluster.local.')).toBeLessThan(15);
+  });
+
+  it('make the client wait that causes the cost', async () => {
+    const { server, served } = await startBusyServer(batched);
+    const [heavy, light] = [await client(server, '127.0.0.2'), await client(server, '127.0.0.3')];
+    heavy(costly(30, 20));
+    light(costly(50, 2));
+    await until(() => served.length === 80);
+    const beforeLightIsDone = served.slice(
+      0,
+      served.findLastIndex((name) => name.startsWith('ms2-')),
+    );
+    // Equal time would be five.
+    expect(beforeLightIsDone.filter((name) => name.startsWith('ms20-')).length).toBeLessThan(9);
+  });
+});
+
+describe('a busy server', () => {
+  it('answers a cheap question before the costly ones of many clients', async () => {
+    const { server, served } = await startBusyServer();
+    const clients = await Promise.all(range(100).map((last) => udpClient(server, `127.0.1.${last + 1}`)));
+    for (const [index, send] of clients.entries()) send(costly(1, 15, `${index}-`));
+    await until(() => served.length > 0);
+    await server.ask('web.shop.svc.cluster.local');
+    expect(served.indexOf('web.shop.svc.cluster.local.')).toBeLessThan(15);
+  });
+
+  it('drops datagrams that have waited for two seconds', async () => {
+    const { server, served, dropped } = await startBusyServer();
+    (await udpClient(server, '127.0.0.2'))(costly(50, 100));
+    await expect.poll(() => served.length + dropped('abandoned')).toBe(50);
+    expect(served).toHaveLength(20);
+  });
+
+  it('waits as long as it takes with an open connection, but not with a closed one', async () => {
+    const { server, served, dropped } = await startBusyServer();
+    const clients = await Promise.all(range(20).map(() => tcpClient(server, '127.0.0.2')));
+    await expect.poll(() => server.runtime.metric('truename_tcp_connections')).toBe(20);
+    for (const [index, send] of clients.entries()) {
+      send(costly(1, 1000, index % 2 ? 'gone' : 'open'));
+      if (index % 2) send.socket.end();
+    }
+    await expect.poll(() => served.length + dropped('abandoned')).toBe(20);
+    expect(served.filter((name) => name.includes('open'))).toHaveLength(10);
+    expect(dropped('abandoned')).toBeGreaterThan(7);
+  });
+
+  it('refuses a flood past the limit of its queue, and keeps room for others', async () => {
+    const { server, served, dropped } = await startBusyServer();
+    const send = await udpClient(server, '127.0.0.2');
+    while (dropped('full') === 0) {
+      send(costly(100, 3));
+      await nextTurn();
+    }
+    expect(server.runtime.metric('truename_queue_deferred_total') - served.length).toBeLessThan(4096);
+    send(costly(100, 3));
+    expect((await server.ask('web.shop.svc.cluster.local')).rcode).toBe(Rcode.NOERROR);
+  });
+
+  it('answers what is queued before it shuts down', async () => {
+    const { server, served, clock } = await startBusyServer();
+    const replies = Promise.all(costly(30).map((name) => server.ask(name)));
+    await until(() => served.length + server.runtime.metric('truename_queue_deferred_total') >= 30);
+    let hasEnded = false;
+    void server.server.shutDown().then(() => {
+      hasEnded = true;
+    });
+    while (!hasEnded) await Promise.all([clock.advance(10), nextTurn()]);
+    expect(await replies).toHaveLength(30);
+  });
+});
