@@ -136,6 +136,11 @@ export class Trail {
     return this.labels?.get(label)?.();
   }
 
+  /** Whether the server itself asks, through `lookUp`, and not the client. */
+  get isLookup(): boolean {
+    return this.#depth > 0;
+  }
+
   /** Sends another query through the whole server. Our reply then depends on all that its reply does. */
   lookUp(query: Query): Reply | Promise<Reply> {
     if (this.#depth >= MAX_LOOKUP_DEPTH || ++this.#root.#lookups > MAX_LOOKUPS) {

@@ -1,7 +1,14 @@
 import { expect, test } from 'vitest';
 import { namespaceObject, pod, service } from '../../../test/lab/objects.ts';
 import { dataOf, linesOf, rcodeOf } from '../../../test/support/dns-client.ts';
-import { address, denying, type Script, soa, startUpstream } from '../../../test/support/mock-upstream.ts';
+import {
+  address,
+  answering,
+  denying,
+  type Script,
+  soa,
+  startUpstream,
+} from '../../../test/support/mock-upstream.ts';
 import { expectSameWithTableOnAndOff } from '../../../test/support/table-property.ts';
 import { checkCorefile, startServer } from '../../../test/support/test-server.ts';
 import { Rcode, RecordType } from '../../wire/constants.ts';
@@ -34,7 +41,7 @@ async function corefile(source = '@kubernetes', cache = 'cache 30') {
 test.each([
   [SHOP, BLOG],
   [BLOG, SHOP],
-])('C28: an answer for one pod never reaches another, with %s first', async (...clients) => {
+])('an answer for one pod never reaches another, with %s first', async (...clients) => {
   const { ask, runtime } = await startServer(await corefile(), { files: clusterOf(PODS) });
   for (const from of [...clients, ...clients, STRANGER]) {
     const reply = await ask(SEARCHED, 'A', { from });
@@ -45,24 +52,21 @@ test.each([
   expect(runtime.metric('coredns_autopath_success_total')).toBe(2);
 });
 
-test.each([false, true])(
-  'C29: a finished pod does not hold its address (listed last: %s)',
-  async (reversed) => {
-    const pods = [pod('jobs', 'done', [SHOP], { phase: 'Succeeded' }), pod('shop', 'till', [SHOP])];
-    const { ask } = await startServer(await corefile(), {
-      files: clusterOf(reversed ? pods.reverse() : pods),
-    });
-    for (const [type, data] of [
-      ['A', '192.0.2.1'],
-      ['AAAA', '2001:db8::1'],
-    ]) {
-      expect(linesOf((await ask(SEARCHED, type, { from: SHOP })).answer)).toEqual([
-        `${SEARCHED}. 20 IN CNAME www.example.net.`,
-        `www.example.net. 20 IN ${type} ${data}`,
-      ]);
-    }
-  },
-);
+test.each([false, true])('a finished pod does not hold its address (listed last: %s)', async (reversed) => {
+  const pods = [pod('jobs', 'done', [SHOP], { phase: 'Succeeded' }), pod('shop', 'till', [SHOP])];
+  const { ask } = await startServer(await corefile(), {
+    files: clusterOf(reversed ? pods.reverse() : pods),
+  });
+  for (const [type, data] of [
+    ['A', '192.0.2.1'],
+    ['AAAA', '2001:db8::1'],
+  ]) {
+    expect(linesOf((await ask(SEARCHED, type, { from: SHOP })).answer)).toEqual([
+      `${SEARCHED}. 20 IN CNAME www.example.net.`,
+      `www.example.net. 20 IN ${type} ${data}`,
+    ]);
+  }
+});
 
 test('finds a Service of another namespace, passes on NODATA, and denies what exists nowhere', async () => {
   const { ask } = await startServer(await corefile(), { files: clusterOf(PODS) });
@@ -81,6 +85,7 @@ test('finds a Service of another namespace, passes on NODATA, and denies what ex
 test.each([
   [{ dnsConfig: { searches: ['corp.test'] } }, 'wiki', 'NOERROR'],
   [{ dnsConfig: { searches: ['broken.test', 'corp.test'] } }, 'wiki', 'NXDOMAIN'],
+  [{ dnsConfig: { searches: ['.', 'corp.test'] } }, 'wiki', 'NXDOMAIN'],
   [{ dnsPolicy: 'None' }, 'www.example.net', 'NXDOMAIN'],
   [{ hostNetwork: true }, 'www.example.net', 'NXDOMAIN'],
 ])('a pod with %j asking for %s gets %s', async (spec, stem, rcode) => {
@@ -88,6 +93,36 @@ test.each([
     files: clusterOf([pod('shop', 'till', [SHOP], { spec })]),
   });
   expect(rcodeOf(await ask(`${stem}.shop.svc.cluster.local`, 'A', { from: SHOP }))).toBe(rcode);
+});
+
+test.each([
+  ['a stub domain', '', 'app.example.com', ['198.51.100.7', 'app.example.com.']],
+  [
+    'a rewritten name',
+    'rewrite name old.example.net www.example.net',
+    'old.example.net',
+    ['192.0.2.1', 'old.example.net.'],
+  ],
+  [
+    'a rewritten first name',
+    'rewrite name regex ^www[.](.*[.]shop[.]svc[.].*) w.{1}',
+    'www.example.net',
+    ['192.0.2.1', 'www.example.net.'],
+  ],
+  ['a blocked name', 'acl example.net {\n block\n}', 'www.example.net', []],
+])('finds what the pod itself would for %s', async (_, line, stem, data) => {
+  const stub = await startUpstream(answering('198.51.100.7'));
+  const text = `${await corefile('@kubernetes', line)}\nexample.com {\n forward . ${stub.address}\n}`;
+  const { ask } = await startServer(text, { files: clusterOf(PODS) });
+  expect(dataOf((await ask(`${stem}.shop.svc.cluster.local`, 'A', { from: SHOP })).answer)).toEqual(data);
+});
+
+test.each([
+  ['a rewrite', `rewrite name short.test ${SEARCHED}`, []],
+  ['an alias', `template IN A short.test {\n answer "short.test. CNAME ${SEARCHED}."\n}`, [`${SEARCHED}.`]],
+])('does not search for the target of %s', async (_, line, data) => {
+  const { ask } = await startServer(await corefile('@kubernetes', line), { files: clusterOf(PODS) });
+  expect(dataOf((await ask('short.test', 'A', { from: SHOP })).answer)).toEqual(data);
 });
 
 test('a resolv.conf gives every client its search path, from the first domain only', async () => {

@@ -1,10 +1,14 @@
 import { andThen } from '../../chain/and-then.ts';
 import type { Configure, Host, Middleware } from '../../chain/plugin.ts';
 import { completeSearch } from '../../chain/search-path.ts';
+import type { Handler } from '../../chain/trail.ts';
 import { expectArgs, readEach, readOptions, readZones } from '../../corefile/arguments.ts';
 import { Rcode } from '../../wire/constants.ts';
 import { closestZone, type LowerName } from '../../wire/name.ts';
 import { readSource, type SearchSource } from './sources.ts';
+
+/** Ahead of all that answers or rewrites, the walk sees each name and reply just as the client would. */
+const FIRST_TO_ANSWER = 'local';
 
 /** The name as asked is tried before the client is looked at, so names that exist stay in the answer table. */
 function autopath(host: Host, zones: readonly LowerName[], source: SearchSource): Middleware {
@@ -14,13 +18,15 @@ function autopath(host: Host, zones: readonly LowerName[], source: SearchSource)
     labels: ['server'],
   });
   return (next) => (query, trail) => {
-    if (closestZone(query.name, zones) === undefined) return next(query, trail);
+    // Nobody searches for an alias's target, or for a later name of a search.
+    if (trail.isLookup || closestZone(query.name, zones) === undefined) return next(query, trail);
     return andThen(next(query, trail), (asAsked) => {
       // With an answer, the name exists and it is an alias's target that is missing.
       const isMissing = asAsked.rcode === Rcode.NXDOMAIN && asAsked.answer.length === 0;
       const domains = isMissing ? source(query.name, trail) : undefined;
       if (!domains) return asAsked;
-      const walk = { plugin: 'autopath', domains, resolve: next, acceptsNoData: true };
+      const resolve: Handler = (later) => trail.lookUp(later);
+      const walk = { plugin: 'autopath', domains, resolve, acceptsNoData: true };
       return andThen(completeSearch(walk, query, trail), (completed) => {
         if (!completed) return asAsked;
         const cell = successes.with(trail.route.server);
@@ -47,7 +53,7 @@ export const configure: Configure = async (directives, block) => {
   return (host) => {
     for (const { zones, openSource } of uses) {
       const source = openSource(host);
-      if (source) host.use(autopath(host, zones, source));
+      if (source) host.use(autopath(host, zones, source), FIRST_TO_ANSWER);
     }
   };
 };

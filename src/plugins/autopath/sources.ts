@@ -16,7 +16,7 @@ export type SearchSource = (name: LowerName, trail: Trail) => readonly LowerName
 /** The server's pod has `dnsPolicy: Default`, so these are the node's, which the kubelet gives every pod. */
 export function nodeSearchDomains(): readonly string[] {
   try {
-    return readResolvConf('/etc/resolv.conf').search;
+    return readResolvConf('/etc/resolv.conf').search.filter((domain) => domain !== '.');
   } catch {
     return [];
   }
@@ -41,7 +41,9 @@ function podSource(view: ClusterView, nodeDomains: readonly string[]): SearchSou
       return undefined;
     }
     const cluster = [inZone(`${namespace}.svc`, zone), inZone('svc', zone), zone];
-    return searchDomainsOf([...cluster, ...nodeDomains, ...(pod.dnsConfig?.searches ?? [])]);
+    // The root stands for the bare name, with which the walk ends. Later domains are left to the pod.
+    const written = [...cluster, ...nodeDomains, ...(pod.dnsConfig?.searches ?? []), '.'];
+    return searchDomainsOf(written.slice(0, written.indexOf('.')));
   };
 }
 
