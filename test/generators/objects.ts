@@ -67,7 +67,7 @@ function serviceWithSlices(fullName: string, index: number): fc.Arbitrary<ApiObj
     .tuple(addressing, ports, oneOf('front', 'front', 'back'), slices(namespace, name))
     .map(([spec, own, tier, list]) => [service(namespace, name, { ...spec, ports: own }, { tier }), ...list]);
   const alias = oneOf(
-    oneOf(...OUTSIDE_NAMES),
+    oneOf(...OUTSIDE_NAMES.filter((host) => !host.startsWith('_'))),
     oneOf(...SERVICE_NAMES.slice(0, index), 'none.example.net'),
   ).map((target) => [externalNameService(namespace, name, target)]);
   return oneOf<ApiObject[]>([], alias, backed, backed, backed, backed);

@@ -42,7 +42,7 @@ function translate(options: Dns64Options, host: Host): Middleware {
       if (count) trail.observe(count);
       // The failure that led here may be over by the next query.
       if (real.error !== undefined) trail.doNotStore();
-      return andThen(next(askInstead(query, query.name, RecordType.A), trail), (ipv4) =>
+      return andThen(trail.lookUp(askInstead(query, query.name, RecordType.A)), (ipv4) =>
         synthesise(options.prefix, real, ipv4),
       );
     });

@@ -6,7 +6,7 @@ import { ExtendedError, Rcode, RecordType } from '../../wire/constants.ts';
 import type { ResourceRecord } from '../../wire/message.ts';
 import { closestZone, type LowerName } from '../../wire/name.ts';
 import { typeCovered } from '../../wire/records.ts';
-import { lookUpInZone, type Outcome } from './lookup.ts';
+import { addressesFor, lookUpInZone, type Outcome } from './lookup.ts';
 import type { ZoneLoader } from './zone-loader.ts';
 
 /** Undefined passes the query on. */
@@ -31,14 +31,18 @@ export function answerFromZone(
   trail.explain?.(plugin, `the zone ${apex} (${path}, serial ${zone.serial}) ${outcome.finding}`);
   if (rcode === Rcode.SERVFAIL)
     return failure(plugin, rcode, ExtendedError.INVALID_DATA, `the zone ${apex} ${outcome.finding}`);
-  if (rcode === Rcode.NXDOMAIN && closestZone(query.name, fallthrough) !== undefined) {
+  if (outcome.isUnlisted && closestZone(query.name, fallthrough) !== undefined) {
     trail.explain?.(plugin, 'the query falls through');
     return undefined;
   }
   if (unresolved !== undefined) {
     return andThen(trail.lookUp(askInstead(query, unresolved)), (rest) => {
       if (rest.error !== undefined) trail.doNotStore();
-      return joinAlias(plugin, outcome, rest);
+      return joinAlias(
+        plugin,
+        { ...outcome, additional: addressesFor(zone, rest.answer, query.dnssecOk) },
+        rest,
+      );
     });
   }
   return makeReply(plugin, { rcode, authoritative: !outcome.isReferral, answer, authority, additional });
@@ -54,17 +58,19 @@ const isProof = (record: ResourceRecord): boolean =>
  * name at all, the client gets the alias alone and follows it itself.
  */
 function joinAlias(plugin: string, alias: Outcome, rest: Reply): Reply {
+  const isReferral = rest.answer.length === 0 && rest.authority.some(({ type }) => type === RecordType.NS);
   const isDenial =
     rest.rcode === Rcode.NXDOMAIN || rest.authority.some(({ type }) => type === RecordType.SOA);
   const failed = rest.rcode === Rcode.SERVFAIL;
-  const ours = isDenial ? alias.authority.filter(isProof) : alias.authority;
-  const theirs = isDenial ? rest.authority : rest.answer.length > 0 ? rest.authority.filter(isProof) : [];
+  const ours = isDenial || isReferral ? alias.authority.filter(isProof) : alias.authority;
+  const theirs = isDenial || isReferral ? rest.authority : rest.authority.filter(isProof);
   return makeReply(plugin, {
     rcode: failed || rest.rcode === Rcode.NXDOMAIN ? rest.rcode : Rcode.NOERROR,
     authoritative: true,
     truncated: rest.truncated,
     answer: alias.answer.concat(rest.answer),
     authority: [...new Set([...ours, ...theirs])],
+    additional: isReferral ? rest.additional : alias.additional,
     options: failed ? rest.options : [],
     error: failed ? rest.error : undefined,
   });

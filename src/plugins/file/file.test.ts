@@ -48,7 +48,7 @@ describe('lookups', () => {
     ['a.b.apps', 'A', 'NOERROR a.b.apps A 192.0.2.80 | @ NS ns'],
     ['a.apps', 'TXT', 'NOERROR | @ SOA'],
     ['own.apps', 'A', 'NOERROR | @ SOA'],
-    ['empty.apps', 'A', 'NOERROR | @ SOA'],
+    ['empty.apps', 'A', 'NOERROR empty.apps A 192.0.2.80 | @ NS ns'],
     ['other.empty.apps', 'A', 'NXDOMAIN | @ SOA'],
     ['below.*.apps', 'A', 'NXDOMAIN | @ SOA'],
     ['x.alias', 'A', 'NOERROR x.alias CNAME mail, mail A 192.0.2.25 | @ NS ns'],
@@ -95,7 +95,49 @@ test('of a parent and its child, the child answers all but DS', async () => {
   expect(dataOf((await ask('secure.example.org', 'DS')).answer)[0]).toMatch(/^60485/);
 });
 
-test('fallthrough passes on missing names only', async () => {
+test.each([
+  ['@ CNAME www\nwww A 192.0.2.1', '', 'SOA', 'NOERROR @ SOA'],
+  ['@ CNAME www\n@ NS ns\nwww A 192.0.2.1', '', 'NS', 'NOERROR @ NS ns'],
+  ['www HTTPS 1 edge\nedge A 192.0.2.1', 'www.', 'HTTPS', 'NOERROR www HTTPS 1 edge | | edge A 192.0.2.1'],
+  [
+    'www CNAME lb.other.\nlb.other. A 192.0.2.1',
+    'www.',
+    'A',
+    'NOERROR www CNAME lb.other., lb.other. A 192.0.2.1',
+  ],
+  [
+    'www CNAME a.sub\nsub NS ns.sub\nns.sub A 192.0.2.1',
+    'www.',
+    'A',
+    'NOERROR www CNAME a.sub | sub NS ns.sub | ns.sub A 192.0.2.1',
+  ],
+])('%j answers %j %s', async (records, host, type, expected) => {
+  const { ask } = await startServer(corefile(), { files: { db: zone(1, records) } });
+  expect(summary(await ask(`${host}example.org`, type))).toBe(expected);
+});
+
+test("an alias's target that only a wildcard covers is left to the whole server", async () => {
+  const text =
+    'example.org {\n hosts /dev/null {\n 192.0.2.7 any.apps.example.org\n fallthrough\n}\n file db\n}';
+  const { ask } = await startServer(text, { files });
+  expect(dataOf((await ask('wild.example.org')).answer)).toEqual(['192.0.2.7', 'any.apps.example.org.']);
+});
+
+test('as the last directive it refuses other zones, and it answers any class', async () => {
+  const { ask } = await startServer('. {\n chaos\n file db example.org\n}', { files });
+  expect(rcodeOf(await ask('example.net'))).toBe('REFUSED');
+  expect(dataOf((await ask('mail.example.org', 'A', { class: 'ANY' })).answer)).toEqual(['192.0.2.25']);
+});
+
+test('fallthrough passes on an apex and a parent without records, in every file of the block', async () => {
+  const text = '. {\n file db example.org\n file db example.net {\n fallthrough\n}\n whoami\n}';
+  const { ask } = await startServer(text, { files: { db: zone(1, '@ NS ns\na.b A 192.0.2.1') } });
+  for (const name of ['example.org', 'b.example.org', 'example.net'])
+    expect((await ask(name, 'MX')).additional, name).toHaveLength(2);
+  expect(summary(await ask('example.org', 'NS'))).toBe('NOERROR @ NS ns');
+});
+
+test('fallthrough keeps names that have records, and other zones', async () => {
   const { ask } = await startServer('example.org {\n file db {\n fallthrough a.example.org\n}\n whoami\n}', {
     files,
   });

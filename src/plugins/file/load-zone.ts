@@ -44,8 +44,9 @@ class ZoneBuilder {
     if (record.class !== RecordClass.IN) {
       note('the record is not of class IN, so it is skipped');
     } else if (record.type !== RecordType.SOA) {
-      if (isWithin(name, this.#apex)) this.#insert(name, record);
-      else note(`${name} is outside the zone ${this.#apex} and is skipped`);
+      if (!isWithin(name, this.#apex))
+        note(`${name} is outside the zone ${this.#apex} and is served only as the target of an alias`);
+      this.#insert(name, record);
     } else if (!this.#soa) {
       if (name !== this.#apex)
         note(`the SOA record is for ${name} but the file is served as the zone ${this.#apex}`);
@@ -80,7 +81,7 @@ class ZoneBuilder {
     const node = this.#nodes.get(name);
     if (node) node.push(owned);
     else this.#nodes.set(name, [owned]);
-    for (let above = name; above !== this.#apex; ) {
+    for (let above = name; above !== this.#apex && isWithin(above, this.#apex); ) {
       above = parentOf(above);
       if (this.#nodes.has(above)) return;
       this.#nodes.set(above, []);

@@ -28,7 +28,10 @@ export function locate(zone: Zone, name: LowerName, type: number): Location {
     const isOurs = type === RecordType.DS && owner === name;
     if (!isOurs && hasType(node, RecordType.NS)) return { kind: 'delegation', owner, node };
   }
-  return { kind: 'exact', owner, node };
+  // Against RFC 4592 §2.2.2 and as in CoreDNS: `_acme-challenge.app` must not take `app` from the wildcard.
+  // A signed zone's NSEC chain would contradict that answer.
+  const wildcard = node.length === 0 && !zone.isSigned ? locateWildcard(zone, parentOf(owner)) : undefined;
+  return wildcard?.kind === 'wildcard' ? wildcard : { kind: 'exact', owner, node };
 }
 
 function locateWildcard(zone: Zone, closestEncloser: LowerName): Location {

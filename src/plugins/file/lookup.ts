@@ -2,12 +2,16 @@ import type { Query } from '../../chain/query.ts';
 import { Rcode, RecordType } from '../../wire/constants.ts';
 import type { ResourceRecord, Sections } from '../../wire/message.ts';
 import { isWithin, type LowerName, labelsOf, lowerCase, type Name, nameFromLabels } from '../../wire/name.ts';
-import { makeRecord, nameData, targetOf } from '../../wire/records.ts';
+import { makeRecord, nameData, readDataName, targetOf } from '../../wire/records.ts';
 import { type Location, locate } from './locate.ts';
 import { hasType, type Node, recordSet, type Zone } from './zone.ts';
 
 const MAX_ALIASES = 16;
 const TYPES_WITH_HOSTS: readonly number[] = [RecordType.NS, RecordType.MX, RecordType.SRV];
+const SERVICE_BINDINGS: readonly number[] = [RecordType.SVCB, RecordType.HTTPS];
+const PRIORITY_SIZE = 2;
+/** Every zone has these at its apex, and a CNAME there does not hide them. */
+const APEX_TYPES: readonly number[] = [RecordType.SOA, RecordType.NS];
 /** Asked for by type, these are answered at a name that has a CNAME, which is not followed. */
 const TYPES_AT_ALIAS: readonly number[] = [
   RecordType.CNAME,
@@ -21,6 +25,8 @@ export interface Outcome extends Sections {
   /** Completes "the zone …", for an operator. */
   readonly finding: string;
   readonly isReferral?: boolean;
+  /** The file says nothing about the name itself, though it may be the apex or have names below it. */
+  readonly isUnlisted?: boolean;
   /** The answer ends in an alias for this name, which the zone has no data for. */
   readonly unresolved?: LowerName;
 }
@@ -28,6 +34,34 @@ export interface Outcome extends Sections {
 type Found = Extract<Location, { node: Node }>;
 
 const lowerTarget = (record: ResourceRecord): LowerName => lowerCase(targetOf(record) as Name);
+
+const isListed = (zone: Zone, owner: LowerName, node: Node): boolean =>
+  owner === zone.apex ? node.some(({ type }) => !APEX_TYPES.includes(type)) : node.length > 0;
+
+function hostsOf(record: ResourceRecord): LowerName[] {
+  if (TYPES_WITH_HOSTS.includes(record.type)) return [lowerTarget(record)];
+  if (!SERVICE_BINDINGS.includes(record.type)) return [];
+  try {
+    return [lowerCase(readDataName(record.data, PRIORITY_SIZE).name)];
+  } catch {
+    // The codec passes these types on unchecked.
+    return [];
+  }
+}
+
+/** What the zone has for the hosts that `records` name. Glue included, so this looks below zone cuts. */
+export function addressesFor(
+  zone: Zone,
+  records: readonly ResourceRecord[],
+  signed: boolean,
+): ResourceRecord[] {
+  const hosts = new Set(records.flatMap(hostsOf));
+  return [...hosts]
+    .filter((host) => isWithin(host, zone.apex))
+    .flatMap((host) =>
+      [RecordType.A, RecordType.AAAA].flatMap((type) => recordSet(zone.node(host), type, signed)),
+    );
+}
 
 /** One query's way through one zone, along any aliases in it. */
 class Lookup {
@@ -49,7 +83,10 @@ class Lookup {
     switch (location.kind) {
       case 'missing':
         this.#toProve.push(name, location.owner);
-        return this.#denial(Rcode.NXDOMAIN, 'has neither the name nor a wildcard for it');
+        return {
+          ...this.#denial(Rcode.NXDOMAIN, 'has neither the name nor a wildcard for it'),
+          isUnlisted: true,
+        };
       case 'delegation':
         return this.#referral(location);
       case 'redirection':
@@ -60,7 +97,8 @@ class Lookup {
   }
 
   #fromNode(name: LowerName, { kind, owner, node }: Found): Outcome {
-    const isAlias = hasType(node, RecordType.CNAME) && !TYPES_AT_ALIAS.includes(this.#type);
+    const asksForApex = owner === this.#zone.apex && APEX_TYPES.includes(this.#type);
+    const isAlias = hasType(node, RecordType.CNAME) && !TYPES_AT_ALIAS.includes(this.#type) && !asksForApex;
     const type = isAlias
       ? RecordType.CNAME
       : this.#type === RecordType.ANY
@@ -71,17 +109,19 @@ class Lookup {
     if (kind === 'wildcard') this.#toProve.push(name);
     if (!first) {
       this.#toProve.push(owner);
-      return this.#denial(Rcode.NOERROR, `has ${owner} but no record of this type there`);
+      return {
+        ...this.#denial(Rcode.NOERROR, `has ${owner} but no record of this type there`),
+        isUnlisted: kind === 'exact' && !asksForApex && !isListed(this.#zone, owner, node),
+      };
     }
     this.#answer = this.#answer.concat(
       kind === 'wildcard' ? found.map((record) => ({ ...record, name })) : found,
     );
     if (isAlias) return this.#follow(lowerTarget(first));
-    const authority =
-      type === RecordType.NS && name === this.#zone.apex ? [] : this.#zone.nameServers(this.#signed);
+    const authority = asksForApex && type === RecordType.NS ? [] : this.#zone.nameServers(this.#signed);
     return {
       ...this.#outcome(Rcode.NOERROR, `answers from the records of ${owner}`, authority),
-      additional: this.#addresses(found),
+      additional: addressesFor(this.#zone, found, this.#signed),
     };
   }
 
@@ -111,10 +151,12 @@ class Lookup {
         additional: [],
       };
     }
-    const location = isWithin(target, this.#zone.apex) ? locate(this.#zone, target, this.#type) : undefined;
-    if (location && location.kind !== 'missing' && location.kind !== 'delegation')
-      return this.at(target, location);
-    // Even a name below our apex may be served by another zone or directive.
+    const zone = this.#zone;
+    const node = zone.node(target);
+    const isOurs = !isWithin(target, zone.apex) || locate(zone, target, this.#type).kind === 'exact';
+    if (node && isOurs && isListed(zone, target, node))
+      return this.#fromNode(target, { kind: 'exact', owner: target, node });
+    // Even a name that a wildcard of ours covers may be served by another zone or directive.
     const finding = `has an alias for ${target} which is looked up through the whole server`;
     return {
       ...this.#outcome(Rcode.NOERROR, finding, this.#zone.nameServers(this.#signed)),
@@ -131,7 +173,7 @@ class Lookup {
       `delegates ${owner} to other servers`,
       servers.concat(signers),
     );
-    return { ...outcome, additional: this.#addresses(servers), isReferral: true };
+    return { ...outcome, additional: addressesFor(this.#zone, servers, this.#signed), isReferral: true };
   }
 
   #denial(rcode: number, finding: string): Outcome {
@@ -141,14 +183,6 @@ class Lookup {
   #outcome(rcode: number, finding: string, records: ResourceRecord[]): Outcome {
     const authority = this.#signed ? records.concat(this.#zone.proofs(...this.#toProve)) : records;
     return { rcode, finding, answer: this.#answer, authority, additional: [] };
-  }
-
-  /** Glue included, so this looks below zone cuts. */
-  #addresses(records: readonly ResourceRecord[]): ResourceRecord[] {
-    const hosts = new Set(records.filter(({ type }) => TYPES_WITH_HOSTS.includes(type)).map(lowerTarget));
-    return [...hosts].flatMap((host) =>
-      [RecordType.A, RecordType.AAAA].flatMap((type) => recordSet(this.#zone.node(host), type, this.#signed)),
-    );
   }
 }
 

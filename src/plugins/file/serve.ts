@@ -1,7 +1,10 @@
 import { ZONE_SOURCE } from '../../chain/capabilities.ts';
+import { endOfChain } from '../../chain/end-of-chain.ts';
 import type { Host } from '../../chain/plugin.ts';
 import type { Query } from '../../chain/query.ts';
-import { RecordClass, RecordType } from '../../wire/constants.ts';
+import { extendedError, makeReply, type Reply } from '../../chain/reply.ts';
+import type { Handler, Trail } from '../../chain/trail.ts';
+import { ExtendedError, Rcode, RecordType } from '../../wire/constants.ts';
 import { closestZone, type LowerName, parentOf, ROOT } from '../../wire/name.ts';
 import { answerFromZone } from './answer.ts';
 import { locate } from './locate.ts';
@@ -12,6 +15,11 @@ export interface ServedZone {
   readonly loader: ZoneLoader;
   readonly options: ZoneOptions;
 }
+
+const NOT_OUR_ZONE = makeReply('', {
+  rcode: Rcode.REFUSED,
+  options: [extendedError(ExtendedError.NOT_AUTHORITATIVE, 'no zone holds this name')],
+});
 
 type Catalog = ReadonlyMap<LowerName, ServedZone>;
 
@@ -29,6 +37,14 @@ function zoneFor(catalog: Catalog, { name, type }: Query): ServedZone | undefine
   return zone && locate(zone, name, type).kind === 'exact' ? parent : closest(catalog, name);
 }
 
+/** An authoritative server refuses a name of no zone of its own, where another block would fail. */
+function refuseIfLast(next: Handler, query: Query, trail: Trail): Reply | Promise<Reply> {
+  if (next !== endOfChain) return next(query, trail);
+  trail.explain?.('server', 'no zone of the block holds this name, and no directive follows');
+  trail.dependOnConfiguration();
+  return NOT_OUR_ZONE;
+}
+
 /** Answers queries and transfers from `catalog`. Whoever changes it bumps `ZONES_VERSION`. */
 export function serveZones(
   host: Host,
@@ -39,12 +55,13 @@ export function serveZones(
   const scope = directives.flatMap(({ zones }) => zones);
   const inScope = (name: LowerName): boolean => closestZone(name, scope) !== undefined;
   host.use((next) => (query, trail) => {
-    if (query.class !== RecordClass.IN || !inScope(query.name)) return next(query, trail);
+    if (!inScope(query.name))
+      return plugin === 'file' ? refuseIfLast(next, query, trail) : next(query, trail);
     trail.dependOn(ZONES_VERSION);
     const served = zoneFor(catalog, query);
+    if (!served) return refuseIfLast(next, query, trail);
     return (
-      (served && answerFromZone(plugin, served.loader, served.options.fallthrough, query, trail)) ??
-      next(query, trail)
+      answerFromZone(plugin, served.loader, served.options.fallthrough, query, trail) ?? next(query, trail)
     );
   });
   host.provide(ZONE_SOURCE, {

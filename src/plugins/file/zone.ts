@@ -1,6 +1,6 @@
 import { RecordType } from '../../wire/constants.ts';
 import type { ResourceRecord } from '../../wire/message.ts';
-import { type LowerName, labelsOf } from '../../wire/name.ts';
+import { isWithin, type LowerName, labelsOf } from '../../wire/name.ts';
 import { readSoa, typeCovered, withTtl } from '../../wire/records.ts';
 
 /** The records of one name. An empty non-terminal has none. */
@@ -37,16 +37,21 @@ export class Zone {
   readonly apex: LowerName;
   readonly soa: ResourceRecord;
   readonly serial: number;
+  readonly isSigned: boolean;
   readonly #negativeTtl: number;
   readonly #nodes: ReadonlyMap<LowerName, Node>;
   readonly #nsecOwners: readonly NsecOwner[];
 
-  /** `nodes` holds every name between the apex and each owner. `nsecOwners` is sorted. */
+  /**
+   * `nodes` holds every name between the apex and each owner, and may hold names outside the zone for
+   * aliases to lead to. `nsecOwners` is sorted.
+   */
   constructor(soa: ResourceRecord, nodes: ReadonlyMap<LowerName, Node>, nsecOwners: readonly NsecOwner[]) {
     const { serial, minimum } = readSoa(soa.data);
     this.apex = soa.name as LowerName;
     this.soa = soa;
     this.serial = serial;
+    this.isSigned = nsecOwners.length > 0;
     this.#negativeTtl = Math.min(soa.ttl, minimum);
     this.#nodes = nodes;
     this.#nsecOwners = nsecOwners;
@@ -69,13 +74,15 @@ export class Zone {
 
   /** The signed NSEC records that match or cover `names`, each once. None in an unsigned zone. */
   proofs(...names: LowerName[]): ResourceRecord[] {
-    if (this.#nsecOwners.length === 0) return [];
+    if (!this.isSigned) return [];
     const nodes = new Set(names.map((name) => this.#nsecOwnerAtOrBefore(canonicalKey(name))));
     return [...nodes].flatMap((node) => recordSet(node, RecordType.NSEC, true));
   }
 
   *recordsButSoa(): Generator<ResourceRecord> {
-    for (const node of this.#nodes.values()) yield* node.filter((record) => record.type !== RecordType.SOA);
+    for (const [name, node] of this.#nodes) {
+      if (isWithin(name, this.apex)) yield* node.filter((record) => record.type !== RecordType.SOA);
+    }
   }
 
   #nsecOwnerAtOrBefore(key: string): Node | undefined {

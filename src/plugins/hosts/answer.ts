@@ -1,7 +1,7 @@
 import type { Query } from '../../chain/query.ts';
 import { extendedError, makeReply, type Reply } from '../../chain/reply.ts';
 import type { Trail } from '../../chain/trail.ts';
-import { ExtendedError, Rcode, RecordClass, RecordType } from '../../wire/constants.ts';
+import { ExtendedError, Rcode, RecordType } from '../../wire/constants.ts';
 import { closestZone } from '../../wire/name.ts';
 import { addressRecord, isAddressType, makeRecord, nameData } from '../../wire/records.ts';
 import { addressOfReverseName } from '../../wire/reverse-name.ts';
@@ -30,7 +30,6 @@ export function answerFromHosts(
   trail: Trail,
 ): Reply | undefined {
   const { name, type } = query;
-  if (query.class !== RecordClass.IN) return undefined;
   if (type === RecordType.PTR) return answerReverse(table, options, query, trail);
   if (closestZone(name, options.zones) === undefined) return undefined;
   trail.dependOn(HOSTS_VERSION);

@@ -66,12 +66,14 @@ export class HostTable {
     return undefined;
   }
 
-  /** Of both families. A name's own entries hide a wildcard, which stands for exactly one label. */
+  /** Of both families. A wildcard stands for exactly one label, and for the families that the name itself lacks. */
   addressesOf(name: LowerName): readonly Address[] {
     const own = this.#addresses.get(name);
-    if (own.length > 0 || !this.#hasWildcards || name === ROOT) return own;
+    if (!this.#hasWildcards || name === ROOT) return own;
     const parent = parentOf(name);
-    return this.#addresses.get((parent === ROOT ? '*.' : `*.${parent}`) as LowerName);
+    const families = new Set(own.map(({ length }) => length));
+    const wildcard = this.#addresses.get((parent === ROOT ? '*.' : `*.${parent}`) as LowerName);
+    return own.concat(wildcard.filter(({ length }) => !families.has(length)));
   }
 
   namesOf(address: Address): readonly LowerName[] {

@@ -33,10 +33,12 @@ test('serves both families, from the file and inline', async () => {
   expect(runtime.metric('coredns_hosts_reload_timestamp_seconds')).toBeGreaterThan(1e9);
 });
 
-test('a wildcard stands for one label, and yields to a listed name', async () => {
+test('a wildcard stands for one label, and yields to a listed address of its family', async () => {
   const { ask } = await startServer(corefile(), { files });
   expect(linesOf((await ask('a.apps.example')).answer)).toEqual(['a.apps.example. 3600 IN A 192.0.2.9']);
-  expect(await ask('own.apps.example')).toMatchObject({ rcode: 0, answer: [] });
+  expect(dataOf((await ask('own.apps.example')).answer)).toEqual(['192.0.2.9']);
+  const own = await startServer(corefile('192.0.2.8 a.apps.example'), { files });
+  expect(dataOf((await own.ask('a.apps.example')).answer)).toEqual(['192.0.2.8']);
   for (const name of ['b.a.apps.example', 'apps.example']) expect(rcodeOf(await ask(name))).toBe('SERVFAIL');
 });
 

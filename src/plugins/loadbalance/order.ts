@@ -60,8 +60,12 @@ export function preferring(prefixes: readonly Prefix[], base: Reordering): Reord
   const sort = (records: Records): Records => records.toSorted((one, other) => rank(one) - rank(other));
   return (reply, trail) => {
     const balanced = base(reply, trail);
-    return balanced.answer.length < 2
-      ? balanced
-      : { ...balanced, answer: rearrange(balanced.answer, isAddress, sort) };
+    const { answer, additional } = balanced;
+    if (answer.length < 2 && additional.length < 2) return balanced;
+    return {
+      ...balanced,
+      answer: rearrange(answer, isAddress, sort),
+      additional: rearrange(additional, isAddress, sort),
+    };
   };
 }

@@ -16,9 +16,10 @@ function isProof(record: ResourceRecord): boolean {
 /** Denials need their SOA, also at the end of an alias, and delegations their NS records and glue. */
 function minimise(reply: Reply, trail: Trail): Reply {
   const { rcode, answer, authority, additional } = reply;
-  if (rcode !== Rcode.NOERROR || answer.length === 0 || authority.length + additional.length === 0)
-    return reply;
-  if (authority.some(({ type }) => type === RecordType.SOA)) return reply;
+  if (rcode !== Rcode.NOERROR || authority.length + additional.length === 0) return reply;
+  const isNeeded = ({ type }: ResourceRecord): boolean =>
+    type === RecordType.SOA || (type === RecordType.NS && answer.length === 0);
+  if (authority.some(isNeeded)) return reply;
   trail.explain?.('minimal', 'leaves out the authority and additional records');
   return { ...reply, authority: authority.filter(isProof), additional: [] };
 }

@@ -49,10 +49,10 @@ export function answer(template: Template, match: Match, counters: Counters): Re
   return isAddressType(match.query.type) ? followAliases(reply, match) : reply;
 }
 
-/** A template that writes nothing gives no record. */
+/** A template that writes nothing gives no record, and one that writes several gives the first. */
 function makeRecordFrom({ render }: RecordTemplate, data: Value): ResourceRecord | undefined {
   const text = render(data);
-  return text.trim() === '' ? undefined : parseRecord(text);
+  return text.trim() === '' ? undefined : parseRecord(text, {}, 'ignored');
 }
 
 /** Adds what the whole server says about each CNAME's target, unless the template itself says it. */

@@ -106,16 +106,19 @@ test('a CNAME is followed through the server, and a loop ends', async () => {
   expect((await server.ask('loop.org')).answer).toHaveLength(11);
 });
 
+test('of several records that one template writes, the first is served', async () => {
+  const server = await startServer('. {\n template IN MX { answer "a. MX 1 a.{{ println }}b. MX 1 b." }\n}');
+  expect(dataOf((await server.ask('a', 'MX')).answer)).toEqual(['1 a.']);
+});
+
 test('a failure is explained and counted by its kind', async () => {
   const server = await startServer(`. {
     template IN A { answer "{{ .Name }} A {{ .Name }}" }
     template IN NS { authority "{{ index .Match 1 }} NS a." }
-    template IN MX { answer "a. MX 1 a.{{ println }}b. MX 1 b." }
   }`);
   for (const [type, reason] of Object.entries({
     A: 'answer record',
     NS: 'out of range',
-    MX: 'more than one',
   })) {
     const reply = await server.ask('a.org', type);
     expect([rcodeOf(reply), reply.edns.options[0].data]).toEqual([
@@ -123,7 +126,7 @@ test('a failure is explained and counted by its kind', async () => {
       expect.stringContaining(reason),
     ]);
   }
-  expect(server.runtime.metric('coredns_template_rr_failures_total', { section: 'answer' })).toBe(2);
+  expect(server.runtime.metric('coredns_template_rr_failures_total', { section: 'answer' })).toBe(1);
   expect(server.runtime.metric('coredns_template_template_failures_total', { section: 'authority' })).toBe(1);
 });
 

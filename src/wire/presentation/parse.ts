@@ -29,18 +29,19 @@ export interface RecordBody extends Pick<ResourceRecord, 'type' | 'class' | 'dat
 }
 
 /**
- * Reads exactly one record: `OWNER [TTL] [CLASS] TYPE DATA`.
+ * Reads one record: `OWNER [TTL] [CLASS] TYPE DATA`.
  * @throws PresentationError
  */
 export function parseRecord(
   text: string,
   { origin = ROOT, ttl = DEFAULT_TTL }: RecordDefaults = {},
+  rest: 'refused' | 'ignored' = 'refused',
 ): ResourceRecord {
   const lexer = new Lexer(text);
   const words = new Words(lexer.next()?.words ?? [], origin);
   const name = words.takeName();
   const body = takeRecordBody(words);
-  if (lexer.next()) throw new PresentationError('there is more than one record');
+  if (rest === 'refused' && lexer.next()) throw new PresentationError('there is more than one record');
   return { name, type: body.type, class: body.class, ttl: body.ttl ?? ttl, data: body.data };
 }
 
