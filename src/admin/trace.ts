@@ -44,6 +44,7 @@ function clientFor({ listener, from }: Entrance, name: LowerName, type: number):
     localPort: listener.port,
     protocol: listener.scheme === 'tls' ? 'tcp' : 'udp',
     request,
+    hasOptions: false,
     requestSize: encodeMessage(request).length,
   };
 }

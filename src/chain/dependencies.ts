@@ -1,4 +1,5 @@
 import type { ResourceRecord, Sections } from '../wire/message.ts';
+import type { Classifier, ClientClass } from './client-class.ts';
 import type { Observer } from './exchange.ts';
 
 /** Whoever owns a zone's serial number, which changes more often than any one answer. */
@@ -14,6 +15,8 @@ export class Dependencies {
   forbidden = false;
   /** Pairs of a version counter's slot and its value when it was read. */
   readonly versions: number[] = [];
+  /** The reply holds only for clients of these classes. */
+  classes: Map<Classifier, ClientClass> | undefined = undefined;
   expiresAt = Number.POSITIVE_INFINITY;
   /** Records whose TTLs run out at `expiresAt`. */
   countdown: Sections | undefined = undefined;

@@ -26,6 +26,8 @@ export interface Client {
   readonly localPort: number;
   /** DNS over TLS counts as `tcp`. */
   readonly protocol: 'udp' | 'tcp';
+  /** Whether the query carries any EDNS option. */
+  readonly hasOptions: boolean;
   /** The message as it arrived, with its ID, letter case and EDNS options. */
   readonly request: Message;
   readonly requestSize: number;

@@ -2,6 +2,7 @@ import type { Versions } from '../base/versions.ts';
 import { ExtendedError, Rcode } from '../wire/constants.ts';
 import type { ResourceRecord, Sections } from '../wire/message.ts';
 import type { LowerName } from '../wire/name.ts';
+import type { Classifier, ClassReader, ClientClass } from './client-class.ts';
 import { Dependencies, type SerialSource } from './dependencies.ts';
 import type { Observer } from './exchange.ts';
 import type { Client, Query } from './query.ts';
@@ -34,6 +35,9 @@ const MAX_DEPENDENCIES = 24;
 const MAX_LOOKUP_DEPTH = 10;
 /** Bounds the work of a query whose lookups branch. */
 const MAX_LOOKUPS = 256;
+
+/** A class stays true or not by itself; the replies of the class do not depend on its data. */
+const UNTRACKED: ClassReader = { dependOn: () => {}, explain: undefined };
 
 const UNROUTED: Route = { server: '', zone: '.' as LowerName, view: '' };
 
@@ -105,7 +109,19 @@ export class Trail {
     this.dependencies.forbidden = true;
   }
 
-  /** The only way to learn who is asking. It makes the reply unstorable. */
+  /** Tells the client's class. The reply is stored for that class, and repeated to no client of another. */
+  classify<T extends ClientClass>(classifier: Classifier<T>): T {
+    const { dependencies } = this;
+    const value = classifier(this.#client, UNTRACKED);
+    dependencies.classes ??= new Map();
+    // The class changed while the query waited.
+    if (dependencies.classes.has(classifier) && dependencies.classes.get(classifier) !== value)
+      this.doNotStore();
+    dependencies.classes.set(classifier, value);
+    return value;
+  }
+
+  /** Tells all about who is asking, and makes the reply unstorable. Prefer `classify`. */
   client(): Client {
     this.doNotStore();
     return this.#client;

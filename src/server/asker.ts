@@ -31,15 +31,17 @@ export class Asker implements Client {
   readonly localAddress: Address;
   readonly localPort: number;
   readonly protocol: 'udp' | 'tcp';
+  readonly hasOptions: boolean;
   readonly packet: ByteString;
   #request: Message | undefined = undefined;
 
-  constructor({ bytes, start, size }: Request, channel: Channel, localPort: number) {
+  constructor({ bytes, start, size, hasOptions }: Request, channel: Channel, localPort: number) {
     this.address = channel.clientAddress();
     this.port = channel.clientPort();
     this.localAddress = channel.localAddress();
     this.localPort = localPort;
     this.protocol = channel.protocol;
+    this.hasOptions = hasOptions;
     this.packet = bytes.toString('latin1', start, start + size) as ByteString;
   }
 

@@ -1,13 +1,16 @@
 import type { Clock } from '../base/clock.ts';
 import type { Cell, Family } from '../base/metrics.ts';
 import type { Runtime } from '../base/runtime.ts';
+import type { Dependencies } from '../chain/dependencies.ts';
 import type { Exchange } from '../chain/exchange.ts';
 import type { Query } from '../chain/query.ts';
 import { headerWord, type Reply } from '../chain/reply.ts';
 import { Trail } from '../chain/trail.ts';
 import { type AnswerTable, type Companions, NOT_FOUND } from '../table/answer-table.ts';
+import { ClientClasses } from '../table/client-classes.ts';
 import { ImageCompiler } from '../table/compile.ts';
 import { type ImageMemory, messageSizeOf } from '../table/image.ts';
+import { linkAt, NO_LINK } from '../table/links.ts';
 import { Renderer } from '../table/render.ts';
 import { Request } from '../table/request.ts';
 import { type Channel, type HeldChannel, MAX_QUERY_SIZE } from '../transport/channel.ts';
@@ -47,6 +50,7 @@ export class Responder {
   readonly #runtime: Runtime;
   readonly #clock: Clock;
   readonly #table: AnswerTable | undefined;
+  readonly #classes: ClientClasses | undefined;
   readonly #request = new Request();
   readonly #compiler = new ImageCompiler();
   readonly #companions = new CompanionCache();
@@ -63,6 +67,7 @@ export class Responder {
     this.#runtime = runtime;
     this.#clock = runtime.clock;
     this.#table = table;
+    this.#classes = table && new ClientClasses(table, runtime.versions);
     this.#renderer = new Renderer(runtime.random);
     this.#exchange = new SentExchange(this.#request, this.#renderer);
     this.#panics = new Panics(runtime);
@@ -85,7 +90,7 @@ export class Responder {
     try {
       const isPlain = end - start <= MAX_QUERY_SIZE && request.scan(bytes, start, end);
       if (!isPlain && !this.#admit(bytes, start, end, channel)) return;
-      const slot = this.#find(router, now);
+      const slot = this.#find(router, channel, now);
       if (slot !== NOT_FOUND && !this.#isLarge(slot, channel)) this.#repeat(slot, channel, now);
       else if (this.scheduler.hasTime) this.#answerNow(router, slot, channel, now);
       else this.#defer(router, slot !== NOT_FOUND, channel.hold(), now);
@@ -97,6 +102,7 @@ export class Responder {
   /** For a change of configuration: nothing stored so far can be asked for again. */
   forgetAnswers(): void {
     this.#table?.clear();
+    this.#classes?.forget();
     this.#companions.clear();
   }
 
@@ -126,8 +132,12 @@ export class Responder {
     return false;
   }
 
-  #find(router: Router, now: number): number {
-    return this.#table?.find(router.scope, this.#request, now) ?? NOT_FOUND;
+  #find(router: Router, channel: Channel, now: number): number {
+    const table = this.#table;
+    if (!table) return NOT_FOUND;
+    const slot = table.find(router.scope, this.#request, now);
+    const link = linkAt(table, slot);
+    return link === NO_LINK ? slot : (this.#classes as ClientClasses).find(link, this.#request, channel, now);
   }
 
   #isLarge(slot: number, channel: Channel): boolean {
@@ -188,7 +198,7 @@ export class Responder {
     try {
       const startedAt = this.#clock.now();
       this.#reread(packet);
-      const slot = this.#find(router, startedAt);
+      const slot = this.#find(router, channel, startedAt);
       this.#answer(router, slot, channel, receivedAt);
       if (slot === NOT_FOUND) this.#costlyTopics.note(topic, this.#clock.now() - startedAt);
     } catch (error) {
@@ -269,10 +279,18 @@ export class Responder {
       return;
     }
     compiler.compile(query, reply, dependencies);
-    if (compiler.repeatable) {
-      this.#table?.store(router.scope, this.#request, compiler.memory, this.#companions.of(dependencies));
-    }
+    if (compiler.repeatable) this.#store(router, dependencies, channel);
     this.#send(compiler.memory, 0, dependencies, channel, receivedAt);
+  }
+
+  /** The image that was compiled last. */
+  #store(router: Router, dependencies: Dependencies, channel: Channel): void {
+    const { classes } = dependencies;
+    const scope = classes
+      ? this.#classes?.scopeFor(router.scope, this.#request, channel, classes)
+      : router.scope;
+    if (scope)
+      this.#table?.store(scope, this.#request, this.#compiler.memory, this.#companions.of(dependencies));
   }
 
   #transfer(miss: Miss, reply: Reply, records: Iterable<ResourceRecord>, channel: Channel): void {

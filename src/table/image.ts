@@ -31,6 +31,8 @@ export const Word = {
   /** The listener and configuration that made the reply. */
   SCOPE: 4,
   UNCOMPRESSED_SIZE: 5,
+  /** In an entry whose message has the size zero; see `links.ts`. */
+  LINK: 5,
   /** In bytes from the image's start. */
   MESSAGE: 6,
 } as const;

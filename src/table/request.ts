@@ -1,3 +1,4 @@
+import type { Channel } from '../transport/channel.ts';
 import {
   Flag,
   HEADER_SIZE,
@@ -33,6 +34,7 @@ export class Request {
   bits = 0;
   hash = 0;
   hasEdns = false;
+  hasOptions = false;
   udpSize = 0;
 
   /** False unless the message is a plain query: one question, and nothing else but an EDNS version 0 record. */
@@ -51,9 +53,33 @@ export class Request {
     if (!this.#scanQuestion(bytes, start, end)) throw new Error('a query that decodes has no plain question');
     if (!edns) return;
     this.hasEdns = true;
+    this.hasOptions = edns.options.length > 0;
     this.udpSize = edns.udpSize;
     if (edns.dnssecOk) this.bits |= DNSSEC_OK;
     if (edns.options.some(({ code }) => code === OptionCode.NSID)) this.bits |= WANTS_NSID;
+  }
+
+  /** Makes the key stand for the `ClientTraits` of whoever sent `request`, and not for a question. */
+  describeClient({ hasOptions }: Request, channel: Channel): void {
+    const address = channel.clientAddress();
+    const localAddress = channel.localAddress();
+    const flags = (Number(hasOptions) << 1) | Number(channel.protocol === 'tcp');
+    this.hash = (address.length << 16) | (localAddress.length << 8) | flags;
+    this.key.setInt32(0, this.hash);
+    this.questionSize = 4;
+    this.bits = 0;
+    this.#appendToKey(address);
+    this.#appendToKey(localAddress);
+  }
+
+  #appendToKey(octets: string): void {
+    let { hash } = this;
+    for (let at = 0; at < octets.length; at++) {
+      this.key.setUint8(this.questionSize + at, octets.charCodeAt(at));
+      hash = Math.imul(hash ^ octets.charCodeAt(at), 0x01000193);
+    }
+    this.hash = hash;
+    this.questionSize += octets.length;
   }
 
   get id(): number {
@@ -102,6 +128,7 @@ export class Request {
     this.hash = hash;
     this.bits = uint16(bytes, start + 2) & KEY_FLAGS;
     this.hasEdns = false;
+    this.hasOptions = false;
     this.udpSize = 0;
     return true;
   }
@@ -111,6 +138,7 @@ export class Request {
     const optionsEnd = opt + OPT_SIZE + uint16(bytes, opt + 9);
     if (bytes[opt + 6] !== 0 || optionsEnd > end) return false;
     this.hasEdns = true;
+    this.hasOptions = optionsEnd > opt + OPT_SIZE;
     this.udpSize = uint16(bytes, opt + 3);
     if ((bytes[opt + 7] as number) >= 0x80) this.bits |= DNSSEC_OK;
     let at = opt + OPT_SIZE;

@@ -3,7 +3,7 @@ import { NO_BYTES } from '../../src/base/bytes.ts';
 import { Cell } from '../../src/base/metrics.ts';
 import type { Random } from '../../src/base/random.ts';
 import { Flag, OptionCode, RecordType } from '../../src/wire/constants.ts';
-import type { ResourceRecord } from '../../src/wire/message.ts';
+import type { EdnsOption, ResourceRecord } from '../../src/wire/message.ts';
 import { type Answer, type AskOptions, linesOf } from './dns-client.ts';
 import { ManualClock } from './manual-clock.ts';
 import { seededRandom } from './test-runtime.ts';
@@ -16,6 +16,8 @@ export interface TableProperty
   readonly classes?: readonly string[];
   /** Addresses to ask from. */
   readonly clients?: readonly string[];
+  /** EDNS options that some of the queries carry. */
+  readonly clientOptions?: readonly EdnsOption[];
   readonly steps?: number;
   readonly seed?: number;
   /** The most that the clock moves between two queries, in milliseconds. By default it stands still. */
@@ -65,7 +67,7 @@ export async function expectSameWithTableOnAndOff(
   property: TableProperty,
 ): Promise<number> {
   const { names, types = ['A', 'AAAA'], classes = ['IN'], steps = 150, maxPause = 0 } = property;
-  const { clients = ['127.0.0.1', '127.0.0.2', '127.0.0.3'] } = property;
+  const { clients = ['127.0.0.1', '127.0.0.2', '127.0.0.3'], clientOptions } = property;
   const random = seededRandom(property.seed ?? 1);
   const pick = <T>(items: readonly T[]): T => items[random.below(items.length)] as T;
   const rarely = (): boolean => random.below(10) === 0;
@@ -88,7 +90,11 @@ export async function expectSameWithTableOnAndOff(
       checkingDisabled: rarely(),
       authenticData: rarely(),
       recursionDesired: !rarely(),
-      options: rarely() ? [{ code: OptionCode.NSID, data: NO_BYTES }] : [],
+      options: rarely()
+        ? [{ code: OptionCode.NSID, data: NO_BYTES }]
+        : clientOptions && rarely()
+          ? clientOptions
+          : [],
     };
     const [withTable, without] = await Promise.all([
       on.ask(name, type, options),

@@ -12,6 +12,8 @@ export interface Term<C> {
   /** Set where it is known before any query. */
   readonly type?: TypeName | undefined;
   readonly constant?: Value;
+  /** The function that it is a call of. */
+  readonly callee?: Callable<C>;
   evaluate(frame: Frame<C>): Value;
 }
 
@@ -21,6 +23,8 @@ export interface Callable<C> {
   readonly gives?: TypeName;
   /** Sees those arguments that are constants, so that it can refuse them before any query. */
   check?(constants: readonly (Value | undefined)[]): void;
+  /** May give a better way to evaluate a call with these arguments. */
+  specialize?(args: readonly Term<C>[]): Term<C> | undefined;
   call(args: readonly Value[], frame: Frame<C>): Value;
 }
 
@@ -45,11 +49,14 @@ export function callTerm<C>(name: string, callable: Callable<C>, args: readonly 
   }
   for (const [index, arg] of args.entries()) requireType(arg, (takes[index] ?? 'any').replace('?', ''), name);
   callable.check?.(args.map((arg) => arg.constant));
-  return {
-    type: callable.gives,
-    evaluate(frame: Frame<C>): Value {
-      const values = args.map((arg) => frame.budget.payFor(arg.evaluate(frame)));
-      return frame.budget.payFor(callable.call(values, frame));
-    },
-  };
+  return (
+    callable.specialize?.(args) ?? {
+      type: callable.gives,
+      callee: callable,
+      evaluate(frame: Frame<C>): Value {
+        const values = args.map((arg) => frame.budget.payFor(arg.evaluate(frame)));
+        return frame.budget.payFor(callable.call(values, frame));
+      },
+    }
+  );
 }

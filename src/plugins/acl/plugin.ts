@@ -1,15 +1,13 @@
-import { inPrefix } from '../../base/address.ts';
 import type { Cell, Family, Metrics } from '../../base/metrics.ts';
 import { incrementing } from '../../chain/counting.ts';
 import type { Observer } from '../../chain/exchange.ts';
 import type { Configure } from '../../chain/plugin.ts';
-import type { Query } from '../../chain/query.ts';
 import { extendedError, makeReply, type Reply } from '../../chain/reply.ts';
 import type { Handler, Route, Trail } from '../../chain/trail.ts';
 import { readEach } from '../../corefile/arguments.ts';
 import { ExtendedError, Rcode } from '../../wire/constants.ts';
-import { closestZone } from '../../wire/name.ts';
-import { type AccessList, type Action, type Policy, readAccessList } from './options.ts';
+import { type AccessList, type Action, readAccessList } from './options.ts';
+import { firstRuleFor, type Rule, rulesByQuestion } from './rules.ts';
 
 type Denial = Exclude<Action, 'allow'>;
 
@@ -31,17 +29,16 @@ function enforce(lists: readonly AccessList[], metrics: Metrics, next: Handler):
     drop: counter(metrics, 'dropped', ['server', 'zone', 'view']),
   };
   const countAllowed = observerPerRoute(counter(metrics, 'allowed', ['server', 'view']));
+  const rulesFor = rulesByQuestion(lists);
 
   return (query, trail) => {
     const { route } = trail;
-    for (const { zones, policies } of lists) {
-      const zone = closestZone(query.name, zones);
-      const policy = zone && policies.find((candidate) => applies(candidate, query, trail));
-      if (!policy) continue;
-      const { action, place } = policy;
-      trail.explain?.('acl', `the rule at ${place.file}:${place.line} says to ${action} this query`);
-      if (action === 'allow') break;
-      trail.observe(incrementing(denied[action].with(route.server, zone, route.view)));
+    const { rules, deny } = rulesFor(query);
+    const denial = rules[typeof deny === 'number' ? deny : trail.classify(deny)];
+    if (trail.explain) explain(rules, trail);
+    if (denial) {
+      const action = denial.action as Denial;
+      trail.observe(incrementing(denied[action].with(route.server, denial.zone, route.view)));
       trail.dependOnConfiguration();
       return REPLIES[action];
     }
@@ -50,12 +47,13 @@ function enforce(lists: readonly AccessList[], metrics: Metrics, next: Handler):
   };
 }
 
-/** The client is read last, so that queries which no `net` concerns stay in the answer table. */
-function applies({ types, sources }: Policy, query: Query, trail: Trail): boolean {
-  if (types && !types.has(query.type)) return false;
-  if (!sources) return true;
-  const { address } = trail.client();
-  return sources.some((source) => inPrefix(address, source));
+function explain(rules: readonly Rule[], trail: Trail): void {
+  const rule = rules[firstRuleFor(rules, trail.client().address)];
+  if (!rule) return;
+  trail.explain?.(
+    'acl',
+    `the rule at ${rule.place.file}:${rule.place.line} says to ${rule.action} this query`,
+  );
 }
 
 function counter(metrics: Metrics, outcome: string, labels: string[]): Family<Cell> {

@@ -1,4 +1,5 @@
 import { andThen } from '../../chain/and-then.ts';
+import { incrementing } from '../../chain/counting.ts';
 import type { Configure, Host, Middleware } from '../../chain/plugin.ts';
 import { completeSearch } from '../../chain/search-path.ts';
 import type { Handler } from '../../chain/trail.ts';
@@ -10,7 +11,7 @@ import { readSource, type SearchSource } from './sources.ts';
 /** Ahead of all that answers or rewrites, the walk sees each name and reply just as the client would. */
 const FIRST_TO_ANSWER = 'local';
 
-/** The name as asked is tried before the client is looked at, so names that exist stay in the answer table. */
+/** The name as asked is tried before the client is looked at, so a name that exists has one reply for all. */
 function autopath(host: Host, zones: readonly LowerName[], source: SearchSource): Middleware {
   const successes = host.metrics.counter({
     name: 'coredns_autopath_success_total',
@@ -29,8 +30,7 @@ function autopath(host: Host, zones: readonly LowerName[], source: SearchSource)
       const walk = { plugin: 'autopath', domains, resolve, acceptsNoData: true };
       return andThen(completeSearch(walk, query, trail), (completed) => {
         if (!completed) return asAsked;
-        const cell = successes.with(trail.route.server);
-        trail.observe(() => cell.value++);
+        trail.observe(incrementing(successes.with(trail.route.server)));
         return completed;
       });
     });

@@ -1,5 +1,6 @@
 import { messageOf } from '../../base/errors.ts';
 import { MAX_RESOLV_CONF_BYTES, parseResolvConf, readResolvConf } from '../../base/resolv-conf.ts';
+import type { Classifier } from '../../chain/client-class.ts';
 import type { Block, Host } from '../../chain/plugin.ts';
 import { searchDomainsOf } from '../../chain/search-path.ts';
 import type { Trail } from '../../chain/trail.ts';
@@ -26,14 +27,19 @@ export function nodeSearchDomains(): readonly string[] {
 const searchesCluster = (pod: Pod): boolean => !pod.hostNetwork && pod.dnsPolicy.startsWith('ClusterFirst');
 
 function podSource(view: ClusterView, nodeDomains: readonly string[]): SearchSource {
+  /** A pod's namespace and its own search domains, none of which has a space. */
+  const bySearchPath: Classifier<string> = ({ address }, reader) => {
+    const pod = view.podAt(address, reader);
+    return pod && searchesCluster(pod) ? [pod.namespace, ...(pod.dnsConfig?.searches ?? [])].join(' ') : '';
+  };
   return (name, trail) => {
     const zone = closestZone(name, view.zones);
     if (zone === undefined) return undefined;
-    // Reading the client keeps the reply out of the answer table, so rule out first what no pod would ask first.
+    // A name that no pod would ask first gets one reply for all clients.
     const { kind, namespace, object } = partsOf(name, zone);
     if (kind !== 'svc' || object === '' || !view.hasNamespace(namespace, trail)) return undefined;
-    const pod = view.podAt(trail.client().address, trail);
-    if (pod?.namespace !== namespace || !searchesCluster(pod)) {
+    const [home, ...searches] = trail.classify(bySearchPath).split(' ');
+    if (home !== namespace) {
       trail.explain?.(
         'autopath',
         `the client is not known as a pod whose search path begins in ${namespace}`,
@@ -42,7 +48,7 @@ function podSource(view: ClusterView, nodeDomains: readonly string[]): SearchSou
     }
     const cluster = [inZone(`${namespace}.svc`, zone), inZone('svc', zone), zone];
     // The root stands for the bare name, with which the walk ends. Later domains are left to the pod.
-    const written = [...cluster, ...nodeDomains, ...(pod.dnsConfig?.searches ?? []), '.'];
+    const written = [...cluster, ...nodeDomains, ...searches, '.'];
     return searchDomainsOf(written.slice(0, written.indexOf('.')));
   };
 }

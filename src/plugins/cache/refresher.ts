@@ -30,6 +30,7 @@ function backgroundClient(query: Query): Client {
       additional: [],
       edns: undefined,
     },
+    hasOptions: false,
     requestSize: HEADER_SIZE,
   };
 }

@@ -1,4 +1,5 @@
 import { andThen } from '../../chain/and-then.ts';
+import type { Classifier } from '../../chain/client-class.ts';
 import type { Observer } from '../../chain/exchange.ts';
 import type { Configure, Host, Middleware } from '../../chain/plugin.ts';
 import { askInstead, type Query } from '../../chain/query.ts';
@@ -15,11 +16,12 @@ function isEligible(query: Query): boolean {
   return query.type === RecordType.AAAA && query.class === RecordClass.IN && !validates;
 }
 
+const isIpv6: Classifier<boolean> = ({ address }) => address.length === 16;
+
 function needsTranslation(options: Dns64Options, real: Reply, trail: Trail): boolean {
   if (real.dropped || real.truncated || real.rcode === Rcode.NXDOMAIN) return false;
   if (!options.translateAll && hasUsableAaaa(real)) return false;
-  // The client is read last, so that the answer table can keep every reply that does not depend on it.
-  return options.allowIpv4 || trail.client().address.length === 16;
+  return options.allowIpv4 || trail.classify(isIpv6);
 }
 
 function translate(options: Dns64Options, host: Host): Middleware {

@@ -1,4 +1,5 @@
 import type { LabelProvider } from '../../chain/capabilities.ts';
+import type { Classifier } from '../../chain/client-class.ts';
 import type { Block } from '../../chain/plugin.ts';
 import type { Pod } from '../../cluster/objects.ts';
 import type { ClusterView } from '../../cluster/view.ts';
@@ -34,16 +35,26 @@ export function labelProvider(
   multiclusterZones: readonly string[],
   clientLabels: readonly string[],
 ): LabelProvider {
+  const ofPod =
+    (read: (pod: Pod) => string | undefined): Classifier<string | undefined> =>
+    ({ address }, reader) => {
+      const pod = view.podAt(address, reader);
+      return pod && read(pod);
+    };
+  const classifiers = new Map([
+    ['kubernetes/client-namespace', ofPod(({ namespace }) => namespace)],
+    ['kubernetes/client-pod-name', ofPod(({ name }) => name)],
+  ]);
+  for (const key of clientLabels) {
+    classifiers.set(
+      `kubernetes/client-label/${key}`,
+      ofPod(({ labels }) => new Map(Object.entries(labels ?? {})).get(key)),
+    );
+  }
+
   return (query, trail) => {
     if (view.watchesPods) {
-      const pod = (): Pod | undefined => view.podAt(trail.client().address, trail);
-      trail.setLabel('kubernetes/client-namespace', () => pod()?.namespace);
-      trail.setLabel('kubernetes/client-pod-name', () => pod()?.name);
-      for (const key of clientLabels) {
-        trail.setLabel(`kubernetes/client-label/${key}`, () =>
-          new Map(Object.entries(pod()?.labels ?? {})).get(key),
-        );
-      }
+      for (const [label, classifier] of classifiers) trail.setLabel(label, () => trail.classify(classifier));
     }
 
     const zone = closestZone(query.name, view.zones);

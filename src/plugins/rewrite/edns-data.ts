@@ -6,6 +6,7 @@ import {
   uint16Bytes,
   utf8Bytes,
 } from '../../base/bytes.ts';
+import { byAddress, byLocalAddress, byProtocol, type Classifier } from '../../chain/client-class.ts';
 import type { Query } from '../../chain/query.ts';
 import type { Trail } from '../../chain/trail.ts';
 import { badValue } from '../../corefile/arguments.ts';
@@ -20,11 +21,11 @@ const MAX_DATA_SIZE = 900;
 const VARIABLES: ReadonlyMap<string, OptionData> = new Map<string, OptionData>([
   ['qname', (query) => utf8Bytes(query.name)],
   ['qtype', (query) => uint16Bytes(query.type)],
-  ['client_ip', (_, trail) => trail.client().address],
+  ['client_ip', (_, trail) => trail.classify(byAddress)],
   ['client_port', (_, trail) => uint16Bytes(trail.client().port)],
-  ['server_ip', (_, trail) => trail.client().localAddress],
+  ['server_ip', (_, trail) => trail.classify(byLocalAddress)],
   ['server_port', (_, trail) => uint16Bytes(trail.client().localPort)],
-  ['protocol', (_, trail) => utf8Bytes(trail.client().protocol)],
+  ['protocol', (_, trail) => utf8Bytes(trail.classify(byProtocol))],
 ]);
 
 /** Text, `0x` and hex digits, a `{variable}` or a `{plugin/label}`. */
@@ -52,12 +53,12 @@ function readVariable(line: Directive, name: string): OptionData {
 
 /** RFC 7871 §6: the address is cut to the prefix, and padded with zero bits to a whole octet. */
 export function subnetData(ipv4Bits: number, ipv6Bits: number): OptionData {
-  return (_, trail) => {
-    const { address } = trail.client();
+  const bySubnet: Classifier<ByteString> = ({ address }) => {
     const [family, bits] = address.length === 4 ? [1, ipv4Bits] : [2, ipv6Bits];
     const octets = Array.from({ length: Math.ceil(bits / 8) }, (_, index) =>
       uint8Bytes(address.charCodeAt(index) & (0xff00 >> Math.min(bits - 8 * index, 8))),
     );
     return joinBytes(uint16Bytes(family), uint8Bytes(bits), uint8Bytes(0), ...octets);
   };
+  return (_, trail) => trail.classify(bySubnet);
 }

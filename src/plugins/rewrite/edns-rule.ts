@@ -1,4 +1,5 @@
 import { NO_BYTES } from '../../base/bytes.ts';
+import type { Classifier } from '../../chain/client-class.ts';
 import type { Query } from '../../chain/query.ts';
 import type { Trail } from '../../chain/trail.ts';
 import { badValue, readChoice, readInteger } from '../../corefile/arguments.ts';
@@ -57,11 +58,14 @@ function unsetRule(code: number): Rule {
   };
 }
 
+const byHavingOptions: Classifier<boolean> = ({ hasOptions }) => hasOptions;
+
 /** What an earlier rule set, or else what the client sent. */
 function currentOption(query: Query, trail: Trail, code: number): EdnsOption | undefined {
   const earlier = findOption(query.upstreamOptions, code);
   if (earlier) return earlier;
   if (code === OptionCode.NSID) return query.wantsNsid ? { code, data: NO_BYTES } : undefined;
+  if (!trail.classify(byHavingOptions)) return undefined;
   return findOption(trail.client().request.edns?.options ?? [], code);
 }
 

@@ -7,8 +7,9 @@ import {
   unmapped,
 } from '../../base/address.ts';
 import { compileExpression, type Expression } from '../../base/expression/expression.ts';
-import type { Callable } from '../../base/expression/term.ts';
+import type { Callable, Term } from '../../base/expression/term.ts';
 import { asString, ExpressionError, type TypeName, type Value } from '../../base/expression/values.ts';
+import { byAddress, byLocalAddress, byProtocol, type Classifier } from '../../chain/client-class.ts';
 import type { Client, Query } from '../../chain/query.ts';
 import type { Trail } from '../../chain/trail.ts';
 import { CorefileError, type Directive } from '../../corefile/directive.ts';
@@ -48,6 +49,22 @@ function ofClient(gives: TypeName, read: (client: Client) => Value): QueryFuncti
   return { takes: [], gives, call: (_, { context }) => read(context.trail.client()) };
 }
 
+function ofClass<T extends string>(classifier: Classifier<T>, format: (value: T) => string): QueryFunction {
+  return { takes: [], gives: 'string', call: (_, { context }) => format(context.trail.classify(classifier)) };
+}
+
+const clientIp = ofClass(byAddress, formatAddress);
+
+/** `incidr(client_ip(), '…')` makes two classes of client, where `client_ip()` alone makes one for each address. */
+function inCidrOfClient([address, prefixText]: readonly Term<QueryContext>[]):
+  | Term<QueryContext>
+  | undefined {
+  if (address?.callee !== clientIp || prefixText?.constant === undefined) return undefined;
+  const prefix = toPrefix(prefixText.constant);
+  const isInside: Classifier<boolean> = (client) => inPrefix(unmapped(client.address), prefix);
+  return { type: 'bool', evaluate: ({ context }) => context.trail.classify(isInside) };
+}
+
 function bufferSize({ protocol, request }: Client): bigint {
   return BigInt(protocol === 'tcp' ? MAX_MESSAGE_SIZE : Math.max(request.edns?.udpSize ?? 0, MIN_UDP_SIZE));
 }
@@ -59,11 +76,11 @@ export const QUERY_FUNCTIONS: ReadonlyMap<string, QueryFunction> = new Map(
     type: ofQuery('string', (query) => typeNames.format(query.type)),
     class: ofQuery('string', (query) => classNames.format(query.class)),
     do: ofQuery('bool', (query) => query.dnssecOk),
-    client_ip: ofClient('string', (client) => formatAddress(client.address)),
+    client_ip: clientIp,
     port: ofClient('string', (client) => String(client.port)),
-    server_ip: ofClient('string', (client) => formatAddress(client.localAddress)),
+    server_ip: ofClass(byLocalAddress, formatAddress),
     server_port: ofClient('string', (client) => String(client.localPort)),
-    proto: ofClient('string', (client) => client.protocol),
+    proto: ofClass(byProtocol, String),
     id: ofClient('int', (client) => BigInt(client.request.id)),
     opcode: ofClient('int', (client) => BigInt(client.request.opcode)),
     size: ofClient('int', (client) => BigInt(client.requestSize)),
@@ -72,6 +89,7 @@ export const QUERY_FUNCTIONS: ReadonlyMap<string, QueryFunction> = new Map(
       takes: ['string', 'string'],
       gives: 'bool',
       check: ([, prefix]) => prefix === undefined || toPrefix(prefix),
+      specialize: inCidrOfClient,
       call: inCidr,
     },
     metadata: {

@@ -49,8 +49,15 @@ export type Report =
 /** Fields of the records, in words. A time is a double and takes two. The datagram follows the envelope. */
 export const QueryField = { RECEIVED_AT: 0, LOAN: 2, SIZE: 3, ENVELOPE: 4 } as const;
 
-/** The query that is its key follows the image. */
-export const AnswerField = { LOAN: 0, GENERATION: 1, SERIAL_CELL: 2, QUERY_SIZE: 3, IMAGE: 4 } as const;
+/** An entry of the table, whose key lies within the image. The scope is a loan, or one that a link names. */
+export const AnswerField = {
+  SCOPE: 0,
+  GENERATION: 1,
+  SERIAL_CELL: 2,
+  KEY_SIZE: 3,
+  HASH: 4,
+  IMAGE: 6,
+} as const;
 
 /** Only a `SENT` note goes on after the slot. */
 export const NoteField = {

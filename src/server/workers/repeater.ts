@@ -45,7 +45,7 @@ export class Repeater {
     now: number,
   ): void {
     const isPlain = end - start <= MAX_QUERY_SIZE && this.#request.scan(bytes, start, end);
-    const slot = isPlain ? this.#copy.find(loan, this.#request, now) : NOT_FOUND;
+    const slot = isPlain ? this.#copy.find(loan, this.#request, socket, now) : NOT_FOUND;
     if (slot === NOT_FOUND) this.#passOn(loan, socket, bytes, start, end, now);
     else this.#repeat(loan, socket, slot, now);
   }

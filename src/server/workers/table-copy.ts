@@ -1,8 +1,12 @@
 import { Versions } from '../../base/versions.ts';
 import { AnswerTable, type Companions, NOT_FOUND } from '../../table/answer-table.ts';
-import { ImageMemory, Word } from '../../table/image.ts';
+import { Half, ImageMemory, Word } from '../../table/image.ts';
+import { linkAt, NO_LINK } from '../../table/links.ts';
+import { copyOctets } from '../../table/octets.ts';
 import { Request } from '../../table/request.ts';
+import type { Channel } from '../../transport/channel.ts';
 import { RING_FULL, SharedRing } from '../../transport/shared-ring.ts';
+import { HEADER_SIZE } from '../../wire/constants.ts';
 import { AnswerField, NO_SERIAL, NoteField, NoteKind, type WorkerSetup } from './protocol.ts';
 
 const BARE: Companions = { observers: [], serialSource: undefined };
@@ -38,12 +42,22 @@ export class TableCopy {
   }
 
   /** The slot of a live entry for a query on the lent socket, or `NOT_FOUND`. */
-  find(loan: number, request: Request, now: number): number {
+  find(loan: number, request: Request, channel: Channel, now: number): number {
     this.#followGeneration();
-    const slot = this.table.find(loan, request, now);
+    const slot = this.#findReply(loan, request, channel, now);
     if (slot !== NOT_FOUND || this.#answers.isEmpty) return slot;
     this.#takeAnswers();
-    return this.table.find(loan, request, now);
+    return this.#findReply(loan, request, channel, now);
+  }
+
+  #findReply(loan: number, request: Request, channel: Channel, now: number): number {
+    const { table } = this;
+    const slot = table.find(loan, request, now);
+    const link = linkAt(table, slot);
+    if (link === NO_LINK) return slot;
+    this.#key.describeClient(request, channel);
+    const scope = linkAt(table, table.find(link, this.#key, now));
+    return scope === NO_LINK ? NOT_FOUND : table.find(scope, request, now);
   }
 
   tidy(): void {
@@ -79,15 +93,24 @@ export class TableCopy {
     const { words, bytes } = this.#answers;
     this.#followGeneration();
     if (words[record + AnswerField.GENERATION] !== this.#generation) return NOT_FOUND;
-    const loan = words[record + AnswerField.LOAN] as number;
+    const scope = words[record + AnswerField.SCOPE] as number;
     const cell = words[record + AnswerField.SERIAL_CELL] as number;
     const image = record + AnswerField.IMAGE;
-    const query = 4 * image + (words[image + Word.SIZE] as number);
-    bytes.copy(this.#image.bytes, 0, 4 * image, query);
-    this.#key.scan(bytes, query, query + (words[record + AnswerField.QUERY_SIZE] as number));
+    const key = this.#key;
+    bytes.copy(this.#image.bytes, 0, 4 * image, 4 * image + (words[image + Word.SIZE] as number));
+    key.questionSize = words[record + AnswerField.KEY_SIZE] as number;
+    key.hash = words[record + AnswerField.HASH] as number;
+    key.bits = this.#image.halves[Half.KEY_BITS] as number;
+    copyOctets(
+      this.#image.view,
+      (words[image + Word.MESSAGE] as number) + HEADER_SIZE,
+      key.key,
+      0,
+      key.questionSize,
+    );
     const companions = cell === NO_SERIAL ? BARE : (this.#serialCompanions[cell] as Companions);
-    this.table.store(loan, this.#key, this.#image, companions);
-    const slot = this.table.find(loan, this.#key, Number.NEGATIVE_INFINITY);
+    this.table.store(scope, key, this.#image, companions);
+    const slot = this.table.find(scope, key, Number.NEGATIVE_INFINITY);
     if (slot !== NOT_FOUND) this.#announced[slot] = 1;
     return slot;
   }

@@ -1,5 +1,6 @@
 import { type Companions, NOT_FOUND } from '../../table/answer-table.ts';
 import { Word } from '../../table/image.ts';
+import { linkAt, NO_LINK } from '../../table/links.ts';
 import { Request } from '../../table/request.ts';
 import { MAX_QUERY_SIZE } from '../../transport/channel.ts';
 import { RING_FULL, SharedRing } from '../../transport/shared-ring.ts';
@@ -34,6 +35,7 @@ export class WorkerQueues {
   readonly #answers: SharedRing;
   readonly #notes: SharedRing;
   readonly #request = new Request();
+  readonly #client = new Request();
   readonly #exchange: NotedExchange;
   /** Of answers that are on their way, oldest first. */
   readonly #offered: Companions[] = [];
@@ -105,36 +107,46 @@ export class WorkerQueues {
     const start = 4 * (record + QueryField.ENVELOPE + socket.envelopeWords);
     const end = start + (words[record + QueryField.SIZE] as number);
     const receivedAt = doubles[(record + QueryField.RECEIVED_AT) >>> 1] as number;
+    socket.loadEnvelope(words, record + QueryField.ENVELOPE);
     // Before the chain runs, so that a name which is asked only once is never copied.
     if (end - start <= MAX_QUERY_SIZE && this.#request.scan(bytes, start, end)) this.#offer(loan, receivedAt);
-    socket.loadEnvelope(words, record + QueryField.ENVELOPE);
     port.receive(bytes, start, end, socket, receivedAt);
   };
 
-  #offer({ id, port }: Loan, now: number): void {
-    const { table, serials, meters } = this.#context;
+  #offer({ id, port, socket }: Loan, now: number): void {
+    const { table } = this.#context;
     const request = this.#request;
-    const slot = table.find(port.scope, request, now);
-    if (slot === NOT_FOUND) return;
+    const link = this.#offerEntry(table.find(port.scope, request, now), id, request);
+    if (link === NO_LINK) return;
+    this.#client.describeClient(request, socket);
+    const scope = this.#offerEntry(table.find(link, this.#client, now), link, this.#client);
+    if (scope !== NO_LINK) this.#offerEntry(table.find(scope, request, now), scope, request);
+  }
+
+  /** Gives the scope that the entry links to, if it does. */
+  #offerEntry(slot: number, scope: number, key: Request): number {
+    const { table, serials, meters } = this.#context;
+    if (slot === NOT_FOUND) return NO_LINK;
     const companions = table.companionsAt(slot);
     const cell = companions.serialSource ? serials.cellOf(companions.serialSource) : NO_SERIAL;
     const image = table.imageAt(slot);
     const imageSize = table.memory.words[(image >>> 2) + Word.SIZE] as number;
     const { words, bytes } = this.#answers;
-    const record = this.#answers.reserve(AnswerField.IMAGE + wordsFor(imageSize + request.size));
+    const record = this.#answers.reserve(AnswerField.IMAGE + wordsFor(imageSize));
     if (record === RING_FULL || cell === undefined) {
       meters.droppedAnswers.value++;
-      return;
+      return NO_LINK;
     }
-    words[record + AnswerField.LOAN] = id;
+    words[record + AnswerField.SCOPE] = scope;
     words[record + AnswerField.GENERATION] = table.generation[0] as number;
     words[record + AnswerField.SERIAL_CELL] = cell;
-    words[record + AnswerField.QUERY_SIZE] = request.size;
+    words[record + AnswerField.KEY_SIZE] = key.questionSize;
+    words[record + AnswerField.HASH] = key.hash;
     const to = 4 * (record + AnswerField.IMAGE);
     table.memory.bytes.copy(bytes, to, image, image + imageSize);
-    request.bytes.copy(bytes, to + imageSize, request.start, request.start + request.size);
     this.#answers.commit();
     this.#offered.push(companions);
+    return linkAt(table, slot);
   }
 
   readonly #takeNote = (note: number): void => {
