@@ -105,7 +105,7 @@ test.each([
   ],
   [
     'a rewritten first name',
-    'rewrite name regex ^www[.](.*[.]shop[.]svc[.].*) w.{1}',
+    'rewrite name regex ^www[.](.*[.]shop[.]svc[.].*)[.]$ w.{1}',
     'www.example.net',
     ['192.0.2.1', 'www.example.net.'],
   ],

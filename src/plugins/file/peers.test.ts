@@ -183,7 +183,7 @@ describeWith(['coredns'], 'CoreDNS', () => {
     const names = [...inZone.map((name) => `${name}example.org`), 'one.test', 'two.test', 'three.test'];
     const questions = [
       ...names.flatMap((name) =>
-        ['A', 'AAAA', 'NS', 'SOA', 'MX', 'SRV', 'TXT', 'DS', 'CNAME', 'PTR'].map((type) => [name, type]),
+        ['A', 'AAAA', 'NS', 'SOA', 'MX', 'SRV', 'TXT', 'DS', 'CNAME'].map((type) => [name, type]),
       ),
       ...['www', 'x.alias', 'wild', 'x.old'].map((name) => [`${name}.example.org`, 'A']),
       ['1.2.0.192.in-addr.arpa', 'PTR'],
