@@ -9,10 +9,10 @@ import {
   type OpenLink,
 } from './datagram-link.ts';
 import { type Libc, type Poller, systemError } from './libc.ts';
-import { connectSocket, SocketOption } from './native-socket.ts';
+import { connectSocket, localAddressOf, SocketOption } from './native-socket.ts';
 
-/** A longer datagram arrives cut to this size, which is more than any that we ask for. */
-const RECEIVE_SLOT_SIZE = 2048;
+/** A longer datagram arrives cut to this size, which is the most that we ask for. */
+const RECEIVE_SLOT_SIZE = 4096;
 const OUTPUT_SIZE = 2 * MAX_MESSAGE_SIZE;
 
 /** The buffers that all links share, so that opening one allocates next to nothing. */
@@ -100,6 +100,10 @@ class BatchedLink implements DatagramLink {
       if (sent < 0 && libc.errno() !== constants.errno.EAGAIN) this.#failSoon(systemError(libc, 'send'));
       done = sent < 0 ? count : done + sent;
     }
+  }
+
+  localAddress(): HostPort | undefined {
+    return localAddressOf(this.#batches.libc, this.#descriptor);
   }
 
   close(): void {

@@ -52,7 +52,7 @@ describe.each(kinds)('a %s link', (_, openLink) => {
     await new Promise((sent) => stranger.send('forged', port, address, sent));
     peer.send('true', port, address);
     await expect.poll(() => seen).toEqual(['true']);
-    expect(address).toBe('127.0.0.9');
+    expect([address, link.localAddress()]).toEqual(['127.0.0.9', { host: address, port }]);
   });
 
   test('reports a closed port, and a source that it cannot have, but never at once', async () => {

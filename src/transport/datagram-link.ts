@@ -5,6 +5,8 @@ import type { HostPort } from '../base/address.ts';
 export interface DatagramLink {
   /** Copies the bytes. */
   send(bytes: Uint8Array): void;
+  /** Undefined unless it is connected. */
+  localAddress(): HostPort | undefined;
   close(): void;
 }
 
@@ -49,6 +51,11 @@ export const openPortableLink: OpenLink = (remote, sourceAddress, receiver) => {
     send(bytes: Uint8Array): void {
       if (unsent) unsent.push(Buffer.from(bytes));
       else socket.send(Buffer.from(bytes), report);
+    },
+    localAddress(): HostPort | undefined {
+      if (unsent || closed) return undefined;
+      const { address, port } = socket.address();
+      return { host: address, port };
     },
     close(): void {
       closed = true;

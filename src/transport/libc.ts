@@ -16,6 +16,7 @@ export interface Libc {
   connect(descriptor: number, address: Buffer, size: number): number;
   accept4(descriptor: number, address: null, size: null, flags: number): number;
   ioctl(descriptor: number, request: number, result: Int32Array): number;
+  getsockname(descriptor: number, address: Buffer, size: Uint32Array): number;
   close(descriptor: number): number;
   /** The copy is closed on exec. */
   duplicate(descriptor: number): number;
@@ -72,6 +73,7 @@ function bindLibc(): Libc {
     connect: library.func('int connect(int, const void *, uint32_t)'),
     accept4: library.func('int accept4(int, void *, void *, int)'),
     ioctl: library.func('int ioctl(int, unsigned long, void *)'),
+    getsockname: library.func('int getsockname(int, void *, void *)'),
     close: library.func('int close(int)'),
     duplicate: (descriptor) => fcntl(descriptor, F_DUPFD_CLOEXEC, 0),
     send: library.func('intptr_t send(int, uintptr_t, size_t, int)'),

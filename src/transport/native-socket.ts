@@ -1,5 +1,6 @@
 import { isIPv4 } from 'node:net';
-import { type HostPort, parseAddress } from '../base/address.ts';
+import { formatAddress, type HostPort, parseAddress } from '../base/address.ts';
+import { toByteString } from '../base/bytes.ts';
 import type { Binding } from './channel.ts';
 import { type Libc, systemError } from './libc.ts';
 
@@ -35,6 +36,13 @@ export function socketAddress(libc: Libc, { host, port }: HostPort): Buffer {
   bytes.write(address, ipv4 ? 4 : 8, 'latin1');
   if (zone && !ipv4) bytes.writeUInt32LE(Number(zone) || libc.interfaceIndex(zone), 24);
   return bytes;
+}
+
+export function localAddressOf(libc: Libc, descriptor: number): HostPort | undefined {
+  const bytes = Buffer.alloc(28);
+  if (libc.getsockname(descriptor, bytes, Uint32Array.of(bytes.length)) !== 0) return undefined;
+  const address = bytes.readUInt16LE(0) === AF_INET ? toByteString(bytes, 4, 8) : toByteString(bytes, 8, 24);
+  return { host: formatAddress(address), port: bytes.readUInt16BE(2) };
 }
 
 /**
