@@ -46,7 +46,7 @@ groups:
           description: Their logs say why the API server or the relay is not answering.
       - alert: TruenameUnconfirmedDenials
         expr: >-
-          sum by (service) (rate(truename_cluster_confirmations_total{job="truename", outcome="unconfirmed"}[5m])) > 1
+          sum by (service) (rate(truename_cluster_confirmations_total{job="truename", outcome=~"unconfirmed|doubtful"}[5m])) > 1
         for: 15m
         labels: { severity: warning }
         annotations:

@@ -4,12 +4,14 @@ import { type Endpoint, endpoint, slice } from '../../test/lab/objects.ts';
 import { ManualClock } from '../../test/support/manual-clock.ts';
 import { testRuntime } from '../../test/support/test-runtime.ts';
 import { formatAddress } from '../base/address.ts';
-import { sleep } from '../base/clock.ts';
-import { Confirmation } from './confirmation.ts';
+import { pause } from '../base/back-off.ts';
+import { StatusError } from './api/errors.ts';
+import { AWAY_AFTER, Confirmation } from './confirmation.ts';
 import type { Slice } from './objects.ts';
 import { OVERLAY_LIFE } from './overlay.ts';
-import { BUDGET, DEADLINE, type ReadSlices } from './shared-reads.ts';
+import { BUDGET, DEADLINE, LONGEST_WAIT, type ReadSlices } from './shared-reads.ts';
 import { slim } from './slim.ts';
+import { Selection } from './store/selection.ts';
 import { ClusterStore } from './store/store.ts';
 
 /** An API server whose reads take `latency`, and whose watch delivers only what the test hands to the store. */
@@ -19,12 +21,14 @@ function world(latency = 10) {
   const store = new ClusterStore(['endpointslices'], runtime);
   const api = new Map<string, Slice[]>();
   const reads: string[] = [];
+  const faults = { latency, error: undefined };
   let version = 0;
-  const read: ReadSlices = async ({ name }) => {
+  const read: ReadSlices = async ({ name }, signal) => {
     const slices = api.get(name) ?? [];
     reads.push(name);
-    await sleep(clock, latency);
-    if (name === 'failing') throw new Error('status 500');
+    await pause(clock, faults.latency, signal);
+    signal.throwIfAborted();
+    if (faults.error) throw faults.error;
     return slices;
   };
   const confirmation = new Confirmation(read, store, runtime);
@@ -38,11 +42,16 @@ function world(latency = 10) {
     return { object, deliver: () => store.upsert('endpointslices', object) };
   }
 
-  async function ask(host: string, service = 'job') {
-    const { outcome, found } = await confirmation.confirm({ namespace: 'ns', name: service }, (index) =>
-      index.named(`${service}.ns`, host).filter(({ endpoint }) => endpoint.ready),
+  async function ask(host: string, service = 'job', isInPassing = false) {
+    const verdict = await confirmation.confirm({
+      service: { namespace: 'ns', name: service },
+      find: (index) => Selection.of(index.named(`${service}.ns`, host)),
+      isInPassing,
+    });
+    return (
+      [...(verdict.found ?? [])].map(({ endpoint }) => formatAddress(endpoint.address)).join() ||
+      verdict.outcome
     );
-    return found.map(({ endpoint }) => formatAddress(endpoint.address)).join() || outcome;
   }
 
   async function answer(host: string, service?: string) {
@@ -51,7 +60,7 @@ function world(latency = 10) {
     return asked;
   }
 
-  return { clock, runtime, store, reads, confirmation, write, ask, answer };
+  return { clock, faults, runtime, store, reads, confirmation, write, ask, answer };
 }
 
 const worker = (options = {}) => endpoint('10.0.0.1', { hostname: 'worker', ...options });
@@ -78,15 +87,74 @@ it('shares the next read, and never one that began before the query', async () =
   expect(reads).toHaveLength(2);
 });
 
-it('gives up at the deadline, and lets the read serve the next query', async () => {
-  const { clock, write, ask } = world(400);
+/** The verdict, and how long it took to the nearest 100 ms. */
+async function timed(clock, asked) {
+  const start = clock.now();
+  const result = asked.then((verdict) => [verdict, Math.round((clock.now() - start) / 100) * 100]);
+  await clock.advance(LONGEST_WAIT + 50);
+  return result;
+}
+
+it.each([400, 1500, 3200])('waits for a read that takes %i ms', async (latency) => {
+  const { clock, write, ask } = world(latency);
   write('job', worker());
-  const asked = ask('worker');
-  await clock.advance(DEADLINE);
-  expect(await asked).toBe('unconfirmed');
-  await clock.advance(200);
-  expect(await ask('worker')).toBe('10.0.0.1');
-  expect(await world().answer('worker', 'failing')).toBe('unconfirmed');
+  expect(await timed(clock, ask('worker'))).toEqual(['10.0.0.1', latency]);
+  expect(await timed(clock, ask('other'))).toEqual(['absent', latency]);
+});
+
+it('answers a stream of queries from reads that take 3 s, and leaves room for other Services', async () => {
+  const { clock, ask } = world(3000);
+  const verdicts = [];
+  for (let time = 0; time < 6000; time += 20) {
+    verdicts.push(ask('none'));
+    if (time % 1000 === 500) verdicts.push(ask('none', `other-${time}`));
+    await clock.advance(20);
+  }
+  await clock.advance(LONGEST_WAIT);
+  expect(new Set(await Promise.all(verdicts))).toEqual(new Set(['absent']));
+});
+
+it('stops waiting when the watch brings the name', async () => {
+  const { clock, write, ask } = world(60_000);
+  clock.after(1450, write('job', worker()).deliver);
+  expect(await timed(clock, ask('worker'))).toEqual(['10.0.0.1', 1500]);
+});
+
+it('does not wait for a stuck read once a later one is in', async () => {
+  const { clock, faults, ask } = world(60_000);
+  const stuck = ask('none');
+  faults.latency = 10;
+  clock.after(500, () => ask('other'));
+  expect(await timed(clock, stuck)).toEqual(['absent', 500]);
+});
+
+it('is doubtful when a read times out, but not for a search that passes by or a source that is away', async () => {
+  const { clock, ask } = world(60_000);
+  expect(await timed(clock, ask('worker'))).toEqual(['doubtful', LONGEST_WAIT]);
+  expect(await timed(clock, ask('worker', 'job', true))).toEqual(['unconfirmed', DEADLINE]);
+  await clock.advance(AWAY_AFTER);
+  expect(await timed(clock, ask('worker'))).toEqual(['unconfirmed', DEADLINE]);
+});
+
+it.each([
+  ['refuses connections', new Error('ECONNREFUSED'), 'unconfirmed', 'unconfirmed'],
+  ['answers 503', new StatusError(503, {}), 'unconfirmed', 'unconfirmed'],
+  ['throttles', new StatusError(429, {}), 'unconfirmed', 'doubtful'],
+  ['times out by itself', new StatusError(504, {}), 'doubtful', 'doubtful'],
+])('a source that %s', async (_, error, usually, whenLate) => {
+  const { faults, write, answer } = world();
+  write('late', worker());
+  await answer('worker', 'late');
+  faults.error = error;
+  expect([await answer('none'), await answer('none', 'late')]).toEqual([usually, whenLate]);
+});
+
+it('is doubtful past the limit of waiters once the watch was seen to be late', async () => {
+  const { write, answer, ask } = world();
+  write('job', worker());
+  await answer('worker');
+  for (let count = 0; count < 2048; count++) void ask('none');
+  expect(await ask('none')).toBe('doubtful');
 });
 
 it('refuses at once past the limit of waiters, and releases all on closing', async () => {

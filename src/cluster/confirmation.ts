@@ -2,17 +2,29 @@ import type { Cell } from '../base/metrics.ts';
 import type { Runtime } from '../base/runtime.ts';
 import { idOf, type ObjectName } from './objects.ts';
 import { type HostIndex, Overlay } from './overlay.ts';
-import { type ReadSlices, SharedReads } from './shared-reads.ts';
+import { DEADLINE, type ReadSlices, SharedReads, type Shortfall } from './shared-reads.ts';
+import type { Selection } from './store/selection.ts';
 import type { ClusterStore } from './store/store.ts';
 
-export interface Verdict<T> {
-  /** `unconfirmed` means that no read could be had in time. Such a denial should have a TTL of 1. */
-  readonly outcome: 'found' | 'absent' | 'unconfirmed';
-  readonly found: readonly T[];
+/** An `unconfirmed` denial should have a TTL of 1, and a `doubtful` one should not be sent. */
+export type Verdict =
+  { readonly outcome: 'found'; readonly found: Selection } | { readonly outcome: 'absent' | Shortfall };
+
+/** Looks among an index's endpoints for those that would give the wanted name records. */
+export type Finder = (index: HostIndex) => Selection;
+
+export interface Inquiry {
+  readonly service: ObjectName;
+  readonly find: Finder;
+  /** The asker is probably on its way along a search path, which a long wait or a failure would end. */
+  readonly isInPassing?: boolean;
+  /** An operator's question is not counted. */
+  readonly isDryRun?: boolean;
 }
 
-/** Looks for the wanted name among an index's endpoints, and gives what would be served for it. */
-export type Finder<T> = (index: HostIndex) => readonly T[];
+/** A healthy watch is renewed within 8 s, and a relay passes that on within 2 s more. */
+export const AWAY_AFTER = 12_000;
+const LOOK_AGAIN_AFTER = 100;
 
 /**
  * The watch may be late, so before a name under a headless Service is denied, the Service's slices are read
@@ -24,7 +36,7 @@ export class Confirmation {
   readonly #reads: SharedReads;
   /** Least recently read first. The budget of reads and their short life bound its size. */
   readonly #overlays = new Map<string, Overlay>();
-  readonly #outcomes: Readonly<Record<Verdict<unknown>['outcome'], Cell>>;
+  readonly #outcomes: Readonly<Record<Verdict['outcome'], Cell>>;
 
   constructor(read: ReadSlices, store: ClusterStore, runtime: Runtime) {
     this.#store = store;
@@ -45,22 +57,32 @@ export class Confirmation {
       found: outcomes.with('found'),
       absent: outcomes.with('absent'),
       unconfirmed: outcomes.with('unconfirmed'),
+      doubtful: outcomes.with('doubtful'),
     };
   }
 
-  /** Call it when `find` has found nothing in the store. It never rejects. An operator's question is not `counted`. */
-  confirm<T>(service: ObjectName, find: Finder<T>, counted = true): Verdict<T> | Promise<Verdict<T>> {
-    const known = this.#findInOverlay(service, find);
-    if (known.length > 0) return this.#verdict(service, 'found', known, counted);
-    return this.#reads.next(service).then((slices) => {
-      const watched = find(this.#store.local.endpoints);
-      const found = watched.length > 0 ? watched : this.#findInOverlay(service, find);
-      return this.#verdict(
-        service,
-        found.length > 0 ? 'found' : slices ? 'absent' : 'unconfirmed',
-        found,
-        counted,
-      );
+  /** Call it when `find` has found nothing in the store. It never rejects. */
+  confirm(inquiry: Inquiry): Verdict | Promise<Verdict> {
+    const known = this.#findInOverlay(inquiry);
+    if (known) return this.#noted(inquiry, known);
+    const { clock } = this.#runtime;
+    const isHurried = (): boolean => inquiry.isInPassing || this.#store.silence > AWAY_AFTER;
+    return new Promise((resolve) => {
+      let isSettled = false;
+      // While a slow read is under way, the watch or an earlier read may bring the name.
+      const look = (otherwise: 'absent' | Shortfall | undefined): void => {
+        if (isSettled) return;
+        const verdict = this.#find(inquiry) ?? (otherwise && { outcome: otherwise });
+        isSettled = verdict !== undefined;
+        timer.cancel();
+        if (verdict) resolve(this.#noted(inquiry, verdict));
+        else timer = clock.after(LOOK_AGAIN_AFTER, lookMeanwhile);
+      };
+      const lookMeanwhile = (): void => look(isHurried() ? 'unconfirmed' : undefined);
+      let timer = clock.after(DEADLINE, lookMeanwhile);
+      void this.#reads.next(inquiry.service).then((result) => {
+        look(typeof result !== 'string' ? 'absent' : isHurried() ? 'unconfirmed' : result);
+      });
     });
   }
 
@@ -68,20 +90,19 @@ export class Confirmation {
     this.#reads.close();
   }
 
-  #findInOverlay<T>(service: ObjectName, find: Finder<T>): readonly T[] {
-    const overlay = this.#overlays.get(idOf(service));
-    return overlay ? find(overlay) : [];
+  #find(inquiry: Inquiry): Verdict | undefined {
+    return foundIn(this.#store.local.endpoints, inquiry) ?? this.#findInOverlay(inquiry);
   }
 
-  #verdict<T>(
-    service: ObjectName,
-    outcome: Verdict<T>['outcome'],
-    found: readonly T[],
-    counted: boolean,
-  ): Verdict<T> {
-    if (counted) this.#outcomes[outcome].value++;
-    if (outcome === 'found') this.#reads.markUrgent(service);
-    return { outcome, found };
+  #findInOverlay(inquiry: Inquiry): Verdict | undefined {
+    const overlay = this.#overlays.get(idOf(inquiry.service));
+    return overlay && foundIn(overlay, inquiry);
+  }
+
+  #noted({ service, isDryRun }: Inquiry, verdict: Verdict): Verdict {
+    if (!isDryRun) this.#outcomes[verdict.outcome].value++;
+    if (verdict.outcome === 'found') this.#reads.markUrgent(service);
+    return verdict;
   }
 
   #renewOverlay(id: string): Overlay {
@@ -94,4 +115,9 @@ export class Confirmation {
     this.#overlays.set(id, overlay);
     return overlay;
   }
+}
+
+function foundIn(index: HostIndex, { find }: Inquiry): Verdict | undefined {
+  const found = find(index);
+  return found.isEmpty ? undefined : { outcome: 'found', found };
 }

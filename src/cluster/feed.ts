@@ -51,6 +51,7 @@ export interface Source {
   /**
    * The slices of one Service as they are at some moment after the call, under the wanted selector.
    * Those that the sink already has may be missing. `urgent` says that the watch was lately seen to be late.
+   * An error's `status` of 504 says that the source is there but behind, and 429 that it is there but busy.
    * A source that cannot be late leaves it out, and its denials need no confirming.
    */
   readSlices?(service: ObjectName, signal: AbortSignal, urgent?: boolean): Promise<readonly Slice[]>;

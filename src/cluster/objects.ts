@@ -31,7 +31,7 @@ export interface Service extends ClusterObject {
   readonly identity: number;
   readonly headless: boolean;
   readonly clusterAddresses: readonly Address[];
-  /** The absolute target of an ExternalName Service. */
+  /** The absolute target of an ExternalName Service. As in CoreDNS, an IP address counts as none. */
   readonly externalName: string;
   readonly ports: readonly Port[];
   /** A load balancer's addresses and `externalIPs`. */

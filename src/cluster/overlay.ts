@@ -2,15 +2,17 @@ import type { Address } from '../base/address.ts';
 import type { Clock } from '../base/clock.ts';
 import type { Slice } from './objects.ts';
 import { isOlder } from './resource-version.ts';
-import { type EndpointIndex, givenName, type Member, membersOf } from './store/endpoint-index.ts';
+import type { EndpointIndex } from './store/endpoint-index.ts';
+import { givenName, type Member, membersOf } from './store/listing.ts';
+import { Census, type Cohort, Selection } from './store/selection.ts';
 import type { ClusterStore } from './store/store.ts';
 import { NONE } from './untrusted.ts';
 
-/** Counted from the start of the read, so it bounds how stale an answer from the overlay can be. */
+/** Counted from the end of the read, which may itself take longer than this. */
 export const OVERLAY_LIFE = 1000;
 
 /** The lookups that the store's index and an overlay have in common. */
-export type HostIndex = Pick<EndpointIndex, 'named' | 'at'>;
+export type HostIndex = Pick<EndpointIndex, 'named' | 'withAddress' | 'ready'>;
 
 function addTo<K>(map: Map<K, Member[]>, key: K, member: Member): void {
   const members = map.get(key);
@@ -28,7 +30,10 @@ export class Overlay implements HostIndex {
   readonly #clock: Clock;
   #byName = new Map<string, Member[]>();
   #byAddress = new Map<Address, Member[]>();
+  /** None spans listings, since the watch overtakes those one by one. */
+  #cohorts: Cohort[] = [];
   #readAt = Number.NEGATIVE_INFINITY;
+  #updatedAt = Number.NEGATIVE_INFINITY;
 
   constructor(serviceId: string, store: ClusterStore, clock: Clock) {
     this.#serviceId = serviceId;
@@ -37,7 +42,7 @@ export class Overlay implements HostIndex {
   }
 
   get isExpired(): boolean {
-    return this.#clock.now() - this.#readAt >= OVERLAY_LIFE;
+    return this.#clock.now() - this.#updatedAt >= OVERLAY_LIFE;
   }
 
   /** Takes in a read that began at `readAt`, unless a later one has overtaken it. */
@@ -45,26 +50,36 @@ export class Overlay implements HostIndex {
     if (readAt < this.#readAt) return;
     const earlier = [...this.#byAddress.values()].flat();
     this.#readAt = readAt;
+    this.#updatedAt = this.#clock.now();
+    this.#cohorts = [];
     this.#byName = new Map();
     this.#byAddress = new Map();
     for (const slice of slices) {
       if (!isOlder(this.#store.sliceVersion, slice.version)) continue;
-      const listing = { slice, serviceId: this.#serviceId, changedAt: readAt, inGrace: false };
+      const listing = { slice, serviceId: this.#serviceId, changedAt: this.#updatedAt, inGrace: false };
       for (const member of membersOf(listing)) this.#add(member);
+      this.#cohorts.push(...new Census([listing]).cohorts);
     }
     // This read may have fallen between the two writes that move an endpoint, so absence proves nothing.
     const missing = earlier.filter(
       ({ endpoint }) => !this.#byAddress.has(endpoint.address) && !this.#byName.has(givenName(endpoint)),
     );
-    for (const member of missing) if (this.#isAhead(member)) this.#add(member);
+    for (const sample of missing.filter((member) => this.#isAhead(member))) {
+      this.#add(sample);
+      if (sample.endpoint.ready) this.#cohorts.push({ sample, size: 1 });
+    }
   }
 
   named(_serviceId: string, name: string): Member[] {
     return (this.#byName.get(name) ?? NONE).filter((member) => this.#isAhead(member));
   }
 
-  at(address: Address): Member[] {
+  withAddress(_serviceId: string, address: Address): Member[] {
     return (this.#byAddress.get(address) ?? NONE).filter((member) => this.#isAhead(member));
+  }
+
+  ready(): Selection {
+    return new Selection(this.#cohorts.filter(({ sample }) => this.#isAhead(sample)));
   }
 
   #add(member: Member): void {

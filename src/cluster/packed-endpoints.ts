@@ -2,7 +2,10 @@ import type { Address } from '../base/address.ts';
 import { hashText } from './hash.ts';
 
 export interface Endpoint {
+  /** Empty if it has an alias instead. */
   readonly address: Address;
+  /** In a slice of type FQDN, the absolute name that it stands for. It is ready then, and has no pod. */
+  readonly alias?: string;
   readonly ready: boolean;
   readonly terminating: boolean;
   /** Each of these is ASCII of at most 255 characters, and empty if the slice does not give it. */
@@ -21,6 +24,10 @@ export type PackedEndpoints = string & { readonly brand: 'PackedEndpoints' };
 const READY = 1;
 const TERMINATING = 2;
 const IPV6 = 4;
+/** The alias stands in the pod's place. A node that does not know this flag sees an endpoint that is not ready. */
+const ALIAS = 8;
+export const NO_ADDRESS = '' as Address;
+const UNSPECIFIED = '\0\0\0\0';
 const FLAGS_AND_LENGTHS = 4;
 
 /** Holds a slice of the usual hundred endpoints several times over. */
@@ -39,16 +46,18 @@ function copyWithLength(bytes: Buffer, start: number, text: string): number {
 
 export function packEndpoints(endpoints: readonly Endpoint[]): PackedEndpoints {
   let size = 0;
-  for (const { address, hostname, pod, zone } of endpoints) {
-    size += FLAGS_AND_LENGTHS + address.length + hostname.length + pod.length + zone.length;
+  for (const { address, alias, hostname, pod, zone } of endpoints) {
+    const texts = hostname.length + (alias ?? pod).length + zone.length;
+    size += FLAGS_AND_LENGTHS + (address || UNSPECIFIED).length + texts;
   }
   const bytes = size <= scratch.length ? scratch : Buffer.allocUnsafe(size);
   let at = 0;
-  for (const { address, ready, terminating, hostname, pod, zone } of endpoints) {
-    bytes[at] = (ready ? READY : 0) | (terminating ? TERMINATING : 0) | (address.length === 16 ? IPV6 : 0);
-    at = copyInto(bytes, at + 1, address);
+  for (const { address, alias, ready, terminating, hostname, pod, zone } of endpoints) {
+    const flags = (ready ? READY : 0) | (terminating ? TERMINATING : 0) | (address.length === 16 ? IPV6 : 0);
+    bytes[at] = alias ? ALIAS : flags;
+    at = copyInto(bytes, at + 1, address || UNSPECIFIED);
     at = copyWithLength(bytes, at, hostname);
-    at = copyWithLength(bytes, at, pod);
+    at = copyWithLength(bytes, at, alias ?? pod);
     at = copyWithLength(bytes, at, zone);
   }
   return bytes.toString('latin1', 0, size) as PackedEndpoints;
@@ -72,7 +81,7 @@ export function endpointAt(packed: PackedEndpoints, position: number): Endpoint 
   const hostnameAt = addressEnd(packed, position);
   const podAt = textEnd(packed, hostnameAt);
   const zoneAt = textEnd(packed, podAt);
-  return {
+  const endpoint = {
     address: packed.slice(position + 1, hostnameAt) as Address,
     ready: (flags & READY) !== 0,
     terminating: (flags & TERMINATING) !== 0,
@@ -80,10 +89,13 @@ export function endpointAt(packed: PackedEndpoints, position: number): Endpoint 
     pod: packed.slice(podAt + 1, zoneAt),
     zone: packed.slice(zoneAt + 1, textEnd(packed, zoneAt)),
   };
+  if ((flags & ALIAS) === 0) return endpoint;
+  return { ...endpoint, address: NO_ADDRESS, alias: endpoint.pod, pod: '', ready: true };
 }
 
-/** The `hashText` of an endpoint's address, without unpacking it. */
-export function hashOfAddress(packed: PackedEndpoints, position: number): number {
+/** The `hashText` of an endpoint's address, without unpacking it. Undefined if it has none. */
+export function hashOfAddress(packed: PackedEndpoints, position: number): number | undefined {
+  if (packed.charCodeAt(position) & ALIAS) return undefined;
   return hashText(packed, undefined, position + 1, addressEnd(packed, position));
 }
 

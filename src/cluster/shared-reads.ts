@@ -14,29 +14,42 @@ export type ReadSlices = (
 /** What all Services together may use. */
 export const BUDGET = { perSecond: 50, burst: 10, inFlight: 16, waiters: 8192 } as const;
 /** The part of it that busy Services may use, so that the rest is there the moment another needs it. */
-export const BUSY_BUDGET = { perSecond: 20, burst: 5, inFlight: 6, waiters: 4096 } as const;
+export const BUSY_BUDGET = { perSecond: 20, burst: 5, inFlight: 8, waiters: 4096 } as const;
 
+/** How long a query waits for its turn while reads are prompt. A read that takes longer is slow. */
 export const DEADLINE = 200;
-/** Where a denial is likely to be false, a late answer is the lesser harm. */
-export const URGENT_DEADLINE = 500;
-const URGENT_FOR = 10_000;
-/** A read outlives its waiters, since what it finds serves the next query. */
-const READ_LIMIT = 2000;
-const READ_SPACING = 40;
-const READS_PER_SERVICE = 3;
+/**
+ * How long it waits in all. A consistent list waits up to 3 s for the API server's cache, which also feeds
+ * the watch, and then goes to etcd. Resolvers give up after 5 s.
+ */
+export const LONGEST_WAIT = 4000;
+/** How long a late watch or a read that timed out counts against a Service. */
+const SUSPECT_FOR = 10_000;
+/** By the number of a Service's reads under way, so that slow ones spread out and leave room for others. */
+const READ_SPACINGS: readonly number[] = [40, 40, 120, 360, 600];
 const WAITERS_PER_SERVICE = 2048;
 const USAGE_HALF_LIFE = 2000;
 /** Reached by more than one read a second, kept up. */
 const BUSY_USAGE = 4;
 /** Asking in vain counts too, or a flood over many Services would make each of them look idle. */
 const USAGE_OF_A_MISSED_DEADLINE = 0.5;
+/** HTTP statuses of a source that is there. After any other failure it counts as away. */
+export const TIMED_OUT = 504;
+export const THROTTLED = 429;
 const TICK = 5;
 const SWEEP_INTERVAL = 10_000;
+
+/**
+ * Why there are no slices. `doubtful`: the source is there, but is behind or too slow, so the name may well
+ * exist. `unconfirmed`: nothing speaks against what the watch says, or the source is away.
+ */
+export type Shortfall = 'doubtful' | 'unconfirmed';
+type Result = readonly Slice[] | Shortfall;
 
 interface Waiter {
   readonly arrivedAt: number;
   /** Only the first call counts. */
-  readonly resolve: (slices: readonly Slice[] | undefined) => void;
+  readonly resolve: (result: Result) => void;
 }
 
 /** One Service's queue and its recent past. */
@@ -44,12 +57,15 @@ class Lane {
   readonly service: ObjectName;
   /** Those who need a read that has not begun, oldest first. */
   queued: Waiter[] = [];
-  /** The waiters of each read under way. */
+  /** The waiters of each read under way, oldest read first. */
   readonly reads = new Set<Waiter[]>();
   waiters = 0;
   lastReadAt = Number.NEGATIVE_INFINITY;
   lastMissAt = Number.NEGATIVE_INFINITY;
   urgentUntil = Number.NEGATIVE_INFINITY;
+  timedOutUntil = Number.NEGATIVE_INFINITY;
+  /** Its last read failed in a way that waiting does not mend. */
+  isCutOff = false;
   #usage = 0;
   #usedAt = 0;
 
@@ -68,6 +84,19 @@ class Lane {
 
   isUrgent(now: number): boolean {
     return now < this.urgentUntil;
+  }
+
+  isSuspect(now: number): boolean {
+    return this.isUrgent(now) || now < this.timedOutUntil;
+  }
+
+  shortfall(now: number): Shortfall {
+    return this.isSuspect(now) && !this.isCutOff ? 'doubtful' : 'unconfirmed';
+  }
+
+  mayRead(now: number): boolean {
+    const spacing = READ_SPACINGS[Math.min(this.reads.size, READ_SPACINGS.length - 1)] as number;
+    return this.queued.length > 0 && now - this.lastReadAt >= spacing;
   }
 
   isBusy(now: number): boolean {
@@ -93,12 +122,15 @@ export class SharedReads {
   readonly #runtime: Runtime;
   readonly #lanes = new Map<string, Lane>();
   readonly #active = new Set<Lane>();
-  readonly #inFlight = new Set<AbortController>();
+  /** Each with the time that it began, oldest first. */
+  readonly #inFlight = new Map<AbortController, number>();
   readonly #tokens: TokenBucket;
   readonly #busyTokens: TokenBucket;
   readonly #results: Family<Cell>;
   #waiters = 0;
+  #busyInFlight = 0;
   #timer: Timer | undefined;
+  #slowUntil = Number.NEGATIVE_INFINITY;
   #sweptAt = 0;
   #closed = false;
 
@@ -113,13 +145,13 @@ export class SharedReads {
     for (const result of ['ok', 'error']) this.#results.with(result);
   }
 
-  /** The result of a read that begins after this call. Undefined if there is none in time. Never rejects. */
-  next(service: ObjectName): Promise<readonly Slice[] | undefined> {
+  /** The result of a read that begins after this call. Never rejects. */
+  next(service: ObjectName): Promise<Result> {
     const now = this.#runtime.clock.now();
     const lane = this.#laneOf(service, now);
     const limit = lane.isBusy(now) ? BUSY_BUDGET.waiters : BUDGET.waiters;
     if (this.#closed || this.#waiters >= limit || lane.waiters >= WAITERS_PER_SERVICE) {
-      return Promise.resolve(undefined);
+      return Promise.resolve(lane.shortfall(now));
     }
     return new Promise((resolve) => {
       lane.queued.push({ arrivedAt: now, resolve });
@@ -133,21 +165,21 @@ export class SharedReads {
   /** The watch was seen to be late for this Service, and a query to depend on it. */
   markUrgent(service: ObjectName): void {
     const now = this.#runtime.clock.now();
-    this.#laneOf(service, now).urgentUntil = now + URGENT_FOR;
+    this.#laneOf(service, now).urgentUntil = now + SUSPECT_FOR;
   }
 
   close(): void {
     this.#closed = true;
     this.#timer?.cancel();
-    for (const lane of this.#active) this.#release(lane, lane.queued, lane.queued.length, undefined);
-    for (const read of this.#inFlight) read.abort();
+    for (const lane of this.#active) this.#release(lane, lane.queued, lane.queued.length, 'unconfirmed');
+    for (const read of this.#inFlight.keys()) read.abort();
   }
 
   #laneOf(service: ObjectName, now: number): Lane {
     if (now - this.#sweptAt > SWEEP_INTERVAL) {
       this.#sweptAt = now;
       for (const [id, lane] of this.#lanes) {
-        if (lane.waiters === 0 && !lane.isUrgent(now) && lane.usage(now) < 0.1) this.#lanes.delete(id);
+        if (lane.waiters === 0 && !lane.isSuspect(now) && lane.usage(now) < 0.1) this.#lanes.delete(id);
       }
     }
     const id = idOf(service);
@@ -166,29 +198,37 @@ export class SharedReads {
     else this.#active.delete(lane);
   }
 
-  #release(lane: Lane, waiters: Waiter[], count: number, slices: readonly Slice[] | undefined): void {
-    for (const { resolve } of waiters.splice(0, count)) resolve(slices);
+  #release(lane: Lane, waiters: Waiter[], count: number, result: Result): void {
+    for (const { resolve } of waiters.splice(0, count)) resolve(result);
     this.#count(lane, -count);
   }
 
   #tick(): void {
     const now = this.#runtime.clock.now();
-    for (const lane of this.#active) {
-      this.#expire(lane, lane.queued, now);
-      for (const waiters of lane.reads) this.#expire(lane, waiters, now);
-    }
+    const [oldestRead = now] = this.#inFlight.values();
+    const areReadsSlow = now - oldestRead >= DEADLINE || now < this.#slowUntil;
+    for (const lane of this.#active) this.#expire(lane, areReadsSlow, now);
     this.#startReads(now);
     if (this.#active.size > 0) return;
     this.#timer?.cancel();
     this.#timer = undefined;
   }
 
-  #expire(lane: Lane, waiters: Waiter[], now: number): void {
-    const cutOff = now - (lane.isUrgent(now) ? URGENT_DEADLINE : DEADLINE);
-    let count = 0;
-    while (count < waiters.length && (waiters[count] as Waiter).arrivedAt <= cutOff) count++;
-    if (count === 0) return;
-    this.#release(lane, waiters, count, undefined);
+  #expire(lane: Lane, areReadsSlow: boolean, now: number): void {
+    for (const waiters of lane.reads) {
+      const count = arrivedBy(waiters, now - LONGEST_WAIT);
+      if (count === 0) continue;
+      lane.timedOutUntil = now + SUSPECT_FOR;
+      lane.isCutOff = false;
+      this.#release(lane, waiters, count, 'doubtful');
+    }
+    if (now - (lane.queued[0]?.arrivedAt ?? now) < DEADLINE) return;
+    // Where a denial is likely to be false, a late answer is the lesser harm.
+    const isPatient =
+      !lane.isCutOff && (lane.isUrgent(now) || (areReadsSlow && this.#waiters <= BUSY_BUDGET.waiters));
+    const count = arrivedBy(lane.queued, now - (isPatient ? LONGEST_WAIT : DEADLINE));
+    if (isPatient && count > 0) lane.timedOutUntil = now + SUSPECT_FOR;
+    this.#release(lane, lane.queued, count, lane.shortfall(now));
     if (now - lane.lastMissAt < DEADLINE) return;
     lane.lastMissAt = now;
     lane.charge(now, USAGE_OF_A_MISSED_DEADLINE);
@@ -198,14 +238,16 @@ export class SharedReads {
     while (this.#inFlight.size < BUDGET.inFlight && this.#tokens.wait === 0) {
       let first: Lane | undefined;
       for (const lane of this.#active) {
-        if (lane.queued.length === 0 || lane.reads.size >= READS_PER_SERVICE) continue;
-        if (now - lane.lastReadAt >= READ_SPACING && (!first || lane.goesBefore(first, now))) first = lane;
+        if (lane.mayRead(now) && (!first || lane.goesBefore(first, now))) first = lane;
       }
       if (!first) return;
-      if (first.isBusy(now) && (this.#inFlight.size >= BUSY_BUDGET.inFlight || !this.#busyTokens.tryTake()))
-        return;
+      const isBusy = first.isBusy(now);
+      if (isBusy && (this.#busyInFlight >= BUSY_BUDGET.inFlight || !this.#busyTokens.tryTake())) return;
       this.#tokens.tryTake();
-      void this.#readFor(first, now);
+      this.#busyInFlight += Number(isBusy);
+      void this.#readFor(first, now).then(() => {
+        this.#busyInFlight -= Number(isBusy);
+      });
     }
   }
 
@@ -213,22 +255,38 @@ export class SharedReads {
     const { clock, log } = this.#runtime;
     const waiters = lane.queued;
     const read = new AbortController();
-    const timer = clock.after(READ_LIMIT, () => read.abort());
+    // A read outlives its waiters, since what it finds serves the next query.
+    const timer = clock.after(LONGEST_WAIT, () => read.abort());
     lane.queued = [];
     lane.reads.add(waiters);
     lane.lastReadAt = now;
     lane.charge(now, 1);
-    this.#inFlight.add(read);
+    this.#inFlight.set(read, now);
     let slices: readonly Slice[] | undefined;
+    let status: unknown;
     try {
       slices = await this.#read(lane.service, read.signal, lane.isUrgent(now));
     } catch (error) {
+      status = read.signal.aborted && !this.#closed ? TIMED_OUT : Object(error).status;
       log.debug(`cannot read the slices of ${idOf(lane.service)}: ${messageOf(error)}`);
     }
     timer.cancel();
+    const end = clock.now();
     this.#results.with(slices ? 'ok' : 'error').value++;
     this.#inFlight.delete(read);
+    if (end - now >= DEADLINE) this.#slowUntil = end + DEADLINE;
+    if (slices || status === TIMED_OUT) lane.timedOutUntil = slices ? end : end + SUSPECT_FOR;
+    lane.isCutOff = !slices && status !== TIMED_OUT && status !== THROTTLED;
+    // It also began after all those came who wait for an earlier read, which may be stuck.
+    for (const earlier of slices ? lane.reads : [waiters]) {
+      this.#release(lane, earlier, earlier.length, slices ?? lane.shortfall(end));
+      if (earlier === waiters) break;
+    }
     lane.reads.delete(waiters);
-    this.#release(lane, waiters, waiters.length, slices);
   }
+}
+
+function arrivedBy(waiters: readonly Waiter[], time: number): number {
+  const count = waiters.findIndex(({ arrivedAt }) => arrivedAt > time);
+  return count < 0 ? waiters.length : count;
 }

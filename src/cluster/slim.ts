@@ -1,4 +1,4 @@
-import type { Address } from '../base/address.ts';
+import { type Address, parseAddress } from '../base/address.ts';
 import { parseLowerName } from '../wire/name.ts';
 import type { Wanted } from './feed.ts';
 import { hashText } from './hash.ts';
@@ -13,7 +13,7 @@ import type {
   Service,
   Slice,
 } from './objects.ts';
-import { type Endpoint, packEndpoints } from './packed-endpoints.ts';
+import { type Endpoint, NO_ADDRESS, packEndpoints } from './packed-endpoints.ts';
 import {
   addressOf,
   type Fields,
@@ -141,13 +141,13 @@ function portsOf(value: unknown, field: string): readonly Port[] {
     const { name, protocol: given, port } = fieldsOf(item, field);
     // A slice's port without a number stands for all ports, which no SRV record can say.
     if (port === undefined || port === null) continue;
-    if (typeof port !== 'number' || !Number.isInteger(port) || port < 0 || port > 0xffff) {
+    if (typeof port !== 'number' || !Number.isInteger(port))
       throw new Nonsense(`${field}.port`, port, 'a port number');
-    }
     const wanted = textOf(given, `${field}.protocol`).toLowerCase() || 'tcp';
     const protocol = PROTOCOLS.find((known) => known === wanted);
-    if (!protocol) throw new Nonsense(`${field}.protocol`, given, 'TCP, UDP or SCTP');
-    ports.push({ name: labelOf(name, `${field}.name`), protocol, port });
+    // The API server checks neither a slice's numbers nor a ServiceImport's ports. An odd one costs only itself.
+    if (!protocol || port < 0 || port > 0xffff) continue;
+    ports.push({ name: labelValueOf(textOf(name, `${field}.name`)), protocol, port });
   }
   return compact(ports);
 }
@@ -172,7 +172,8 @@ function slimService({ namespace, name, version }: ClusterObject, object: Fields
     identity: identityOf(metadata.uid),
     headless,
     clusterAddresses: headless ? NONE : addressesOf(clusterIps, 'spec.clusterIP'),
-    externalName: isAlias ? domainOf(spec.externalName, 'spec.externalName') : '',
+    externalName:
+      isAlias && !isAddress(spec.externalName) ? domainOf(spec.externalName, 'spec.externalName') : '',
     ports: portsOf(spec.ports, 'spec.ports'),
     externalAddresses: addressesOf(externalIps.filter(isUnambiguous), 'an external IP'),
     externalHosts: compact(
@@ -194,7 +195,7 @@ function slimSlice({ namespace, name, version }: ClusterObject, object: Fields, 
     .map((item) => fieldsOf(item, 'metadata.ownerReferences'))
     .find(({ kind }) => kind === 'Service');
   const trigger = fieldsOf(metadata.annotations, 'metadata.annotations')[TRIGGER_TIME_ANNOTATION];
-  const isUseful = (service || importedService) && object.addressType !== 'FQDN';
+  const listed = service || importedService ? object.endpoints : NONE;
   return {
     namespace,
     name,
@@ -205,11 +206,23 @@ function slimSlice({ namespace, name, version }: ClusterObject, object: Fields, 
     owner: identityOf(owner?.uid),
     triggeredAt: (typeof trigger === 'string' && Date.parse(trigger)) || 0,
     ports: portsOf(object.ports, 'ports'),
-    endpoints: packEndpoints(isUseful ? endpointsOf(object.endpoints) : NONE),
+    endpoints: packEndpoints(endpointsOf(listed, object.addressType === 'FQDN')),
   };
 }
 
-function endpointsOf(value: unknown): Endpoint[] {
+/** Undefined for a name that the API server accepts and DNS cannot carry. */
+function aliasEndpoint(text: string, hostname: string, zone: string): Endpoint | undefined {
+  const alias = /^[\w.-]+$/.test(text) ? parseLowerName(text) : undefined;
+  if (!alias) return undefined;
+  const host = hostname || alias.slice(0, -1).replaceAll('.', '-');
+  return { address: NO_ADDRESS, alias, ready: true, terminating: false, hostname: host, pod: '', zone };
+}
+
+function isAddress(text: unknown): boolean {
+  return typeof text === 'string' && parseAddress(text) !== undefined;
+}
+
+function endpointsOf(value: unknown, mayBeNames: boolean): Endpoint[] {
   const endpoints: Endpoint[] = [];
   for (const item of listOf(value, 'endpoints')) {
     const fields = fieldsOf(item, 'endpoints');
@@ -222,8 +235,12 @@ function endpointsOf(value: unknown): Endpoint[] {
     const pod = typeof target === 'string' && /^[\w.-]{1,253}$/.test(target) ? target.toLowerCase() : '';
     const zone = labelValueOf(fields.zone);
     for (const text of listOf(fields.addresses, 'endpoints.addresses')) {
-      if (!isUnambiguous(text)) continue;
-      endpoints.push({ address: addressOf(text, 'an endpoint'), ready, terminating, hostname, pod, zone });
+      if (mayBeNames && !isAddress(text)) {
+        const alias = ready && aliasEndpoint(textOf(text, 'an endpoint'), hostname, zone);
+        if (alias) endpoints.push(alias);
+      } else if (isUnambiguous(text)) {
+        endpoints.push({ address: addressOf(text, 'an endpoint'), ready, terminating, hostname, pod, zone });
+      }
     }
     if (endpoints.length > MAX_SLICE_ADDRESSES) {
       throw new Nonsense('the number of addresses', endpoints.length, `at most ${MAX_SLICE_ADDRESSES}`);

@@ -3,13 +3,25 @@ import type { SerialSource } from '../chain/dependencies.ts';
 import type { Capability } from '../chain/plugin.ts';
 import type { Trail } from '../chain/trail.ts';
 import type { LowerName } from '../wire/name.ts';
+import type { Finder, Verdict } from './confirmation.ts';
 import type { ObjectName, Pod, Port, Service } from './objects.ts';
+import type { HostIndex } from './overlay.ts';
+import type { Member } from './store/listing.ts';
+import type { Selection } from './store/selection.ts';
 
 /** Told what was read, so that a reply made from it dies with the next change. A `Trail` is one. */
 export type Reader = Pick<Trail, 'dependOn' | 'explain'>;
 
 /** For reads that go into no reply. */
 export const UNTRACKED: Reader = { dependOn: () => {}, explain: undefined };
+
+/** A missing name that an endpoint could have taken since the store last heard. */
+export interface Doubt {
+  readonly service: Service;
+  /** What stands left of the Service's name. */
+  readonly prefix: string;
+  readonly find: Finder;
+}
 
 export interface NamedEndpoint {
   /** The label that it has under its Service. */
@@ -46,8 +58,13 @@ export interface ClusterView extends SerialSource {
   /** Lazy, and safe to walk while the cluster changes. */
   services(): Iterable<Service>;
   servicesAtExternalAddress(address: Address, reader: Reader): Service[];
-  /** Each pair of name and address once. */
+  /** Each pair of name and address once. It unpacks the whole Service, so it is not for answering queries. */
   readyEndpoints(service: ObjectName, reader: Reader): NamedEndpoint[];
+  /** The ready endpoints that have the label `host`, or all if it is empty. By default, those of the store. */
+  selectEndpoints(service: ObjectName, host: string, reader: Reader, index?: HostIndex): Selection;
+  hostOf(member: Member): string;
+  /** Undefined if the store cannot be behind on this name. */
+  confirm(doubt: Doubt, isDryRun: boolean): Verdict | Promise<Verdict> | undefined;
   /** The Services that have a ready endpoint at this address, with its label. */
   endpointsAt(address: Address, reader: Reader): { service: Service; host: string }[];
   /** The addresses of this server, by which it finds the Service in front of it. */

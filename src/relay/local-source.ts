@@ -37,7 +37,7 @@ class LocalSource implements Source {
   }
 
   readSlices(service: ObjectName, signal: AbortSignal, urgent = false): Promise<readonly Slice[]> {
-    return this.#direct?.readSlices(service, signal, urgent) ?? this.#relay.readSlices(service, '', urgent);
+    return this.#direct?.readSlices(service, signal) ?? this.#relay.readSlices(service, '', urgent);
   }
 
   close(): void {

@@ -7,7 +7,7 @@ import { SliceReader } from '../cluster/api/slice-reader.ts';
 import type { Wanted } from '../cluster/feed.ts';
 import type { Kind, ObjectName, Service, Slice } from '../cluster/objects.ts';
 import { isOlder } from '../cluster/resource-version.ts';
-import { SharedReads } from '../cluster/shared-reads.ts';
+import { SharedReads, TIMED_OUT } from '../cluster/shared-reads.ts';
 import { FanOut } from './fan-out.ts';
 import { Hub } from './hub.ts';
 import type { Subscription } from './protocol.ts';
@@ -43,7 +43,7 @@ export class Relay {
     this.#hub = new Hub(runtime);
     this.#fanOut = new FanOut(this.#hub, runtime);
     this.#reads = new SharedReads(
-      reader.read.bind(reader),
+      (service, cancelled) => reader.read(service, cancelled),
       runtime,
       'truename_relay_confirmation_reads_total',
     );
@@ -83,7 +83,8 @@ export class Relay {
     if (!service?.headless) throw new Refusal(404, 'the relay knows no such headless Service');
     if (urgent) this.#reads.markUrgent(service);
     const slices = await this.#reads.next(service);
-    if (!slices) throw new Refusal(503, 'no read could be had in time');
+    if (typeof slices === 'string')
+      throw new Refusal(slices === 'doubtful' ? TIMED_OUT : 503, 'no read could be had in time');
     const newer = slices.filter(({ version }) => isOlder(since, version));
     // Each of many nodes may ask just once, and then none of them knows that it is urgent.
     if (newer.some((slice) => this.#hasGrown(slice))) this.#reads.markUrgent(service);

@@ -5,7 +5,7 @@ import type { Call } from './client.ts';
 import { parseReply, ReplyError } from './errors.ts';
 import { JsonList } from './json-list.ts';
 import { PROTOBUF_MAGIC, ProtobufList } from './protobuf-list.ts';
-import { SCHEMAS } from './protobuf-schemas.ts';
+import { NAME_AND_VERSION, SCHEMAS } from './protobuf-schemas.ts';
 
 const GROUPS: Readonly<Record<Kind, string>> = {
   services: '/api/v1',
@@ -21,8 +21,10 @@ const MAX_ITEMS = 1_000_000;
 const MAX_PAGES = 10_000;
 
 const PROTOBUF_OR_JSON = { accept: 'application/vnd.kubernetes.protobuf,application/json' };
+const AS_METADATA = 'as=PartialObjectMetadataList;g=meta.k8s.io;v=v1';
+/** As a call's headers, it gets each item's name and version alone. */
 export const METADATA_ONLY: Readonly<Record<string, string>> = {
-  accept: 'application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json',
+  accept: `application/vnd.kubernetes.protobuf;${AS_METADATA},application/json;${AS_METADATA},application/json`,
 };
 
 export function pathOf(kind: Kind, namespace?: string): string {
@@ -39,7 +41,7 @@ export async function listPage(
   call: Call,
   onItem: ItemReader,
 ): Promise<{ version: string; next: string }> {
-  const schema = SCHEMAS[kind];
+  const schema = call.headers === METADATA_ONLY ? NAME_AND_VERSION : SCHEMAS[kind];
   let list: JsonList | ProtobufList | undefined;
   await client.stream({ headers: schema && PROTOBUF_OR_JSON, ...call }, (piece) => {
     list ??=

@@ -57,6 +57,10 @@ const POD_STATUS: Schema = {
   12: ['podIPs', [{ 1: ['ip', 'string'] }]],
 };
 
+export const NAME_AND_VERSION: Schema = {
+  1: ['metadata', { 1: ['name', 'string'], 6: ['resourceVersion', 'string'] }],
+};
+
 export const LIST_METADATA: Schema = { 2: ['resourceVersion', 'string'], 3: ['continue', 'string'] };
 
 /** A custom resource, such as a ServiceImport, comes only as JSON. */

@@ -82,6 +82,11 @@ export class Reflector {
     this.#restarts.with(kind, 'broken');
   }
 
+  /** The sink has every change up to this one. Empty while a list is due. */
+  get version(): string {
+    return this.#version;
+  }
+
   /** Ends only when the signal aborts. */
   async run(): Promise<void> {
     while (!this.#signal.aborted) {

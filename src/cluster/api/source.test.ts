@@ -205,18 +205,45 @@ describeWith(CONTROL_PLANE, 'following the API server', () => {
     await holds('abc');
   });
 
-  it("reads one Service's slices with kubeadm's role, and only their metadata while a large one is unchanged", async () => {
-    const { namespace, source } = await following({ wanted: { labelSelector: '' } });
-    const endpoints = range(100).map((index) =>
-      endpoint(cluster.newPodAddress(), { hostname: `worker-${index}` }),
-    );
-    await cluster.api.createAll(slice(namespace, 'a', endpoints), slice(namespace, 'b', []));
-    const read = () => source.readSlices({ namespace, name: 'a' }, new AbortController().signal);
+  it("reads one Service's slices with kubeadm's role, and of a large one only those that are new to it", async () => {
+    const wanted = { labelSelector: '', kinds: ['services', 'endpointslices'] };
+    const { namespace, proxy, sink, source } = await following({ wanted });
+    const release = proxy.holdWatches();
+    const part = (name: string, size = 100) =>
+      slice(
+        namespace,
+        'a',
+        range(size).map((index) =>
+          endpoint(cluster.newPodAddress(), { hostname: `worker-${name}-${index}` }),
+        ),
+        { name },
+      );
+    await cluster.api.createAll(part('x'), part('y'), part('z'), slice(namespace, 'b', []));
+    async function read() {
+      proxy.requests.length = 0;
+      const slices = await source.readSlices({ namespace, name: 'a' }, new AbortController().signal);
+      const fetched = proxy.requests.flatMap(({ url }) => url.searchParams.get('fieldSelector') ?? []);
+      return {
+        names: slices
+          .map(({ name }) => name)
+          .sort()
+          .join(''),
+        fetched,
+        slices,
+      };
+    }
     const first = await read();
-    expect(first.map(({ name }) => name)).toEqual(['a-0']);
-    expect(await read()).toBe(first);
-    const changed = await cluster.api.replace(slice(namespace, 'a', endpoints.slice(1)));
-    expect(await read()).toMatchObject([{ version: changed.metadata?.resourceVersion }]);
+    expect(first.names).toBe('xyz');
+    expect((await read()).slices[0]).toBe(first.slices[0]);
+    const changed = await cluster.api.replace(part('y', 99));
+    const afterChange = await read();
+    expect(afterChange).toMatchObject({ names: 'xyz', fetched: ['metadata.name=y'] });
+    expect(afterChange.slices.at(-1)?.version).toBe(changed.metadata?.resourceVersion);
+
+    release();
+    await cluster.api.create(part('last', 1));
+    await expect.poll(() => sink.names('endpointslices', namespace)).toContain('last');
+    expect(await read()).toMatchObject({ names: '', fetched: [] });
   });
 
   it('makes no read while the API server has asked for a pause', async () => {

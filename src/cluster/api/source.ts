@@ -15,6 +15,7 @@ export class ApiSource implements Source {
   readonly #runtime: Runtime;
   readonly #closing = new AbortController();
   #reader: SliceReader;
+  #sliceReflector: Reflector | undefined;
 
   constructor(client: ApiClient, runtime: Runtime) {
     this.#client = client;
@@ -26,12 +27,14 @@ export class ApiSource implements Source {
   start(wanted: Wanted, sink: VersionedSink): void {
     this.#reader = new SliceReader(this.#client, this.#runtime.clock, wanted.labelSelector);
     for (const kind of wanted.kinds) {
-      void new Reflector(this.#client, this.#runtime, kind, wanted, sink, this.#closing.signal).run();
+      const reflector = new Reflector(this.#client, this.#runtime, kind, wanted, sink, this.#closing.signal);
+      if (kind === 'endpointslices') this.#sliceReflector = reflector;
+      void reflector.run();
     }
   }
 
-  readSlices(service: ObjectName, signal: AbortSignal, urgent = false): Promise<readonly Slice[]> {
-    return this.#reader.read(service, signal, urgent);
+  readSlices(service: ObjectName, signal: AbortSignal): Promise<readonly Slice[]> {
+    return this.#reader.read(service, signal, () => this.#sliceReflector?.version ?? '');
   }
 
   close(): void {

@@ -1,49 +1,28 @@
 import type { Address } from '../../base/address.ts';
 import { hashText } from '../hash.ts';
-import type { Slice } from '../objects.ts';
-import {
-  type Endpoint,
-  endpointAt,
-  hashOfAddress,
-  hashOfName,
-  nextPosition,
-  unpackEndpoints,
-} from '../packed-endpoints.ts';
+import { type Endpoint, endpointAt, hashOfAddress, hashOfName, nextPosition } from '../packed-endpoints.ts';
 import { NONE } from '../untrusted.ts';
+import { AddressIndex } from './address-index.ts';
 import { HashIndex, NO_ENTRY } from './hash-index.ts';
 import { type Changes, endpointsKey, hostKey } from './keys.ts';
+import { givenName, type Listing, type Member, membersOf } from './listing.ts';
+import { bySliceName, Census, Selection } from './selection.ts';
 import { Slots } from './slots.ts';
 
-/** A slice as it is held. An endpoint in grace has a listing of its own, with the slice that it left. */
-export interface Listing {
-  readonly slice: Slice;
-  readonly serviceId: string;
-  readonly changedAt: number;
-  readonly inGrace: boolean;
-}
+/** Packed characters, about 40 endpoints. A smaller Service is unpacked for each question and takes no memory. */
+const WORTH_A_CENSUS = 1500;
+const CHARACTERS_PER_LISTING = 40;
 
-export interface Member {
-  readonly endpoint: Endpoint;
-  readonly listing: Listing;
-}
-
-/** The name that an endpoint is indexed by. Whether a pod's name is served is for each server block to say. */
-export function givenName({ hostname, pod }: Endpoint): string {
-  return hostname || pod;
-}
-
-export function membersOf(listing: Listing): Member[] {
-  return unpackEndpoints(listing.slice.endpoints).map((endpoint) => ({ endpoint, listing }));
-}
-
-/** Finds endpoints by Service, by name and by address. The last two cost the same in any size of Service. */
+/** Finds endpoints by Service, by name and by address, at the same cost in any size of Service. */
 export class EndpointIndex {
   readonly #changes: Changes;
   readonly #slots = new Slots<Listing>();
   /** A Service's only listing stands without a set, since nearly every Service has just one. */
   readonly #byService = new Map<string, Listing | Set<Listing>>();
   readonly #byName = new HashIndex();
-  readonly #byAddress = new HashIndex();
+  readonly #byAddress = new AddressIndex((slot, position) => this.#memberAt(slot, position));
+  /** Of the large Services that have been asked about. */
+  readonly #censuses = new Map<string, Census>();
 
   constructor(changes: Changes) {
     this.#changes = changes;
@@ -56,14 +35,20 @@ export class EndpointIndex {
     if (others instanceof Set) others.add(listing);
     else this.#byService.set(listing.serviceId, others ? new Set([others, listing]) : listing);
     this.#index(slot, 'add');
+    this.#censuses.get(listing.serviceId)?.count(listing, 1);
     return slot;
   }
 
   remove(slot: number): void {
     const listing = this.#slots.at(slot);
     const all = this.#byService.get(listing.serviceId);
-    if (all instanceof Set && all.size > 1) all.delete(listing);
-    else this.#byService.delete(listing.serviceId);
+    if (all instanceof Set && all.size > 1) {
+      all.delete(listing);
+      this.#censuses.get(listing.serviceId)?.count(listing, -1);
+    } else {
+      this.#byService.delete(listing.serviceId);
+      this.#censuses.delete(listing.serviceId);
+    }
     this.#index(slot, 'remove');
     this.#slots.release(slot);
   }
@@ -83,24 +68,22 @@ export class EndpointIndex {
     return all instanceof Set ? all : all ? [all] : NONE;
   }
 
-  /** In the order of the slices' names, so that it follows from the data and not from its history. */
+  /** Unpacks them all, ready or not, in the order of a `Selection`. */
   ofService(serviceId: string): Member[] {
-    const members: Member[] = [];
-    const listings = [...this.listingsOf(serviceId)].sort(({ slice: left }, { slice: right }) =>
-      left.name < right.name ? -1 : Number(left.name > right.name),
-    );
-    for (const listing of listings) for (const member of membersOf(listing)) members.push(member);
-    return members;
+    return [...this.listingsOf(serviceId)].sort(bySliceName).flatMap(membersOf);
   }
 
-  hasReady(serviceId: string): boolean {
-    for (const { slice } of this.listingsOf(serviceId)) {
-      const packed = slice.endpoints;
-      for (let position = 0; position < packed.length; position = nextPosition(packed, position)) {
-        if (endpointAt(packed, position).ready) return true;
-      }
+  ready(serviceId: string): Selection {
+    let census = this.#censuses.get(serviceId);
+    if (!census) {
+      let size = 0;
+      for (const { slice } of this.listingsOf(serviceId))
+        size += CHARACTERS_PER_LISTING + slice.endpoints.length;
+      if (size < WORTH_A_CENSUS) return Selection.of(this.ofService(serviceId));
+      census = new Census(this.listingsOf(serviceId));
+      this.#censuses.set(serviceId, census);
     }
-    return false;
+    return new Selection(census.cohorts);
   }
 
   named(serviceId: string, name: string): Member[] {
@@ -111,25 +94,27 @@ export class EndpointIndex {
       entry !== NO_ENTRY;
       entry = index.next(entry)
     ) {
-      const member = this.#memberAt(index, entry);
+      const member = this.#memberAt(index.slot(entry), index.position(entry));
       if (member.listing.serviceId === serviceId && givenName(member.endpoint) === name) found.push(member);
     }
     return found;
   }
 
   at(address: Address): Member[] {
-    const index = this.#byAddress;
-    const found: Member[] = [];
-    for (let entry = index.first(hashText(address)); entry !== NO_ENTRY; entry = index.next(entry)) {
-      const member = this.#memberAt(index, entry);
-      if (member.endpoint.address === address) found.push(member);
-    }
-    return found;
+    return this.#byAddress.at(address);
   }
 
-  #memberAt(index: HashIndex, entry: number): Member {
-    const listing = this.#slots.at(index.slot(entry));
-    return { endpoint: endpointAt(listing.slice.endpoints, index.position(entry)), listing };
+  withAddress(serviceId: string, address: Address): Member[] {
+    return this.#byAddress.inService(serviceId, address);
+  }
+
+  holdersOf(address: Address): Member[] {
+    return this.#byAddress.holdersOf(address);
+  }
+
+  #memberAt(slot: number, position: number): Member {
+    const listing = this.#slots.at(slot);
+    return { endpoint: endpointAt(listing.slice.endpoints, position), listing };
   }
 
   #index(slot: number, action: 'add' | 'remove'): void {
@@ -137,8 +122,9 @@ export class EndpointIndex {
     const packed = slice.endpoints;
     const seed = hashText(serviceId);
     for (let position = 0; position < packed.length; position = nextPosition(packed, position)) {
+      const addressHash = hashOfAddress(packed, position);
       const nameHash = hashOfName(packed, position, seed);
-      this.#byAddress[action](hashOfAddress(packed, position), slot, position);
+      if (addressHash !== undefined) this.#byAddress[action](addressHash, slot, position);
       if (nameHash !== undefined) this.#byName[action](nameHash, slot, position);
     }
   }

@@ -2,7 +2,9 @@ import type { Address } from '../../base/address.ts';
 import type { Clock, Timer } from '../../base/clock.ts';
 import type { Pod, Service } from '../objects.ts';
 import { packEndpoints, unpackEndpoints } from '../packed-endpoints.ts';
-import { type EndpointIndex, givenName, type Listing, type Member } from './endpoint-index.ts';
+import { MAX_HOLDERS } from './address-index.ts';
+import type { EndpointIndex } from './endpoint-index.ts';
+import { givenName, type Listing, type Member } from './listing.ts';
 
 /** Twenty times the longest gap between two writes that the slice controller was seen to leave. */
 export const GRACE_PERIOD = 2000;
@@ -72,16 +74,15 @@ export class Grace {
   /** The endpoint is new in its slice, or has changed. */
   arrived(member: Member): void {
     if (this.#held.size === 0) return;
-    for (const held of this.#related(member)) {
+    for (const held of this.#inSameService(member)) {
       if (held.listing.inGrace && this.#displaces(member, held)) this.#release(held.listing);
     }
+    this.#releaseAt(member.endpoint.address, (held) => this.#takesAddress(member, held));
   }
 
   podArrived(pod: Pod): void {
     if (this.#held.size === 0) return;
-    for (const held of pod.addresses.flatMap((address) => this.#context.index.at(address))) {
-      if (held.listing.inGrace && isHeir(pod, held)) this.#release(held.listing);
-    }
+    for (const address of pod.addresses) this.#releaseAt(address, (held) => isHeir(pod, held));
   }
 
   serviceEnded(serviceId: string): void {
@@ -94,7 +95,7 @@ export class Grace {
 
   #deservesGrace(member: Member): boolean {
     const { endpoint, listing } = member;
-    if (!endpoint.ready || endpoint.terminating) return false;
+    if (!endpoint.ready || endpoint.terminating || endpoint.alias) return false;
     const service = this.#context.serviceOf(listing.serviceId);
     if (!service) return false;
     // The slices of a deleted Service are collected later, by when it may have a successor.
@@ -108,14 +109,33 @@ export class Grace {
       return false;
     }
     if (this.#context.podsAt(endpoint.address).some((pod) => isHeir(pod, member))) return false;
-    return !this.#related(member).some((other) => !other.listing.inGrace && this.#displaces(other, member));
+    const holders = this.#context.index.holdersOf(endpoint.address);
+    // With room to spare, so that `#releaseAt` sees every holder that is in grace.
+    if (holders.length > MAX_HOLDERS / 2) return false;
+    return (
+      !holders.some((other) => !other.listing.inGrace && this.#takesAddress(other, member)) &&
+      !this.#inSameService(member).some((other) => !other.listing.inGrace && this.#displaces(other, member))
+    );
   }
 
-  #related({ endpoint, listing }: Member): Member[] {
+  /** Those that have its address or its name. */
+  #inSameService({ endpoint, listing }: Member): Member[] {
     const { index } = this.#context;
     const name = givenName(endpoint);
-    const atAddress = index.at(endpoint.address);
+    const atAddress = index.withAddress(listing.serviceId, endpoint.address);
     return name ? [...atAddress, ...index.named(listing.serviceId, name)] : atAddress;
+  }
+
+  /** All who have the address are gone through only if that releases some, so the work follows the change. */
+  #releaseAt(address: Address, hasLost: (held: Member) => boolean): void {
+    const { index } = this.#context;
+    const mustLeave = (member: Member): boolean => member.listing.inGrace && hasLost(member);
+    if (!index.holdersOf(address).some(mustLeave)) return;
+    for (const { listing } of index.at(address).filter(mustLeave)) this.#release(listing);
+  }
+
+  #takesAddress(listed: Member, gone: Member): boolean {
+    return !isSamePod(listed, gone) && this.#displaces(listed, gone);
   }
 
   /** Whether a listed endpoint, which has the address or the name of one that vanished, ends that one's claim. */

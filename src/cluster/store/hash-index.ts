@@ -37,7 +37,8 @@ export class HashIndex {
     this.#link(entry);
   }
 
-  remove(hash: number, slot: number, position = 0): void {
+  /** Tells whether it was there. */
+  remove(hash: number, slot: number, position = 0): boolean {
     const bucket = this.#bucketOf(hash);
     let previous = NO_ENTRY;
     for (let entry = this.#buckets[bucket] as number; entry !== NO_ENTRY; entry = this.#field(entry, NEXT)) {
@@ -50,10 +51,11 @@ export class HashIndex {
         else this.#setField(previous, NEXT, this.#field(entry, NEXT));
         this.#setField(entry, NEXT, this.#free);
         this.#free = entry;
-        return;
+        return true;
       }
       previous = entry;
     }
+    return false;
   }
 
   first(hash: number): number {

@@ -6,6 +6,9 @@
 /** Changes when the first snapshot of every kind is in. */
 export const SYNC_KEY = '(synced)';
 
+/** Changes with any Service, for an answer that names too many to depend on each. */
+export const SERVICES_KEY = '(services)';
+
 /** Changes with any endpoint of the Service. */
 export function endpointsKey(serviceId: string): string {
   return `*.${serviceId}`;

@@ -4,7 +4,7 @@ import { idOf, type ObjectName, type Service } from '../objects.ts';
 import { type Collection, sameItems, samePorts } from './collection.ts';
 import { CommonParts } from './common-parts.ts';
 import { HashIndex, NO_ENTRY } from './hash-index.ts';
-import type { Changes } from './keys.ts';
+import { type Changes, SERVICES_KEY } from './keys.ts';
 import { Slots } from './slots.ts';
 
 export interface HeldService {
@@ -69,12 +69,12 @@ export class ServiceTable implements Collection<Service> {
 
   at(address: Address, field: 'clusterAddresses' | 'externalAddresses'): HeldService[] {
     const index = this.#byAddress;
-    const found: HeldService[] = [];
+    const found = new Set<HeldService>();
     for (let entry = index.first(hashText(address)); entry !== NO_ENTRY; entry = index.next(entry)) {
       const held = this.#slots.at(index.slot(entry));
-      if (held.service[field].includes(address) && !found.includes(held)) found.push(held);
+      if (held.service[field].includes(address)) found.add(held);
     }
-    return found;
+    return [...found];
   }
 
   put(received: Service): void {
@@ -92,6 +92,7 @@ export class ServiceTable implements Collection<Service> {
       this.#changes.bump(address);
     }
     this.#changes.bump(id);
+    this.#changes.bump(SERVICES_KEY);
     if (old && old.service.identity !== service.identity) this.#onEnd(id);
   }
 
@@ -109,6 +110,7 @@ export class ServiceTable implements Collection<Service> {
     this.#unindex(entry);
     this.#count(name.namespace, -1);
     this.#changes.bump(entry.id);
+    this.#changes.bump(SERVICES_KEY);
     this.#onEnd(entry.id);
     return 1;
   }

@@ -3,8 +3,8 @@ import { type Endpoint, endpointAt, nextPosition, type PackedEndpoints } from '.
 import { type Collection, samePorts } from './collection.ts';
 import { CommonParts } from './common-parts.ts';
 import type { Directory } from './directory.ts';
-import type { Listing } from './endpoint-index.ts';
 import type { Changes } from './keys.ts';
+import type { Listing } from './listing.ts';
 
 interface Entry extends Listing {
   readonly directory: Directory;

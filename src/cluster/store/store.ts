@@ -112,6 +112,11 @@ export class ClusterStore implements Sink, Measured {
     return Math.max(...this.kinds.map((kind) => this.ageOf(kind)));
   }
 
+  /** Milliseconds since any kind was last known to be current. */
+  get silence(): number {
+    return Math.min(...this.kinds.map((kind) => this.ageOf(kind)));
+  }
+
   ageOf(kind: Kind): number {
     return this.#runtime.clock.now() - (this.#heardAt.get(kind) ?? 0);
   }

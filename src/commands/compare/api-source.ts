@@ -58,7 +58,7 @@ export async function openApiSource(
   };
 }
 
-const typeOf = (address: Address): number => (address.length === 4 ? RecordType.A : RecordType.AAAA);
+const typeOf = (address: Address): number => (address.length === 16 ? RecordType.AAAA : RecordType.A);
 
 function* namesOf({ service, slices }: Entry, domain: LowerName): Generator<[name: string, type: number]> {
   const name = `${idOf(service)}.svc.${domain}`;
@@ -72,7 +72,7 @@ function* namesOf({ service, slices }: Entry, domain: LowerName): Generator<[nam
       // Either server may have `endpoint_pod_names`.
       const hosts = new Set([hostOf(endpoint, false), hostOf(endpoint, service.headless)]);
       for (const host of hosts) yield [`${host}.${name}`, typeOf(endpoint.address)];
-      yield [reverseName(endpoint.address), RecordType.PTR];
+      if (!endpoint.alias) yield [reverseName(endpoint.address), RecordType.PTR];
     }
   }
 }

@@ -60,6 +60,14 @@ function checkTruename(readings: Readings, notes: Notebook): void {
       'check the API server\'s latency, and find who asks for missing pods with "truename top"',
     );
   }
+  if (confirmations('doubtful') > 0) {
+    notes.clue(
+      'denial',
+      'possible',
+      `${origin}: ${counted(confirmations('doubtful'), 'query', 'queries')} got SERVFAIL, because the watch was late or the API server slow and no denial could be confirmed`,
+      "check the API server's latency",
+    );
+  }
   const refused =
     readings.sum('truename_forward_overload_rejects_total') +
     readings.sum('coredns_forward_max_concurrent_rejects_total');

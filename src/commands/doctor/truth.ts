@@ -27,7 +27,7 @@ const newestFirst = (left: { version: string }, right: { version: string }): num
   Number(right.version) - Number(left.version);
 
 const readyIn = (slices: readonly Slice[]): Endpoint[] =>
-  slices.flatMap(({ endpoints }) => unpackEndpoints(endpoints)).filter(({ ready }) => ready);
+  slices.flatMap(({ endpoints }) => unpackEndpoints(endpoints)).filter(({ ready, alias }) => ready && !alias);
 
 /** Cluster names as the API server has them at this moment, under the Corefile's options if they are known. */
 export class Truth {

@@ -2,19 +2,18 @@ import { andThen } from '../../chain/and-then.ts';
 import type { ZoneSource } from '../../chain/capabilities.ts';
 import { askInstead, type Query } from '../../chain/query.ts';
 import { extendedError, failure, makeReply, type Reply } from '../../chain/reply.ts';
-import type { Trail } from '../../chain/trail.ts';
+import type { Handler, Trail } from '../../chain/trail.ts';
 import { type ClusterView, UNTRACKED } from '../../cluster/view.ts';
-import { ExtendedError, Rcode, RecordType } from '../../wire/constants.ts';
+import { ExtendedError, MAX_MESSAGE_SIZE, Rcode, RecordType } from '../../wire/constants.ts';
 import type { ResourceRecord } from '../../wire/message.ts';
 import { closestZone, type LowerName, lowerCase, type Name } from '../../wire/name.ts';
 import { targetOf } from '../../wire/records.ts';
 import { Authority } from '../kubernetes/authority.ts';
+import { DOUBTFUL, deny, settle, withholdDenial } from '../kubernetes/doubts.ts';
+import type { Finding } from '../kubernetes/finding.ts';
 import { type ExternalOptions, PLUGIN } from './options.ts';
 import { ExternalRecords } from './records.ts';
 import { walkZone } from './zone-walk.ts';
-
-/** More than a message can hold. */
-const MAX_SRV_RECORDS = 2400;
 
 const NO_TRANSFER = makeReply(PLUGIN, {
   rcode: Rcode.REFUSED,
@@ -46,17 +45,29 @@ export class ExternalZones implements ZoneSource {
     return soa && { soa, records: walkZone(this.#view, this.#records, zone) };
   }
 
-  /** Undefined passes the query on. */
-  answer(query: Query, trail: Trail): Reply | Promise<Reply> | undefined {
+  answer(query: Query, trail: Trail, next: Handler): Reply | Promise<Reply> {
     const { name, type } = query;
     const zone = closestZone(name, this.#options.zones);
-    if (zone === undefined) return undefined;
+    if (zone === undefined) return next(query, trail);
+    if (!this.#view.isSynced(trail)) return this.#reply(undefined, zone, query, trail, next);
+    const finding = this.#records.find({ name, type, zone, reader: trail, room: MAX_MESSAGE_SIZE });
+    return andThen(settle(finding, this.#view, trail, PLUGIN), (settled) =>
+      this.#reply(settled, zone, query, trail, next),
+    );
+  }
+
+  #reply(
+    finding: Finding | undefined,
+    zone: LowerName,
+    query: Query,
+    trail: Trail,
+    next: Handler,
+  ): Reply | Promise<Reply> {
+    const { name, type } = query;
     const authority = this.#authorities.get(zone) as Authority;
-    const search = { name, type, zone, reader: trail, limit: MAX_SRV_RECORDS };
-    const finding = this.#view.isSynced(trail) ? this.#records.find(search) : undefined;
     if (!finding?.exists && closestZone(name, this.#options.fallthrough) !== undefined) {
       trail.explain?.(PLUGIN, 'the name falls through');
-      return undefined;
+      return finding === DOUBTFUL ? withholdDenial(next(query, trail), PLUGIN) : next(query, trail);
     }
     if (!finding)
       return failure(PLUGIN, Rcode.SERVFAIL, ExtendedError.NOT_READY, 'the cluster has not been read yet');
@@ -64,9 +75,14 @@ export class ExternalZones implements ZoneSource {
     if (type === RecordType.AXFR || type === RecordType.IXFR) return NO_TRANSFER;
     const answer = type === RecordType.SOA && name === zone ? [authority.soa(trail)] : finding.answer;
     const [first] = answer;
-    if (!first) return authority.denial(finding.exists, trail);
+    if (!first) return deny(finding, authority, trail);
     if (first.type === RecordType.CNAME && type !== RecordType.CNAME) return follow(first, query, trail);
-    return makeReply(PLUGIN, { authoritative: true, answer, additional: finding.additional });
+    return makeReply(PLUGIN, {
+      authoritative: true,
+      answer,
+      additional: finding.additional,
+      truncated: finding.truncated,
+    });
   }
 }
 

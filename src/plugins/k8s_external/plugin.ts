@@ -11,7 +11,7 @@ export const configure: Configure = (directives, block) => {
     const view = host.provided(CLUSTER_VIEW)[0] as ClusterView;
     for (const options of uses) {
       const zones = new ExternalZones(view, options);
-      host.use((next) => (query, trail) => zones.answer(query, trail) ?? next(query, trail));
+      host.use((next) => (query, trail) => zones.answer(query, trail, next));
       host.provide(ZONE_SOURCE, zones);
     }
   };

@@ -1,31 +1,32 @@
 import { type Address, formatAddress } from '../../base/address.ts';
-import { idOf, type Port, type Service } from '../../cluster/objects.ts';
-import type { ClusterView, NamedEndpoint, Reader } from '../../cluster/view.ts';
+import { idOf, type Service } from '../../cluster/objects.ts';
+import type { HostIndex } from '../../cluster/overlay.ts';
+import { NO_ADDRESS } from '../../cluster/packed-endpoints.ts';
+import type { Member } from '../../cluster/store/listing.ts';
+import type { Selection } from '../../cluster/store/selection.ts';
+import { isHostLabel } from '../../cluster/untrusted.ts';
+import { type ClusterView, type Reader, UNTRACKED } from '../../cluster/view.ts';
 import { RecordType } from '../../wire/constants.ts';
 import { isWithin, type LowerName, labelsOf } from '../../wire/name.ts';
-import { addressRecord, makeRecord, nameData, srvData } from '../../wire/records.ts';
+import { addressRecord, makeRecord, nameData } from '../../wire/records.ts';
 import { addressOfReverseName } from '../../wire/reverse-name.ts';
+import { foundEndpoints, havingPort } from '../kubernetes/endpoint-records.ts';
 import {
   type Finding,
   fitsOnWire,
   found,
   foundAddresses,
   MISSING,
+  missing,
   NO_DATA,
   type Search,
 } from '../kubernetes/finding.ts';
 import { inZone, isReverse } from '../kubernetes/name-parts.ts';
-import { foundSrv } from '../kubernetes/srv-records.ts';
+import { foundSrv, type PortName, pairsIn, portNameOf } from '../kubernetes/srv-records.ts';
 import { type ExternalOptions, PLUGIN } from './options.ts';
 
-/** An address of a Service. `host` is empty unless it is an endpoint's. */
-type Target = NamedEndpoint;
-
-/** Which ports `_port._protocol`, or `_protocol` alone, stands for. */
-function portFilter(labels: readonly string[]): ((port: Port) => boolean) | undefined {
-  const [, name, protocol] = /^(?:_([^.]+)\.)?_([^.]+)$/.exec(labels.join('.')) ?? [];
-  if (protocol === undefined) return undefined;
-  return (port) => port.protocol === protocol && port.name !== '' && port.name === (name ?? port.name);
+function isExternal({ externalAddresses, externalHosts }: Service): boolean {
+  return externalAddresses.length + externalHosts.length > 0;
 }
 
 /** The records of the external zones, but for the SOA. */
@@ -42,13 +43,10 @@ export class ExternalRecords {
     return inZone(`ns1.${this.#options.apex}`, zone);
   }
 
-  /** Its external addresses or, with `headless`, its ready endpoints. */
-  targetsOf(service: Service, reader: Reader): Target[] {
-    const { externalAddresses, externalHosts, ports } = service;
-    if (this.#options.headless && service.headless && externalAddresses.length + externalHosts.length === 0) {
-      return this.#view.readyEndpoints(service, reader);
-    }
-    return externalAddresses.map((address) => ({ host: '', address, ports, inGrace: false }));
+  /** Those that stand in for an external address, all unpacked. */
+  endpointsOf(service: Service, reader: Reader): Member[] {
+    const areServed = this.#options.headless && service.headless && !isExternal(service);
+    return areServed ? [...this.#view.selectEndpoints(service, '', reader)] : [];
   }
 
   find(search: Search): Finding {
@@ -78,49 +76,63 @@ export class ExternalRecords {
     return MISSING;
   }
 
-  #findAtService(service: Service, prefix: readonly string[], search: Search): Finding {
-    const all = this.targetsOf(service, search.reader);
-    const hosts = all.length > 0 ? [] : service.externalHosts;
+  #findAtService(service: Service, labels: readonly string[], search: Search): Finding {
+    const port = portNameOf(labels.join('.'));
+    const { externalAddresses, externalHosts } = service;
     search.reader.explain?.(
       PLUGIN,
       `Service ${service.namespace}/${service.name} is reached from outside at ${
-        [...all.slice(0, 8).map(({ address }) => formatAddress(address)), ...hosts].join(', ') || 'no address'
+        [...externalAddresses.slice(0, 8).map(formatAddress), ...externalHosts].join(', ') ||
+        (this.#options.headless && service.headless ? 'its ready endpoints' : 'no address')
       }`,
     );
-    const isWanted = portFilter(prefix);
-    if (isWanted) {
-      const targets = all.map((target) => ({ ...target, ports: target.ports.filter(isWanted) }));
-      const ports =
-        hosts.length > 0 ? service.ports.filter(isWanted) : targets.flatMap((target) => target.ports);
-      if (ports.length === 0) return MISSING;
-      if (prefix.length === 1 || search.type !== RecordType.SRV) return NO_DATA;
-      return hosts.length > 0
-        ? this.#atHosts(hosts, ports, search)
-        : this.#atTargets(service, targets, search);
-    }
-    if (prefix.length === 0 && hosts.length > 0) return this.#atHosts(hosts, service.ports, search);
-    const targets = prefix.length === 0 ? all : all.filter(({ host }) => host === prefix.join('.'));
-    return targets.length > 0 ? this.#atTargets(service, targets, search) : MISSING;
+    if (labels.length > 1 && !port) return MISSING;
+    // As in CoreDNS, any one label before such a Service's name is ignored.
+    if (isExternal(service)) return this.#atExternal(service, labels.length > 1 ? port : undefined, search);
+    const host = port ? '' : (labels[0] ?? '').replace(/^_/, '');
+    if (!this.#options.headless || (!service.headless && host === '')) return MISSING;
+    return this.#atEndpoints(service, labels.join('.'), host, port, search);
   }
 
-  #atTargets(service: Service, targets: readonly Target[], search: Search): Finding {
-    const ttl = targets.some(({ inGrace }) => inGrace) ? Math.min(this.#options.ttl, 1) : this.#options.ttl;
-    if (search.type !== RecordType.SRV)
-      return foundAddresses(search, new Set(targets.map(({ address }) => address)), ttl);
-    const id = idOf(service);
-    return foundSrv(search, targets, ({ host }) => inZone(host ? `${host}.${id}` : id, search.zone), ttl);
-  }
-
-  /** A name has one CNAME at most (RFC 2181 §10.1), so only SRV can name every host of a load balancer. */
-  #atHosts(hosts: readonly string[], ports: readonly Port[], { name, type }: Search): Finding {
+  #atExternal(service: Service, port: PortName | undefined, search: Search): Finding {
     const { ttl } = this.#options;
-    if (type !== RecordType.SRV)
-      return found([makeRecord(name, RecordType.CNAME, ttl, nameData(hosts[0] as LowerName))]);
-    const weight = Math.max(Math.floor(100 / (hosts.length * ports.length)), 1);
-    const data = hosts.flatMap((host) =>
-      ports.map(({ port }) => srvData({ priority: 0, weight, port, target: host as LowerName })),
-    );
-    return found([...new Set(data)].map((srv) => makeRecord(name, type, ttl, srv)));
+    const { externalAddresses, externalHosts } = service;
+    const ports = port ? service.ports.filter(port.isWanted) : service.ports;
+    if (port && ports.length === 0) return MISSING;
+    const hosts = (externalAddresses.length > 0 ? [] : externalHosts) as readonly LowerName[];
+    if (search.type === RecordType.SRV) {
+      const target = inZone(idOf(service), search.zone);
+      const destinations = [
+        ...externalAddresses.map((address) => ({ target, address, ports })),
+        ...hosts.map((host) => ({ target: host, address: NO_ADDRESS, ports })),
+      ];
+      return foundSrv(search, destinations, pairsIn(destinations), ttl);
+    }
+    // A name has one CNAME at most (RFC 2181 §10.1), so only SRV can name every host of a load balancer.
+    if (hosts[0]) return found([makeRecord(search.name, RecordType.CNAME, ttl, nameData(hosts[0]))]);
+    return foundAddresses(search, externalAddresses, ttl);
+  }
+
+  #atEndpoints(
+    service: Service,
+    prefix: string,
+    host: string,
+    port: PortName | undefined,
+    search: Search,
+  ): Finding {
+    const view = this.#view;
+    const select = (reader: Reader, index?: HostIndex): Selection => {
+      const members = view.selectEndpoints(service, host, reader, index);
+      return port ? havingPort(members, port.isWanted) : members;
+    };
+    const nameOf = (member: Member): LowerName =>
+      inZone(`${view.hostOf(member)}.${idOf(service)}`, search.zone);
+    const answerWith = (members: Selection): Finding =>
+      port?.isParent ? NO_DATA : foundEndpoints(search, members, this.#options.ttl, nameOf, port?.isWanted);
+    const members = select(search.reader);
+    if (!members.isEmpty) return answerWith(members);
+    if (host !== '' && !isHostLabel(host)) return MISSING;
+    return missing({ service, prefix, find: (index) => select(UNTRACKED, index), answerWith });
   }
 
   #findReverse({ name, type, reader }: Search): Finding {
@@ -143,7 +155,10 @@ export class ExternalRecords {
     const services = localAddresses.flatMap((address) => this.#view.endpointsAt(address, reader));
     if (services.length === 0) return new Set(localAddresses);
     return new Set(
-      services.flatMap(({ service }) => this.targetsOf(service, reader).map(({ address }) => address)),
+      services.flatMap(({ service }) => [
+        ...service.externalAddresses,
+        ...this.endpointsOf(service, reader).flatMap(({ endpoint }) => endpoint.address || []),
+      ]),
     );
   }
 }

@@ -1,5 +1,6 @@
 import type { Address } from '../../base/address.ts';
 import { idOf } from '../../cluster/objects.ts';
+import { isHostLabel } from '../../cluster/untrusted.ts';
 import { type ClusterView, UNTRACKED } from '../../cluster/view.ts';
 import { RecordType } from '../../wire/constants.ts';
 import type { ResourceRecord } from '../../wire/message.ts';
@@ -26,16 +27,15 @@ function* candidatesOf(view: ClusterView, records: ExternalRecords, zone: LowerN
       continue;
     }
     const id = idOf(service);
-    const targets = records.targetsOf(service, UNTRACKED);
-    const ports = [...service.ports, ...targets.flatMap((target) => target.ports)].filter(
+    const members = records.endpointsOf(service, UNTRACKED);
+    const ports = [...service.ports, ...members.flatMap(({ listing }) => listing.slice.ports)].filter(
       ({ name }) => name !== '',
     );
-    // Nothing may stand beside a CNAME in a zone.
-    yield targets.length > 0 ? [inZone(id, zone), A, AAAA, SRV] : [inZone(id, zone), CNAME];
+    const hosts = new Set(members.map((member) => view.hostOf(member)).filter(isHostLabel));
+    yield [inZone(id, zone), CNAME, A, AAAA, SRV];
     for (const labels of new Set(ports.map(({ name, protocol }) => `_${name}._${protocol}`)))
       yield [inZone(`${labels}.${id}`, zone), SRV];
-    for (const host of new Set(targets.map((target) => target.host)))
-      if (host) yield [inZone(`${host}.${id}`, zone), A, AAAA];
+    for (const host of hosts) yield [inZone(`${host}.${id}`, zone), CNAME, A, AAAA];
   }
 }
 
@@ -47,7 +47,11 @@ export function* walkZone(
 ): Iterable<ResourceRecord> {
   for (const [name, ...types] of candidatesOf(view, records, zone)) {
     if (!fitsOnWire(name) || !isWithin(name, zone)) continue;
-    for (const type of types)
-      yield* records.find({ name, type, zone, reader: UNTRACKED, limit: Infinity }).answer;
+    for (const type of types) {
+      const { answer } = records.find({ name, type, zone, reader: UNTRACKED, room: Infinity });
+      yield* answer;
+      // Nothing may stand beside a CNAME in a zone.
+      if (answer[0]?.type === CNAME) break;
+    }
   }
 }

@@ -33,12 +33,23 @@ export class Authority {
   readonly #source: SerialSource;
   readonly #identity: Identity;
   #prepared: Prepared | undefined;
+  #brief: Authority | undefined;
 
   constructor(zone: LowerName, ttl: number, source: SerialSource, identity: Identity = CLUSTER_IDENTITY) {
     this.#identity = identity;
     this.#zone = zone;
     this.#ttl = ttl;
     this.#source = source;
+  }
+
+  get plugin(): string {
+    return this.#identity.plugin;
+  }
+
+  /** The same with a TTL of at most 1, for unconfirmed denials. They are most of the replies to a flood. */
+  get brief(): Authority {
+    this.#brief ??= new Authority(this.#zone, Math.min(this.#ttl, 1), this.#source, this.#identity);
+    return this.#brief;
   }
 
   /** With a trail, the record follows the serial for as long as the reply is stored. */

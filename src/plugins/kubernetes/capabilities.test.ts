@@ -123,7 +123,7 @@ async function catalogOf() {
     labelSelector: '',
     namespaceSelector: '',
   };
-  return { clock, cluster, catalog: new Catalog(store, options, clock, []) };
+  return { clock, cluster, catalog: new Catalog({ store }, options, clock, []) };
 }
 
 function explanationOf(catalog, labels) {

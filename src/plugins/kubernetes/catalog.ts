@@ -1,19 +1,25 @@
 import type { Address } from '../../base/address.ts';
 import type { Clock } from '../../base/clock.ts';
+import type { Confirmation, Verdict } from '../../cluster/confirmation.ts';
+import type { ClusterConnection } from '../../cluster/connection.ts';
 import type { HostIndex } from '../../cluster/overlay.ts';
 import type { Directory } from '../../cluster/store/directory.ts';
-import type { Member } from '../../cluster/store/endpoint-index.ts';
-import { endpointsKey, hostKey, SYNC_KEY } from '../../cluster/store/keys.ts';
+import { endpointsKey, hostKey, SERVICES_KEY, SYNC_KEY } from '../../cluster/store/keys.ts';
+import type { Member } from '../../cluster/store/listing.ts';
+import { Selection } from '../../cluster/store/selection.ts';
 import type { HeldService } from '../../cluster/store/service-table.ts';
 import type { ClusterStore } from '../../cluster/store/store.ts';
-import type { Reader } from '../../cluster/view.ts';
-import type { LowerName } from '../../wire/name.ts';
+import { type Doubt, type Reader, UNTRACKED } from '../../cluster/view.ts';
+import { closestZone, type LowerName } from '../../wire/name.ts';
 import { addressOfDashed, hostOf } from './host-names.ts';
 import type { RecordOptions } from './options.ts';
 
 export interface ServedMember extends Member {
   readonly held: HeldService;
 }
+
+/** An answer that depends on many more things cannot be stored. */
+const MAX_SERVICES_TRACKED = 8;
 
 /** The store as one server block exposes it. Each read tells its reader what it depends on. */
 export class Catalog {
@@ -22,8 +28,16 @@ export class Catalog {
   readonly clock: Clock;
   readonly localAddresses: readonly Address[];
 
-  constructor(store: ClusterStore, options: RecordOptions, clock: Clock, localAddresses: readonly Address[]) {
+  readonly #confirmation: Confirmation | undefined;
+
+  constructor(
+    { store, confirmation }: ClusterConnection,
+    options: RecordOptions,
+    clock: Clock,
+    localAddresses: readonly Address[],
+  ) {
     this.store = store;
+    this.#confirmation = confirmation;
     this.options = options;
     this.clock = clock;
     this.localAddresses = localAddresses;
@@ -35,7 +49,7 @@ export class Catalog {
   }
 
   directoryOf(zone: LowerName): Directory {
-    return this.options.multiclusterZones.includes(zone) ? this.store.imported : this.store.local;
+    return closestZone(zone, this.options.multiclusterZones) ? this.store.imported : this.store.local;
   }
 
   /** A Service needs no Namespace object unless that is selected by label, so a late one denies nothing. */
@@ -82,9 +96,14 @@ export class Catalog {
     return cluster ? `${host}.${cluster}` : host;
   }
 
-  readyMembers(directory: Directory, serviceId: string, reader: Reader): Member[] {
+  readyMembers(
+    directory: Directory,
+    serviceId: string,
+    reader: Reader,
+    index: HostIndex = directory.endpoints,
+  ): Selection {
     reader.dependOn(endpointsKey(serviceId));
-    return directory.endpoints.ofService(serviceId).filter(({ endpoint }) => endpoint.ready);
+    return index.ready(serviceId);
   }
 
   /** The ready endpoints that `labels` names under the Service. */
@@ -94,7 +113,7 @@ export class Catalog {
     labels: string,
     reader: Reader,
     index: HostIndex = directory.endpoints,
-  ): Member[] {
+  ): Selection {
     const dot = labels.indexOf('.');
     const host = dot < 0 ? labels : labels.slice(0, dot);
     reader.dependOn(hostKey(host, serviceId));
@@ -102,19 +121,33 @@ export class Catalog {
     const address = addressOfDashed(host);
     if (address) {
       reader.dependOn(address);
-      candidates.push(...index.at(address).filter(({ listing }) => listing.serviceId === serviceId));
+      candidates.push(...index.withAddress(serviceId, address));
     }
-    return candidates.filter(
-      (member) => member.endpoint.ready && this.labelsOf(directory, member) === labels,
-    );
+    return Selection.of(candidates.filter((member) => this.labelsOf(directory, member) === labels));
+  }
+
+  /** Undefined if the store cannot be behind on this name. */
+  confirm({ service, prefix, find }: Doubt, isDryRun: boolean): Verdict | Promise<Verdict> | undefined {
+    if (!service.headless || !this.options.endpoints) return undefined;
+    // A pod in `mine` that wants `web.shop` first asks for `web.shop.mine.svc`, where `shop` may be headless.
+    const meant = `${prefix.slice(prefix.lastIndexOf('.') + 1)}.${service.name}`;
+    const isInPassing = this.service(this.store.local, meant, UNTRACKED) !== undefined;
+    return this.#confirmation?.confirm({ service, find, isInPassing, isDryRun });
   }
 
   /** The ready endpoints at an address that have a name. */
   membersAt(address: Address, reader: Reader): ServedMember[] {
     const { local } = this.store;
     reader.dependOn(address);
-    return local.endpoints.at(address).flatMap((member) => {
-      const held = member.endpoint.ready ? this.service(local, member.listing.serviceId, reader) : undefined;
+    const members = local.endpoints.at(address).filter(({ endpoint }) => endpoint.ready);
+    const areMany = members.length > MAX_SERVICES_TRACKED;
+    if (areMany) {
+      reader.dependOn(SERVICES_KEY);
+      for (const namespace of new Set(members.map(({ listing }) => listing.slice.namespace)))
+        this.exposes(namespace, reader);
+    }
+    return members.flatMap((member) => {
+      const held = this.service(local, member.listing.serviceId, areMany ? UNTRACKED : reader);
       return held && !held.service.externalName ? [{ ...member, held }] : [];
     });
   }

@@ -11,8 +11,9 @@ import {
 import { dataOf, linesOf } from '../../../test/support/dns-client.ts';
 import { FedCluster, gistOf, slimmed } from '../../../test/support/fed-cluster.ts';
 import { ManualClock } from '../../../test/support/manual-clock.ts';
-import { denying, startUpstream } from '../../../test/support/mock-upstream.ts';
+import { answering, denying, startUpstream } from '../../../test/support/mock-upstream.ts';
 import { startServer } from '../../../test/support/test-server.ts';
+import { StatusError } from '../../cluster/api/errors.ts';
 import { MAX_IN_GRACE } from '../../cluster/store/grace.ts';
 import { ExtendedError, Flag, OptionCode } from '../../wire/constants.ts';
 
@@ -242,6 +243,9 @@ describe('a relist', () => {
 });
 
 describe('a denial under a headless Service', () => {
+  const EXTERNAL = 'k8s_external ext.test {\n headless\n }';
+  const timingOut = () => Promise.reject(new StatusError(504, {}));
+
   test('is checked against the source, and no other denial is', async () => {
     const reads = [];
     const readSlices = async ({ name }) => {
@@ -250,9 +254,52 @@ describe('a denial under a headless Service', () => {
     };
     const web = service('shop', 'web', { clusterIP: '10.96.0.1' });
     const { gist } = await start([JOB, web], { readSlices });
-    for (const name of ['x.web', 'x.none', 'x.y.job', '_x.job', 'job'])
+    for (const name of ['x.web', 'x.none', 'x.y.job', '_x.job', '_http._x.job', '_x._tcp.web'])
       expect(await gist(name)).toBe('NXDOMAIN');
     expect([await gist('w-0.job'), reads]).toEqual(['10.1.0.1', ['job']]);
+  });
+
+  test.each([
+    ['job', 'A', '10.1.0.1'],
+    ['job', 'AAAA', 'NODATA'],
+    ['_http._tcp.job', 'SRV', '0 100 80 w-0.job.shop.svc.cluster.local.'],
+    ['_tcp.job', 'SRV', 'NODATA'],
+    ['_sql._tcp.job', 'SRV', 'NXDOMAIN'],
+    ['job.shop.ext.test.', 'A', '10.1.0.1'],
+    ['w-0.job.shop.ext.test.', 'A', '10.1.0.1'],
+    ['_http._tcp.job.shop.ext.test.', 'SRV', '0 100 80 w-0.job.shop.ext.test.'],
+  ])('of %s %s becomes %s when the source is ahead', async (name, type, wanted) => {
+    const ahead = slimmed('endpointslices', withMetadata(jobSlice([WORKER]), { resourceVersion: '7' }));
+    const { gist } = await start([JOB], { readSlices: async () => [ahead], rest: EXTERNAL });
+    expect(await gist(name, type)).toBe(wanted);
+  });
+
+  test('is SERVFAIL if the source timed out, unless the name is on the way to a Service', async () => {
+    const objects = [
+      JOB,
+      service('job', 'web', { clusterIP: '10.96.0.1' }),
+      externalNameService('shop', 'alias', 'w-0.job.shop.svc.cluster.local'),
+    ];
+    const { clock, ask, gist, metric } = await start(objects, { readSlices: timingOut, rest: EXTERNAL });
+    for (const name of ['w-0.job', 'job', '_http._tcp.job', 'alias', 'w-0.job.shop.ext.test.']) {
+      const reply = await ask(name);
+      expect([gistOf(reply), reply.edns.options[0].data.charCodeAt(1)], name).toEqual([
+        'SERVFAIL',
+        ExtendedError.NO_REACHABLE_AUTHORITY,
+      ]);
+      await clock.advance(1000);
+    }
+    expect(await gist('web.job')).toBe('NXDOMAIN');
+    expect(metric('truename_cluster_confirmations_total', { outcome: 'doubtful' })).toBe(5);
+  });
+
+  test.each([
+    [answering('192.0.2.7'), '192.0.2.7'],
+    [denying, 'SERVFAIL'],
+  ])('that is doubtful and falls through can be answered, but not denied', async (script, wanted) => {
+    const rest = `forward . 127.0.0.1:${(await startUpstream(script)).port}`;
+    const { gist } = await start([JOB], { readSlices: timingOut, options: 'fallthrough', rest });
+    expect(await gist('w-0.job')).toBe(wanted);
   });
 
   test('lasts 1 s if the source cannot say', async () => {

@@ -1,7 +1,7 @@
 import { formatAddress } from '../../base/address.ts';
 import type { Directory } from '../../cluster/store/directory.ts';
-import type { Member } from '../../cluster/store/endpoint-index.ts';
 import { GRACE_PERIOD } from '../../cluster/store/grace.ts';
+import type { Member } from '../../cluster/store/listing.ts';
 import type { HeldService } from '../../cluster/store/service-table.ts';
 import { UNTRACKED } from '../../cluster/view.ts';
 import type { Catalog } from './catalog.ts';
@@ -44,7 +44,7 @@ export function describeService(
 }
 
 function subjectOf({ endpoint, listing }: Member): string {
-  const address = formatAddress(endpoint.address);
+  const address = endpoint.alias ?? formatAddress(endpoint.address);
   return endpoint.pod
     ? `pod ${listing.slice.namespace}/${endpoint.pod} at ${address}`
     : `endpoint ${address}`;
@@ -111,7 +111,7 @@ export function whyNoHost(catalog: Catalog, directory: Directory, held: HeldServ
   if (unready) return `the pod is not ready: ${describeMember(catalog, unready)}`;
 
   const meant = members.find(({ endpoint }) =>
-    [endpoint.hostname, endpoint.pod, dashed(endpoint.address)].includes(labels),
+    [endpoint.hostname, endpoint.pod, endpoint.address && dashed(endpoint.address)].includes(labels),
   );
   const named = meant && `${subjectOf(meant)} goes by ${catalog.labelsOf(directory, meant)}`;
   const absent = `none of its ${members.length} endpoints is named ${labels}`;

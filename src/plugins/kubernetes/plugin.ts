@@ -21,9 +21,14 @@ export const configure: Configure = async (directives, block) => {
 
   return async (host) => {
     const { connection, origin } = await connect(host, options, clientLabels.length > 0);
-    const { store, confirmation } = connection;
-    const catalog = new Catalog(store, options, host.clock, findLocalAddresses(block.settings.bindAddresses));
-    const server = new ZoneServer(catalog, confirmation);
+    const { store } = connection;
+    const catalog = new Catalog(
+      connection,
+      options,
+      host.clock,
+      findLocalAddresses(block.settings.bindAddresses),
+    );
+    const server = new ZoneServer(catalog);
     const view = viewOf(catalog, origin);
 
     host.use((next) => (query, trail) => server.answer(query, trail, next));

@@ -16,6 +16,7 @@ import { Flag } from '../../wire/constants.ts';
 
 const SQL = [{ name: 'sql', port: 5432 }];
 const inZone = (address, hostname, zone) => ({ ...endpoint(address, { hostname }), zone });
+const ofNames = (name, endpoints) => ({ ...slice('shop', name, endpoints), addressType: 'FQDN' });
 const imported = (cluster, endpoints) => ({
   ...slice('shop', '', endpoints),
   metadata: {
@@ -70,6 +71,19 @@ const OBJECTS = [
   }),
   slice('shop', 'job', [endpoint('10.2.0.1', { hostname: 'w' })], { name: 'job-1', ports: [] }),
   headlessService('shop', 'idle'),
+  headlessService('shop', 'named'),
+  ofNames('named', [
+    endpoint('off.example.net', { ready: false }),
+    endpoint('db.example.net'),
+    endpoint('web.shop.svc.cluster.local', { hostname: 'near' }),
+  ]),
+  headlessService('shop', 'mixed'),
+  ofNames('mixed', [endpoint('db.example.net'), endpoint('10.4.0.1')]),
+  headlessService('shop', 'odd'),
+  slice('shop', 'odd', [endpoint('10.5.0.1')], {
+    ports: [{ name: 'high', port: 70_000 }, { name: 'low', port: -1 }, { name: 'any' }, ...SQL],
+  }),
+  externalNameService('shop', 'number', '192.0.2.9'),
   slice('shop', 'orphan', [endpoint('10.3.0.1')]),
   externalNameService('shop', 'org', 'db.example.net'),
   externalNameService('shop', 'gone', 'gone.example.net.'),
@@ -169,6 +183,20 @@ withOptions(
     ['w.job.shop.svc', 'A', '10.2.0.1'],
     ['job.shop.svc', 'SRV', 'NODATA'],
     ['idle.shop.svc', 'A', 'NXDOMAIN'],
+    ['named.shop.svc', 'A', '192.0.2.1, db.example.net.'],
+    ['named.shop.svc', 'CNAME', 'db.example.net.'],
+    ['_http._tcp.named.shop.svc', 'SRV', '0 50 80 db.example.net., 0 50 80 web.shop.svc'],
+    ['db-example-net.named.shop.svc', 'A', '192.0.2.1, db.example.net.'],
+    ['near.named.shop.svc', 'A', '10.96.0.10, web.shop.svc'],
+    ['off-example-net.named.shop.svc', 'A', 'NXDOMAIN'],
+    ['0.0.0.0.in-addr.arpa.', 'PTR', 'NXDOMAIN'],
+    ['mixed.shop.svc', 'A', '10.4.0.1'],
+    ['odd.shop.svc', 'A', '10.5.0.1'],
+    ['odd.shop.svc', 'SRV', '0 100 5432 10-5-0-1.odd.shop.svc'],
+    ['number.shop.svc', 'A', 'NXDOMAIN'],
+    ['http.tcp.web.shop.svc', 'SRV', '0 100 80 web.shop.svc'],
+    ['_._tcp.unnamed.shop.svc', 'SRV', '0 100 8080 unnamed.shop.svc'],
+    ['_dns._.dual.shop.svc', 'SRV', '0 50 53 dual.shop.svc'],
     ['org.shop.svc', 'CNAME', 'db.example.net.'],
     ['org.shop.svc', 'A', '192.0.2.1, db.example.net.'],
     ['org.shop.svc', 'HTTPS', 'db.example.net.'],
@@ -240,7 +268,10 @@ withOptions(
     ['fd00--1.shop.pod', 'AAAA', 'fd00::1'],
     ['1-2-3-4.nowhere.pod', 'A', 'NXDOMAIN'],
     ['1-2-3-256.shop.pod', 'A', 'NXDOMAIN'],
-    ['x.1-2-3-4.shop.pod', 'A', 'NXDOMAIN'],
+    ['x.1-2-3-4.shop.pod', 'A', '1.2.3.4'],
+    ['_http._tcp.1-2-3-4.shop.pod', 'A', '1.2.3.4'],
+    ['x.y.z.1-2-3-4.shop.pod', 'A', 'NXDOMAIN'],
+    ['fd00::1.shop.pod', 'AAAA', 'fd00::1'],
     ['shop.pod', 'A', 'NODATA'],
     ['db-1.db.shop.svc', 'A', '10.1.0.7'],
     ['10-1-0-7.db.shop.svc', 'A', 'NXDOMAIN'],

@@ -42,7 +42,7 @@ function findOwnName(catalog: Catalog, search: Search, { namespace, id }: NamePa
   const addresses = [...nameServersOf(catalog, search.zone, search.reader).values()].flatMap((set) => [
     ...set,
   ]);
-  return foundAddresses(search, new Set(addresses), catalog.options.ttl);
+  return foundAddresses(search, addresses, catalog.options.ttl);
 }
 
 function findNamespace(catalog: Catalog, { reader }: Search, namespace: string): Finding {
@@ -69,7 +69,8 @@ function findPod(catalog: Catalog, search: Search, { namespace, object, prefix }
   }
   const parent = findNamespace(catalog, search, namespace);
   if (object === '' || !parent.exists) return parent;
-  const address = prefix === '' ? addressOfDashed(object) : undefined;
+  // As in CoreDNS, up to two labels before the address are ignored, and an IPv6 address may keep its colons.
+  const address = prefix.split('.').length <= 2 ? addressOfDashed(object.replaceAll(':', '-')) : undefined;
   if (address === undefined) {
     reader.explain?.(PLUGIN, 'a name below pod must be one address with dashes, such as 10-1-0-9');
     return MISSING;

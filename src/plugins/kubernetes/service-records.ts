@@ -1,14 +1,15 @@
 import type { Port } from '../../cluster/objects.ts';
+import type { HostIndex } from '../../cluster/overlay.ts';
 import type { Directory } from '../../cluster/store/directory.ts';
-import type { Member } from '../../cluster/store/endpoint-index.ts';
-import { endpointsKey } from '../../cluster/store/keys.ts';
+import type { Selection } from '../../cluster/store/selection.ts';
 import type { HeldService } from '../../cluster/store/service-table.ts';
 import { isHostLabel } from '../../cluster/untrusted.ts';
-import { UNTRACKED } from '../../cluster/view.ts';
+import { type Reader, UNTRACKED } from '../../cluster/view.ts';
 import { RecordType } from '../../wire/constants.ts';
 import type { LowerName } from '../../wire/name.ts';
 import { makeRecord, nameData } from '../../wire/records.ts';
 import type { Catalog } from './catalog.ts';
+import { foundEndpoints, havingPort } from './endpoint-records.ts';
 import {
   describeBackends,
   describeMembers,
@@ -25,12 +26,10 @@ import {
   NO_DATA,
   PLUGIN,
   type Search,
-  ttlOf,
 } from './finding.ts';
 import { serviceName } from './name-parts.ts';
-import { foundSrv } from './srv-records.ts';
+import { foundSrv, type PortFilter, type PortName, pairsIn, portNameOf } from './srv-records.ts';
 
-const PORT_NAME = /^(?:_([a-z0-9-]+)\.)?_(tcp|udp|sctp)$/;
 const ZONAL_NAME = /^(?:(?:([\w.-]+)\.)?(pin|prefer)\.)?_zone$/;
 
 /** The names at and below one Service, for one search. */
@@ -55,10 +54,9 @@ export class ServiceRecords {
       return prefix === '' ? this.#alias() : this.#deny('nothing lies below an ExternalName');
     if (!service.headless && !this.#isServed()) return MISSING;
     if (prefix === '') return service.headless ? this.#everyMember() : this.#clusterAddresses();
-    if (!prefix.includes('_')) return this.#host(prefix);
-
-    const [, portName, protocol] = PORT_NAME.exec(prefix) ?? [];
-    if (protocol) return this.#port(portName, protocol);
+    // Under a ServiceImport, two plain labels are a host and its cluster.
+    const port = prefix.includes('_') || this.#isLocal() ? portNameOf(prefix) : undefined;
+    if (port) return this.#port(prefix, port);
     const zonal = this.#catalog.options.zonal && this.#isLocal() ? ZONAL_NAME.exec(prefix) : null;
     return zonal ? this.#zonal(zonal[1], zonal[2] === 'prefer') : this.#host(prefix);
   }
@@ -74,14 +72,13 @@ export class ServiceRecords {
 
   #isServed(): boolean {
     const { reader } = this.#search;
-    const { id, service } = this.#held;
+    const { service } = this.#held;
     if (service.clusterAddresses.length === 0) {
-      reader.explain?.(PLUGIN, 'it has not been given an address');
+      reader.explain?.(PLUGIN, 'it has neither a cluster IP nor an ExternalName that is a domain name');
       return false;
     }
     if (!this.#catalog.options.ignoreEmptyServices) return true;
-    reader.dependOn(endpointsKey(id));
-    if (this.#directory.endpoints.hasReady(id)) return true;
+    if (!this.#readyMembers().isEmpty) return true;
     reader.explain?.(PLUGIN, 'it has no ready endpoint, and "ignore empty_service" hides such Services');
     return false;
   }
@@ -101,39 +98,43 @@ export class ServiceRecords {
     if (explain)
       for (const line of describeBackends(this.#catalog, this.#directory, this.#held)) explain(PLUGIN, line);
     if (search.type !== RecordType.SRV) return foundAddresses(search, clusterAddresses, ttl);
-    const destinations = clusterAddresses.map((address) => ({ address, ports }));
-    return foundSrv(search, destinations, () => serviceName(this.#held.id, search.zone), ttl);
+    const target = serviceName(this.#held.id, search.zone);
+    const destinations = clusterAddresses.map((address) => ({ target, address, ports }));
+    return foundSrv(search, destinations, pairsIn(destinations), ttl);
   }
 
-  #readyMembers(): Member[] {
-    return this.#catalog.readyMembers(this.#directory, this.#held.id, this.#search.reader);
+  #readyMembers(reader: Reader = this.#search.reader, index?: HostIndex): Selection {
+    return this.#catalog.readyMembers(this.#directory, this.#held.id, reader, index);
+  }
+
+  /** A denial that `find` could still overturn, given fresher endpoints. */
+  #doubt(
+    prefix: string,
+    find: (index: HostIndex) => Selection,
+    answerWith = (members: Selection): Finding => this.#members(members),
+  ): Finding {
+    return this.#isLocal() ? missing({ service: this.#held.service, prefix, find, answerWith }) : MISSING;
   }
 
   #everyMember(): Finding {
     const members = this.#readyMembers();
-    if (members.length > 0) return this.#members(members);
+    if (!members.isEmpty) return this.#members(members);
     this.#search.reader.explain?.(PLUGIN, whyNoEndpoints(this.#catalog, this.#directory, this.#held));
-    return MISSING;
+    return this.#doubt('', (index) => this.#readyMembers(UNTRACKED, index));
   }
 
-  #members(members: readonly Member[], isWanted: (port: Port) => boolean = () => true): Finding {
+  #members(members: Selection, isWanted?: PortFilter): Finding {
+    const catalog = this.#catalog;
     const search = this.#search;
-    const ttl = ttlOf(members, this.#catalog.options.ttl);
     const { explain } = search.reader;
-    if (explain) for (const line of describeMembers(this.#catalog, members)) explain(PLUGIN, line);
-    if (search.type !== RecordType.SRV) {
-      return foundAddresses(search, new Set(members.map(({ endpoint }) => endpoint.address)), ttl);
-    }
+    if (explain) for (const line of describeMembers(catalog, [...members])) explain(PLUGIN, line);
     const parent = serviceName(this.#held.id, search.zone);
-    return foundSrv(
+    return foundEndpoints(
       search,
-      members.map((member) => ({
-        member,
-        address: member.endpoint.address,
-        ports: member.listing.slice.ports.filter(isWanted),
-      })),
-      ({ member }) => `${this.#catalog.labelsOf(this.#directory, member)}.${parent}` as LowerName,
-      ttl,
+      members,
+      catalog.options.ttl,
+      (member) => `${catalog.labelsOf(this.#directory, member)}.${parent}` as LowerName,
+      isWanted,
     );
   }
 
@@ -142,37 +143,36 @@ export class ServiceRecords {
     const held = this.#held;
     const { reader } = this.#search;
     const members = catalog.membersNamed(this.#directory, held.id, labels, reader);
-    if (members.length > 0) return this.#members(members);
+    if (!members.isEmpty) return this.#members(members);
     if (!this.#isLocal()) {
       const isCluster = this.#readyMembers().some(({ listing }) => listing.slice.sourceCluster === labels);
       if (isCluster) return NO_DATA;
     }
     reader.explain?.(PLUGIN, whyNoHost(catalog, this.#directory, held, labels));
-    const couldBeLate =
-      held.service.headless && catalog.options.endpoints && this.#isLocal() && isHostLabel(labels);
-    if (!couldBeLate) return MISSING;
-    return missing({
-      service: held.service,
-      lookIn: (index) => catalog.membersNamed(this.#directory, held.id, labels, UNTRACKED, index),
-      answerWith: (fresh) => this.#members(fresh),
-    });
+    if (!isHostLabel(labels)) return MISSING;
+    return this.#doubt(labels, (index) =>
+      catalog.membersNamed(this.#directory, held.id, labels, UNTRACKED, index),
+    );
   }
 
-  /** Without a port's name this is `_tcp` alone, which exists for the sake of the names below it. */
-  #port(portName: string | undefined, protocol: string): Finding {
+  /** As in CoreDNS, an SRV name also has the addresses of its targets. */
+  #port(prefix: string, { isWanted, isParent, describe }: PortName): Finding {
+    const { reader } = this.#search;
     const { headless, ports } = this.#held.service;
-    const isWanted = (port: Port): boolean =>
-      port.protocol === protocol && (portName === undefined ? port.name !== '' : port.name === portName);
-    const members = headless
-      ? this.#readyMembers().filter(({ listing }) => listing.slice.ports.some(isWanted))
-      : [];
-    if (headless ? members.length === 0 : !ports.some(isWanted)) {
-      const port = `${protocol.toUpperCase()} port ${portName ? `named ${portName}` : 'with a name'}`;
-      return this.#deny(headless ? `no slice with a ready endpoint has a ${port}` : `it has no ${port}`);
+    if (!headless) {
+      if (!ports.some(isWanted)) return this.#deny(`it has no ${describe()}`);
+      return isParent ? NO_DATA : this.#clusterAddresses(ports.filter(isWanted));
     }
-    if (portName === undefined) return NO_DATA;
-    // As in CoreDNS, the name also has the addresses of its targets.
-    return headless ? this.#members(members, isWanted) : this.#clusterAddresses(ports.filter(isWanted));
+    const answerWith = (members: Selection): Finding =>
+      isParent ? NO_DATA : this.#members(members, isWanted);
+    const members = havingPort(this.#readyMembers(), isWanted);
+    if (!members.isEmpty) return answerWith(members);
+    reader.explain?.(PLUGIN, `no slice with a ready endpoint has a ${describe()}`);
+    return this.#doubt(
+      prefix,
+      (index) => havingPort(this.#readyMembers(UNTRACKED, index), isWanted),
+      answerWith,
+    );
   }
 
   #zonal(topology: string | undefined, mayWiden: boolean): Finding {
@@ -180,11 +180,11 @@ export class ServiceRecords {
       return this.#deny('the Service is not headless, so it has no names by zone');
     if (topology === undefined) return NO_DATA;
     const all = this.#readyMembers();
-    const near = all.filter(({ endpoint }) => endpoint.zone === topology);
+    const near = all.where(({ endpoint }) => endpoint.zone === topology);
     this.#search.reader.explain?.(
       PLUGIN,
-      `${near.length} of its ${all.length} ready endpoints are in ${topology}`,
+      `${near.sum()} of its ${all.sum()} ready endpoints are in ${topology}`,
     );
-    return this.#members(near.length === 0 && mayWiden ? all : near);
+    return this.#members(near.isEmpty && mayWiden ? all : near);
   }
 }

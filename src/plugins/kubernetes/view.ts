@@ -51,6 +51,7 @@ export function viewOf(catalog: Catalog, origin: string): ClusterView {
       const endpoints = new Map<string, NamedEndpoint>();
       if (!catalog.service(local, idOf(service), reader)) return [];
       for (const member of catalog.readyMembers(local, idOf(service), reader)) {
+        if (member.endpoint.alias) continue;
         const host = catalog.labelsOf(local, member);
         const { address } = member.endpoint;
         const { slice, inGrace } = member.listing;
@@ -62,6 +63,12 @@ export function viewOf(catalog: Catalog, origin: string): ClusterView {
       }
       return [...endpoints.values()];
     },
+    selectEndpoints: (service, host, reader, index) =>
+      host === ''
+        ? catalog.readyMembers(local, idOf(service), reader, index)
+        : catalog.membersNamed(local, idOf(service), host, reader, index),
+    hostOf: (member) => catalog.labelsOf(local, member),
+    confirm: (doubt, isDryRun) => catalog.confirm(doubt, isDryRun),
     endpointsAt: (address, reader) =>
       catalog
         .membersAt(address, reader)

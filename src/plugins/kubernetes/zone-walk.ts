@@ -3,7 +3,7 @@ import type { Port } from '../../cluster/objects.ts';
 import type { Directory } from '../../cluster/store/directory.ts';
 import type { HeldService } from '../../cluster/store/service-table.ts';
 import { UNTRACKED } from '../../cluster/view.ts';
-import { RecordType } from '../../wire/constants.ts';
+import { MAX_LABEL_SIZE, RecordType } from '../../wire/constants.ts';
 import type { ResourceRecord } from '../../wire/message.ts';
 import { closestZone, type LowerName } from '../../wire/name.ts';
 import { reverseName } from '../../wire/reverse-name.ts';
@@ -33,19 +33,28 @@ function* namesOfService(
   const name = serviceName(id, zone);
   if (service.externalName) return yield [name, RecordType.CNAME];
   const directory = catalog.directoryOf(zone);
-  const members = service.headless ? catalog.readyMembers(directory, id, UNTRACKED) : [];
+  const members = service.headless ? [...catalog.readyMembers(directory, id, UNTRACKED)] : [];
+  const hosts = new Map<string, boolean>();
+  for (const member of members.filter(({ endpoint }) => endpoint.hostname.length <= MAX_LABEL_SIZE)) {
+    const labels = catalog.labelsOf(directory, member);
+    hosts.set(labels, hosts.get(labels) || !member.endpoint.alias);
+  }
   const ports: readonly Port[] = service.headless
     ? members.flatMap(({ listing }) => listing.slice.ports)
     : service.ports;
-  yield* addressTypes(name);
-  yield [name, RecordType.SRV];
+  // Nothing may stand beside a CNAME in a zone.
+  const isAlias = members.length > 0 && members.every(({ endpoint }) => endpoint.alias);
+  yield* isAlias
+    ? [[name, RecordType.CNAME] as const]
+    : [...addressTypes(name), [name, RecordType.SRV] as const];
   for (const labels of new Set(
     ports.flatMap((port) => (port.name ? `_${port.name}._${port.protocol}` : [])),
   )) {
     yield [`${labels}.${name}` as LowerName, RecordType.SRV];
   }
-  for (const labels of new Set(members.map((member) => catalog.labelsOf(directory, member)))) {
-    yield* addressTypes(`${labels}.${name}` as LowerName);
+  for (const [labels, hasAddress] of hosts) {
+    const host = `${labels}.${name}` as LowerName;
+    yield* hasAddress ? addressTypes(host) : [[host, RecordType.CNAME] as const];
   }
 }
 
@@ -54,7 +63,7 @@ function* reverseNames(catalog: Catalog): Iterable<Candidate> {
   const { local } = catalog.store;
   for (const { id, service } of exposedServices(catalog, local)) {
     const name = serviceName(id, catalog.options.primaryZone);
-    const members = catalog.readyMembers(local, id, UNTRACKED);
+    const members = [...catalog.readyMembers(local, id, UNTRACKED).where(({ endpoint }) => !endpoint.alias)];
     const addresses = new Set<Address>([
       ...service.clusterAddresses,
       ...members.map(({ endpoint }) => endpoint.address),
@@ -87,7 +96,7 @@ export function* recordSetsOf(catalog: Catalog, zone: LowerName): Iterable<reado
       type,
       zone,
       reader: UNTRACKED,
-      limit: Number.POSITIVE_INFINITY,
+      room: Number.POSITIVE_INFINITY,
     });
     if (finding && finding.answer.length > 0) yield finding.answer;
   }
