@@ -7,7 +7,7 @@ const layers = [
   ['table', 'transport', 'upstream', 'cluster'],
   ['plugins'],
   ['server', 'relay', 'node', 'admin'],
-  ['commands', 'library', 'cli.ts', 'index.ts'],
+  ['commands', 'library', 'cli.ts', 'main.ts', 'index.ts'],
 ];
 
 const inLayers = (folders) => `^src/(${folders.join('|')})(/|$)`;

@@ -1,13 +1,13 @@
 #!/usr/bin/env node
-import { tuneHeap } from './base/heap.ts';
+// Before anything is loaded: without listeners, SIGUSR1 opens Node's inspector and the others end the process.
+for (const signal of ['SIGUSR1', 'SIGUSR2', 'SIGHUP']) process.on(signal, () => undefined);
 
-// Before anything slow is loaded: without listeners, SIGUSR1 opens Node's inspector and SIGHUP ends the process.
-process.on('SIGUSR1', () => undefined);
-process.on('SIGHUP', () => undefined);
-
-const [command = '-'] = process.argv.slice(2);
+const args = process.argv.slice(2);
+const [command = '-'] = args;
 const keepsRunning = command.startsWith('-') || command === 'node' || command === 'relay';
-if (keepsRunning) tuneHeap();
+if (keepsRunning) (await import('./base/heap.ts')).sizeHeap();
 
-const { main } = await import('./commands/index.ts');
-process.exit(await main(process.argv.slice(2)));
+// One file, which `scripts/bundle.mjs` makes of `main.ts`, loads several times as fast as its modules.
+const load = process.getBuiltinModule('node:module').createRequire(import.meta.url);
+const { start }: typeof import('./main.ts') = load('./bundle/main.cjs');
+process.exit(await start(args, keepsRunning));

@@ -13,7 +13,7 @@ const UNIT_MILLISECONDS: Readonly<Record<string, number>> = {
 export function parseDuration(text: string): number | undefined {
   const body = text.replace(/^[+-]/, '');
   if (body === '0') return 0;
-  const term = /(\d+(?:\.\d*)?|\.\d+)(ns|us|µs|μs|ms|s|m|h)/y;
+  const term = /(\d+(?:\.\d*)?|\.\d+)(ns|us|\u00b5s|\u03bcs|ms|s|m|h)/y;
   let total = 0;
   do {
     const [, amount, unit] = term.exec(body) ?? [];

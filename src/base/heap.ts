@@ -59,14 +59,18 @@ function tuneAllocator(): void {
   if (trim) setInterval(() => trim(0), TRIM_INTERVAL).unref();
 }
 
+const isSized = process.execArgv.some((flag) => /^--max[-_]semi[-_]space[-_]size/.test(flag));
+
 /**
  * Fits a long-running process to its container. NODE_OPTIONS cannot, since a process with capabilities
- * ignores it. Call it first of all: it may start the program afresh, in the same process.
+ * ignores it. Call it first of all: it may start Node afresh, in the same process.
  */
-export function tuneHeap(): void {
-  const isSized = process.execArgv.some((flag) => /^--max[-_]semi[-_]space[-_]size/.test(flag));
+export function sizeHeap(): void {
   if (!isSized) relaunchWith(heapFlagsFor(containerLimit()));
+}
 
+/** What can be set while running. */
+export function tuneHeap(): void {
   const { setFlagsFromString } = process.getBuiltinModule('node:v8');
   // Start-up alone would grow the young generation to its limit, and an idle server would keep it so.
   // Where no limit could be set, it stays small for good.

@@ -1,4 +1,6 @@
 import { createRequire } from 'node:module';
 
-/** The sources and the compiled files lie equally deep, so one path serves both. */
-export const VERSION: string = createRequire(import.meta.url)('../../package.json').version;
+/** This file, its compiled form and the bundle lie equally deep. */
+export const PACKAGE_ROOT: URL = new URL('../../', import.meta.url);
+
+export const VERSION: string = createRequire(PACKAGE_ROOT)('./package.json').version;

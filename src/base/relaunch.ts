@@ -1,4 +1,5 @@
 import { boundFunction } from './c-library.ts';
+import { holdReloadSignal } from './reload-signal.ts';
 
 type Execute = (program: string, words: readonly string[], environment: NodeJS.ProcessEnv) => void;
 
@@ -24,7 +25,7 @@ function executeThroughLibc(program: string, words: readonly string[]): void {
 export function relaunchWith(flags: readonly string[]): void {
   if (process.platform !== 'linux' || needsOtherDescriptors()) return;
   const { execPath, execArgv, argv, argv0 } = process;
-  const words = [argv0, ...flags, ...execArgv, ...argv.slice(1)];
+  const words = [argv0, ...holdReloadSignal(), ...flags, ...execArgv, ...argv.slice(1)];
   const { execve = executeThroughLibc } = process as { execve?: Execute };
   try {
     execve(execPath, words, process.env);

@@ -30,10 +30,7 @@ export class Directives {
   async load(name: string): Promise<Configure> {
     const custom = this.#custom.find((plugin) => plugin.name === name);
     if (custom) return custom.configure;
-    const extension = import.meta.url.slice(-2);
-    const plugin: { configure: Configure } = await import(
-      /* @vite-ignore */ `../plugins/${name}/plugin.${extension}`
-    );
+    const plugin: { configure: Configure } = await import(/* @vite-ignore */ `../plugins/${name}/plugin.ts`);
     return plugin.configure;
   }
 }

@@ -75,7 +75,7 @@ test('the tarball holds the program and the manual, serves, and runs and types t
   );
   const paths = files.map(({ path }) => path);
   const wanted =
-    /^(package\.json|LICENSE|[A-Z]+\.md|dist\/.*\.js|dist\/(index|library\/.*)\.d\.ts|(docs|examples)\/.*|src\/plugins\/\w+\/README\.md)$/;
+    /^(package\.json|LICENSE|[A-Z]+\.md|dist\/.*\.c?js|dist\/(index|library\/.*)\.d\.ts|(docs|examples)\/.*|src\/plugins\/\w+\/README\.md)$/;
   expect(paths.filter((path) => !wanted.test(path) || path.includes('.test.'))).toEqual([]);
   expect(paths).toEqual(expect.arrayContaining(['docs/library.md', 'src/plugins/multisocket/README.md']));
 

@@ -1,11 +1,12 @@
 import { Worker } from 'node:worker_threads';
 import { messageOf } from '../../base/errors.ts';
+import { PACKAGE_ROOT } from '../../base/package-version.ts';
 import type { Loan, WorkerContext } from './context.ts';
 import type { Order, Report } from './protocol.ts';
 import { WorkerQueues } from './worker-queues.ts';
 
-/** A thread runs the compiled file even if this one runs from the sources, which lie equally deep. */
-const PROGRAM = new URL('../../../dist/server/workers/worker-main.js', import.meta.url);
+/** A thread runs the compiled file even if this one runs from the sources or the bundle. */
+const PROGRAM = new URL('dist/server/workers/worker-main.js', PACKAGE_ROOT);
 /** A worker keeps its table outside the heap and makes next to no garbage. */
 const HEAP_LIMITS = { maxYoungGenerationSizeMb: 2, maxOldGenerationSizeMb: 32 };
 
