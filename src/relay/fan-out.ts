@@ -11,6 +11,8 @@ import { type Heartbeat, Subscriber } from './subscriber.ts';
 
 export const MAX_CONCURRENT_SNAPSHOTS = 32;
 export const STUCK_AFTER = 10_000;
+/** A node that takes nothing for this long goes on with its snapshot, but leaves its place to the next. */
+export const YIELD_AFTER = 100;
 const SHORTEST_REST = 5;
 const LONGEST_REST = 150;
 const WRITES_PER_TURN = 100;
@@ -30,6 +32,7 @@ export class FanOut {
   readonly #starts: Family<Cell>;
   readonly #drops: Cell;
   readonly #timer: Timer;
+  #stallCheck: Timer | undefined;
   #heartbeat: Heartbeat = { bytes: encodeFrame([]), cursor: 0 };
   #isHeartbeatDue = false;
   #isRoundDue = false;
@@ -100,16 +103,30 @@ export class FanOut {
 
   close(): void {
     this.#timer.cancel();
+    this.#stallCheck?.cancel();
     for (const { outlet } of this.#subscribers) outlet.destroy();
   }
 
   #admit(): void {
     for (const subscriber of this.#awaitingSnapshot) {
-      if (this.#gettingSnapshot.size >= MAX_CONCURRENT_SNAPSHOTS) return;
+      if (this.#gettingSnapshot.size >= MAX_CONCURRENT_SNAPSHOTS) {
+        this.#stallCheck ??= this.#runtime.clock.after(YIELD_AFTER / 2, () => this.#passOverStalled());
+        return;
+      }
       this.#awaitingSnapshot.delete(subscriber);
       this.#gettingSnapshot.add(subscriber);
       void this.#begin(subscriber);
     }
+  }
+
+  #passOverStalled(): void {
+    const now = this.#runtime.clock.now();
+    this.#stallCheck = undefined;
+    for (const subscriber of this.#gettingSnapshot) {
+      const isStalled = subscriber.outlet.writableNeedDrain && now - subscriber.progressAt >= YIELD_AFTER;
+      if (isStalled) this.#gettingSnapshot.delete(subscriber);
+    }
+    this.#admit();
   }
 
   async #begin(subscriber: Subscriber): Promise<void> {

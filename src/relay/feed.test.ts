@@ -9,7 +9,7 @@ import { RecordingSink } from '../../test/support/recording-sink.ts';
 import { seededRandom, testRuntime } from '../../test/support/test-runtime.ts';
 import type { Kind, Pod, Slice } from '../cluster/objects.ts';
 import { slim } from '../cluster/slim.ts';
-import { FanOut, MAX_CONCURRENT_SNAPSHOTS, STUCK_AFTER } from './fan-out.ts';
+import { FanOut, MAX_CONCURRENT_SNAPSHOTS, STUCK_AFTER, YIELD_AFTER } from './fan-out.ts';
 import { encodeFrame } from './frames.ts';
 import { Hub } from './hub.ts';
 import { HEARTBEAT_INTERVAL } from './protocol.ts';
@@ -249,29 +249,31 @@ it("sends a node its own pods, and not a late relay's older ones", async () => {
   expect(node.sink.names('pods')).toEqual(['a', 'c', 'd']);
 });
 
-it('lets only so many nodes get a snapshot at once, drops those that are stuck, and serves the rest', async () => {
+it('lets only so many nodes get a snapshot at once, passes over those that stall, and drops them later', async () => {
   const clock = new ManualClock();
   const relay = await new TestRelay(clock).list(1, [sliceOf('a', 1, [1])]);
   await relay.list(1, [], 'namespaces');
   const healthy = await new TestNode(clock).attach(relay);
   await pass(clock, 50);
-  const stuck = range(MAX_CONCURRENT_SNAPSHOTS).map(() => new Writable({ highWaterMark: 1, write() {} }));
+  const stuck = range(3 * MAX_CONCURRENT_SNAPSHOTS).map(() => new Writable({ highWaterMark: 1, write() {} }));
   const subscription = new Map([
     [KIND, undefined],
     ['namespaces', undefined],
   ] as const);
   for (const outlet of stuck) relay.fanOut.add(subscription, '', outlet);
   const queued = await new TestNode(clock).attach(relay);
-  await pass(clock, 50);
+  await pass(clock, 20);
   const held = stuck[0].writableLength;
   relay.put(sliceOf('b', 2, [2]));
-  await pass(clock, 50);
+  await pass(clock, 20);
   expect([healthy, queued].map(({ sink }) => sink.names(KIND))).toEqual([['a-0', 'b-0'], []]);
-  expect(relay.metric('feeds_waiting')).toBe(1);
+  expect(relay.metric('feeds_waiting')).toBe(2 * MAX_CONCURRENT_SNAPSHOTS + 1);
+  for (const _ of range(12)) await pass(clock, YIELD_AFTER / 2);
+  expect(queued.sink.names(KIND)).toEqual(['a-0', 'b-0']);
+  expect(relay.metric('feeds_dropped_total')).toBe(0);
   await pass(clock, STUCK_AFTER + HEARTBEAT_INTERVAL);
   expect(stuck[0].writableLength).toBe(held);
   expect(relay.metric('feeds_dropped_total')).toBe(stuck.length);
-  expect(queued.sink.names(KIND)).toEqual(['a-0', 'b-0']);
 });
 
 it('refuses a frame that is too large, before and after inflating, or no frame at all', async () => {
