@@ -5,7 +5,7 @@ export type LabelSelector = (labels: Fields) => boolean;
 const KEY = '[A-Za-z0-9][\\w./-]*';
 const PRESENCE = new RegExp(`^(!?) ?(${KEY})$`);
 const EQUALITY = new RegExp(`^(${KEY}) ?(!=|==?) ?([\\w.-]*)$`);
-const MEMBERSHIP = new RegExp(`^(${KEY}) (in|notin) ?\\(([\\w., -]+)\\)$`);
+const MEMBERSHIP = new RegExp(`^(${KEY}) (in|notin) ?\\(([\\w., -]*)\\)$`);
 const MAX_LENGTH = 4096;
 
 function oneOf(key: string, values: readonly string[], wanted: boolean): LabelSelector {
@@ -22,11 +22,15 @@ function parseRequirement(text: string): LabelSelector | undefined {
   return oneOf(key, values, operator !== '!=' && operator !== 'notin');
 }
 
+export function requirementsOf(selector: string): string[] {
+  const text = selector.replace(/\s+/g, ' ').trim();
+  return text === '' ? [] : text.split(/,(?![^(]*\))/).map((part) => part.trim());
+}
+
 /** Reads Kubernetes' syntax, such as `env in (qa, live),!draft`. The empty selector selects everything. */
 export function parseLabelSelector(text: string): LabelSelector | undefined {
   if (text.length > MAX_LENGTH) return undefined;
-  const parts = text === '' ? [] : text.replace(/\s+/g, ' ').split(/,(?![^(]*\))/);
-  const requirements = parts.map((part) => parseRequirement(part.trim()));
+  const requirements = requirementsOf(text).map(parseRequirement);
   if (requirements.includes(undefined)) return undefined;
   return (labels) => requirements.every((matches) => matches?.(labels));
 }

@@ -32,7 +32,9 @@ describeWith(['openssl'], 'credentials for the API server', () => {
     };
     const mirror = createServer(options, ({ headers, socket, url }, response) => {
       const name = (socket as TLSSocket).getPeerCertificate().subject?.CN;
-      response.end(JSON.stringify({ authorization: headers.authorization, name, url }));
+      const as =
+        headers['impersonate-user'] && `${headers['impersonate-user']} in ${headers['impersonate-group']}`;
+      response.end(JSON.stringify({ authorization: headers.authorization, name, url, as }));
     });
     server = `https://127.0.0.1:${await listen(mirror)}`;
   });
@@ -69,6 +71,11 @@ users:
       authorization: 'Bearer second',
       url: '/behind/proxy/api',
     });
+  });
+
+  it('acts as the user that the file says to impersonate', async () => {
+    const config = kubeconfig('token: first, as: dns, as-groups: [one, two]');
+    expect(await seenWith({ kubeconfig: config })).toMatchObject({ as: 'dns in one, two' });
   });
 
   it('presents a client certificate, from inline data, from files or from the tls option', async () => {

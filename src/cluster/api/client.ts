@@ -133,7 +133,11 @@ export class HttpClient {
     }
   }
 
-  #send(call: Call, { authorization, ca, cert, key }: Credentials, attempt?: Attempt): ClientRequest {
+  #send(
+    call: Call,
+    { authorization, headers: identity, ca, cert, key }: Credentials,
+    attempt?: Attempt,
+  ): ClientRequest {
     const { server, insecure } = this.#access;
     const url = new URL(server.pathname.replace(/\/$/, '') + call.path, server);
     for (const [name, value] of Object.entries(call.query ?? {})) {
@@ -143,6 +147,7 @@ export class HttpClient {
       accept: 'application/json',
       'user-agent': 'truename',
       ...(authorization && { authorization }),
+      ...identity,
       ...(call.body !== undefined && { 'content-type': 'application/json' }),
       ...call.headers,
     };

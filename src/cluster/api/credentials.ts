@@ -5,6 +5,7 @@ import { readTextFile } from '../../base/text-file.ts';
 /** Certificates and keys are PEM text. */
 export interface Credentials {
   readonly authorization?: string | undefined;
+  readonly headers?: Readonly<Record<string, string[]>>;
   readonly ca?: string | undefined;
   readonly cert?: string | undefined;
   readonly key?: string | undefined;

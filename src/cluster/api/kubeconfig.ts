@@ -3,18 +3,23 @@ import { parse } from 'yaml';
 import { messageOf } from '../../base/errors.ts';
 import { readTextFile } from '../../base/text-file.ts';
 import { type Fields, fieldsOf, flagOf, listOf, textOf } from '../untrusted.ts';
-import { type Access, bearer, type Credentials, parseServerUrl, readBearer, readPem } from './credentials.ts';
+import {
+  type Access,
+  bearer,
+  type Credentials,
+  inClusterAccess,
+  parseServerUrl,
+  readBearer,
+  readPem,
+} from './credentials.ts';
 import { execPlugin } from './exec-plugin.ts';
 
 const MAX_KUBECONFIG_BYTES = 4 << 20;
 
-/** Ignoring one of these would connect in another way, or as someone else, than the file says. */
+/** Ignoring one of these would connect in another way than the file says. */
 const UNSUPPORTED: Readonly<Record<string, string>> = {
   'proxy-url': 'connect to the API server directly',
   'auth-provider': 'use a token, a client certificate or an exec plugin',
-  as: "use that user's own credentials",
-  'as-uid': "use that user's own credentials",
-  'as-groups': "use that user's own credentials",
 };
 
 /** Credentials inside the file rotate too. They are taken for as long as it is whole and names the same server. */
@@ -51,8 +56,25 @@ function entryOf(config: Fields, kind: 'context' | 'cluster' | 'user', name: unk
   throw new Error(`there is no ${kind} ${JSON.stringify(name ?? '')}; it has ${known}`);
 }
 
+function impersonationOf(user: Fields): Record<string, string[]> {
+  const extras = Object.entries(fieldsOf(user['as-user-extra'], 'as-user-extra'));
+  const wanted: [string, unknown][] = [
+    ['user', user.as && [user.as]],
+    ['uid', user['as-uid'] && [user['as-uid']]],
+    ['group', user['as-groups']],
+    ...extras.map(([key, values]): [string, unknown] => [`extra-${encodeURIComponent(key)}`, values]),
+  ];
+  const textsOf = (values: unknown): string[] =>
+    listOf(values, 'whom to impersonate').map((value) => textOf(value, 'whom to impersonate'));
+  return Object.fromEntries(
+    wanted.flatMap(([name, values]) => (values ? [[`impersonate-${name}`, textsOf(values)]] : [])),
+  );
+}
+
 function accessOf(config: Fields, directory: string, contextName: string | undefined): Access {
   const chosen = contextName || config['current-context'];
+  // As client-go does.
+  if (!chosen && process.env.KUBERNETES_SERVICE_HOST) return inClusterAccess();
   if (!chosen) throw new Error('it has no current-context; set one, or name a context after the file');
   const context = entryOf(config, 'context', chosen);
   const cluster = entryOf(config, 'cluster', context.cluster);
@@ -79,6 +101,7 @@ function accessOf(config: Fields, directory: string, contextName: string | undef
 
   const stored = (): Credentials => ({
     authorization: authorization(),
+    headers: impersonationOf(user),
     ca: pem(cluster, 'certificate-authority'),
     cert: pem(user, 'client-certificate'),
     key: pem(user, 'client-key'),

@@ -128,9 +128,24 @@ test('a new address is served at once', async () => {
 test.each([
   ['. {\n k8s_external ext.test\n}', 'add "kubernetes"'],
   [corefile('ttl 3601'), 'from 0 to 3600'],
-  [corefile('apex a..b'), 'a label such as dns'],
 ])('%j is refused', async (text, reason) => {
   expect((await checkCorefile(text, { files })).errors.join()).toContain(reason);
+});
+
+test.each([
+  [corefile('apex a..b'), 'a label such as dns'],
+  [corefile('ttl 30 seconds'), 'has no effect'],
+  [corefile('headless fallthrough'), 'read as the next option'],
+  [corefile().replace('ext.test ', ''), 'no forward zone'],
+])('%j loads with a warning', async (text, words) => {
+  const { errors, warnings } = await checkCorefile(text, { files });
+  expect([errors, warnings.join()]).toEqual([[], expect.stringContaining(words)]);
+});
+
+test('of two, the options add up and the last zones count', async () => {
+  const { ask } = await startServer(corefile('ttl 17\n}\nk8s_external new.test {'), { files });
+  expect(linesOf((await ask('web.shop.new.test')).answer)).toEqual(['web.shop.new.test. 17 IN A 192.0.2.1']);
+  expect((await ask('web.shop.ext.test')).answer).toEqual([]);
 });
 
 test('answers the same with the table on and off', async () => {

@@ -1,7 +1,6 @@
 import type { Block } from '../../chain/plugin.ts';
 import {
-  badValue,
-  onlyArg,
+  firstArg,
   readFallthrough,
   readInteger,
   readOptions,
@@ -9,7 +8,7 @@ import {
   switchOn,
 } from '../../corefile/arguments.ts';
 import { CorefileError, type Directive } from '../../corefile/directive.ts';
-import { closestZone, type LowerName, parseLowerName } from '../../wire/name.ts';
+import { closestZone, type LowerName, parseLowerName, ROOT } from '../../wire/name.ts';
 import { inZone, isReverse } from '../kubernetes/name-parts.ts';
 
 export const PLUGIN = 'k8s_external';
@@ -27,15 +26,14 @@ export interface ExternalOptions {
 
 export function readExternalOptions(directive: Directive, block: Block): ExternalOptions {
   const zones = readZones(directive, directive.args, block.zones);
-  const primaryZone = zones.find((zone) => !isReverse(zone));
+  const forwardZone = zones.find((zone) => !isReverse(zone));
   if (block.directives('kubernetes').length === 0) {
     throw new CorefileError(directive, 'it has no cluster to read', 'add "kubernetes" to this block');
   }
-  if (!primaryZone)
-    throw new CorefileError(directive, 'it has only reverse zones', 'add the zone that the names lie in');
+  if (!forwardZone) block.warn(directive, 'it has no forward zone', 'add the zone that the names lie in');
   const options: ExternalOptions = {
     zones,
-    primaryZone,
+    primaryZone: forwardZone ?? zones[0] ?? ROOT,
     apex: 'dns',
     ttl: 5,
     headless: false,
@@ -43,13 +41,13 @@ export function readExternalOptions(directive: Directive, block: Block): Externa
   };
   readOptions(directive, {
     apex(line) {
-      const apex = onlyArg(line, 'apex LABEL').toLowerCase();
+      const apex = firstArg(line, 'apex LABEL').toLowerCase();
       const fits = zones.every((zone) => parseLowerName(inZone(`hostmaster.${apex}`, zone)));
-      if (!fits || !/^[\w.-]+$/.test(apex)) throw badValue(line, apex, 'a label such as dns');
-      options.apex = apex;
+      if (fits && /^[\w.-]+$/.test(apex)) options.apex = apex;
+      else block.warn(line, `no name can be made of ${JSON.stringify(apex)}`, 'give a label such as dns');
     },
     ttl(line) {
-      options.ttl = readInteger(line, onlyArg(line, 'ttl SECONDS'), 0, 3600);
+      options.ttl = readInteger(line, firstArg(line, 'ttl SECONDS'), 0, 3600);
     },
     headless(line) {
       options.headless = switchOn(line);

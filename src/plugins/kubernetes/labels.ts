@@ -7,6 +7,7 @@ import type { Directive } from '../../corefile/directive.ts';
 import { closestZone } from '../../wire/name.ts';
 import { CHAIN_ORDER } from '../chain-order.ts';
 import { partsOf } from './name-parts.ts';
+import type { RecordOptions } from './options.ts';
 
 const CLIENT_LABEL = /kubernetes\/client-label\/([\w./-]+)/g;
 
@@ -20,10 +21,24 @@ export function clientLabelsUsedIn(block: Block): string[] {
   return [...new Set([...text.matchAll(CLIENT_LABEL)].map((match) => match[1] as string))];
 }
 
-function labelsOfPrefix(prefix: string, isMulticluster: boolean): Record<string, string> | undefined {
+/** Undefined if the name has no form that the zone knows. */
+function labelsOfPrefix(
+  prefix: string,
+  isMulticluster: boolean,
+  isZonal: boolean,
+): Record<string, string> | undefined {
   const [first = '', second, ...rest] = prefix.split('.');
-  const none = { endpoint: '', cluster: '', 'port-name': '', protocol: '' };
-  if (rest.length > 0) return rest.at(-1) === '_zone' ? none : undefined;
+  const none = {
+    endpoint: '',
+    'port-name': '',
+    protocol: '',
+    ...(isMulticluster && { cluster: '' }),
+    ...(isZonal && { zone: '' }),
+  };
+  if (rest.length > 0) {
+    const [, zone] = /^(.+)\.(?:pin|prefer)\._zone$/.exec(prefix) ?? [];
+    return zone && isZonal && !isMulticluster ? { ...none, zone } : undefined;
+  }
   if (second === undefined) return { ...none, endpoint: first };
   if (isMulticluster && !prefix.includes('_')) return { ...none, endpoint: first, cluster: second };
   return { ...none, 'port-name': first.replace(/^_/, ''), protocol: second.replace(/^_/, '') };
@@ -32,7 +47,7 @@ function labelsOfPrefix(prefix: string, isMulticluster: boolean): Record<string,
 /** The `metadata` labels. The client is looked at only if one of its labels is read. */
 export function labelProvider(
   view: ClusterView,
-  multiclusterZones: readonly string[],
+  { multiclusterZones, zonal }: RecordOptions,
   clientLabels: readonly string[],
 ): LabelProvider {
   const ofPod =
@@ -60,12 +75,17 @@ export function labelProvider(
     const zone = closestZone(query.name, view.zones);
     if (zone === undefined) return;
     const { kind, namespace, object, prefix } = partsOf(query.name, zone);
-    const left = labelsOfPrefix(prefix, multiclusterZones.includes(zone));
+    const left = labelsOfPrefix(prefix, closestZone(zone, multiclusterZones) !== undefined, zonal);
     if (!left || !['', 'svc', 'pod'].includes(kind)) {
       trail.setLabel('kubernetes/parse-error', () => 'invalid query name');
       return;
     }
-    for (const [label, value] of Object.entries({ ...left, kind, namespace, service: object })) {
+    for (const [label, value] of Object.entries({
+      ...left,
+      kind: namespace && kind,
+      namespace,
+      service: object,
+    })) {
       trail.setLabel(`kubernetes/${label}`, () => value);
     }
   };

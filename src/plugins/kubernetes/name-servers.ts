@@ -1,10 +1,12 @@
 import { networkInterfaces } from 'node:os';
 import { type Address, parseAddress } from '../../base/address.ts';
+import { endpointsKey } from '../../cluster/store/keys.ts';
+import { membersOf } from '../../cluster/store/listing.ts';
 import type { Reader } from '../../cluster/view.ts';
 import { RecordType } from '../../wire/constants.ts';
 import type { LowerName } from '../../wire/name.ts';
 import { addressRecord, makeRecord, nameData } from '../../wire/records.ts';
-import type { Catalog } from './catalog.ts';
+import type { Catalog, ServedMember } from './catalog.ts';
 import { type Finding, fitsOnWire, found, type Search } from './finding.ts';
 import { inZone, isReverse, serviceName } from './name-parts.ts';
 
@@ -30,6 +32,16 @@ function interfaceAddresses(): { address: string; internal: boolean; scopeid?: n
   }
 }
 
+/** Behind a headless Service, the other servers in the same slice are name servers too. */
+function withPeers(member: ServedMember, reader: Reader): ServedMember[] {
+  const { held, listing } = member;
+  if (!held.service.headless) return [member];
+  reader.dependOn(endpointsKey(held.id));
+  return membersOf(listing).flatMap((peer) =>
+    peer.endpoint.ready && !peer.endpoint.alias ? { ...peer, held } : [],
+  );
+}
+
 /** The Services that this server is an endpoint of, or else itself as `ns.dns`, each with its addresses. */
 export function nameServersOf(
   catalog: Catalog,
@@ -40,7 +52,8 @@ export function nameServersOf(
   const isForward = !isReverse(zone) && catalog.directoryOf(zone) === local;
   const home = isForward ? zone : catalog.options.primaryZone;
   const servers = new Map<LowerName, Set<Address>>();
-  for (const member of catalog.localAddresses.flatMap((address) => catalog.membersAt(address, reader))) {
+  const own = catalog.localAddresses.flatMap((address) => catalog.membersAt(address, reader));
+  for (const member of own.flatMap((it) => withPeers(it, reader))) {
     const { id, service } = member.held;
     const name = serviceName(service.headless ? `${catalog.labelsOf(local, member)}.${id}` : id, home);
     const addresses = service.headless ? [member.endpoint.address] : service.clusterAddresses;

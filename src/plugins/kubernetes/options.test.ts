@@ -32,6 +32,13 @@ test('every error is reported with its line', async () => {
 test.each([
   [['upstream 192.0.2.1'], '"upstream" was removed'],
   [['namespaces a,b'], 'with spaces between them'],
+  [['namespaces Shop'], 'in lower case'],
+  [['ttl 30 seconds'], 'has no effect'],
+  [['ignore'], 'no effect alone'],
+  [['ignore empty_service now'], 'has no effect'],
+  [['startup_timeout 1s please'], 'has no effect'],
+  [['labels env=qa,env=live'], 'only the last counts'],
+  [['multicluster cluster.local', 'multicluster cluster.local'], 'only the last'],
   [['multicluster'], 'no effect without a zone'],
   [['resyncperiod 1m'], '"resyncperiod" was removed'],
   [['endpoint http://127.0.0.1:1 http://127.0.0.1:2'], 'only the first endpoint'],
@@ -40,6 +47,16 @@ test.each([
   [['noendpoints', 'ignore empty_service'], 'hides them all'],
 ])('%j loads with a warning', async (options, words) => {
   expect(await check(options)).toEqual({ errors: [], warnings: [expect.stringContaining(words)] });
+});
+
+test.each([
+  'apiserver_qps 1e2',
+  'apiserver_qps +Inf',
+  'apiserver_burst 9999999999',
+  'labels a in ()',
+  'labels ""',
+])('%s loads', async (option) => {
+  expect(await check([option])).toEqual({ errors: [], warnings: [] });
 });
 
 test('reverse zones without fallthrough draw a warning, unless they are only the cluster network', async () => {

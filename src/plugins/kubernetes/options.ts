@@ -1,19 +1,20 @@
 import type { Block } from '../../chain/plugin.ts';
-import { parseLabelSelector } from '../../cluster/label-selector.ts';
+import { parseLabelSelector, requirementsOf } from '../../cluster/label-selector.ts';
 import { isHostLabel } from '../../cluster/untrusted.ts';
 import {
   badValue,
   expectArgs,
+  firstArg,
   onlyArg,
   readChoice,
-  readDuration,
+  readDurationOrZero,
   readFallthrough,
   readInteger,
   readOptions,
   readZones,
   switchOn,
 } from '../../corefile/arguments.ts';
-import { CorefileError, type Directive } from '../../corefile/directive.ts';
+import { CorefileError, type Directive, warnAbout } from '../../corefile/directive.ts';
 import { closestZone, type LowerName, ROOT } from '../../wire/name.ts';
 import { IPV4_REVERSE_ZONE, IPV6_REVERSE_ZONE } from '../../wire/reverse-name.ts';
 import { fitsOnWire } from './finding.ts';
@@ -47,9 +48,19 @@ type Draft = { -readonly [K in Exclude<keyof Options, 'source' | 'primaryZone'>]
 
 const MAX_TTL = 3600;
 
+/** CoreDNS keeps one value for each key of `key=value`, where the API server would require all. */
+function withoutOverridden(line: Directive, selector: string): string {
+  const parts = requirementsOf(selector);
+  const keys = parts.map((part) => /^([^\s!=]+) ?=/.exec(part)?.[1]);
+  const kept = parts.filter((_, index) => !keys[index] || keys.lastIndexOf(keys[index]) === index);
+  if (kept.length === parts.length) return selector;
+  warnAbout(line, 'a key is given several values, and only the last counts', 'write "KEY in (ONE, OTHER)"');
+  return kept.join(',');
+}
+
 function readSelector(line: Directive): string {
   const text = expectArgs(line, 1, Infinity, `${line.name} EXPRESSION`).join(' ');
-  if (parseLabelSelector(text)) return text;
+  if (parseLabelSelector(text)) return withoutOverridden(line, text);
   throw badValue(line, text, 'a label selector such as "environment in (qa, live),tier=web"');
 }
 
@@ -61,18 +72,16 @@ function readersOf(draft: Draft, block: Block): Record<string, (line: Directive)
       draft.pods = readChoice(line, onlyArg(line, 'pods MODE'), ['disabled', 'insecure', 'verified']);
     },
     ttl(line): void {
-      draft.ttl = readInteger(line, onlyArg(line, 'ttl SECONDS'), 0, MAX_TTL);
+      draft.ttl = readInteger(line, firstArg(line, 'ttl SECONDS'), 0, MAX_TTL);
     },
     namespaces(line): void {
-      const names = expectArgs(line, 1, Infinity, 'namespaces NAMESPACE...').map((name) =>
-        name.toLowerCase(),
-      );
+      const names = expectArgs(line, 1, Infinity, 'namespaces NAMESPACE...');
       const odd = names.find((name) => !isHostLabel(name));
       if (odd !== undefined)
         block.warn(
           line,
           `no namespace can be named ${JSON.stringify(odd)}`,
-          'list the names with spaces between them',
+          'list the names in lower case, with spaces between them',
         );
       draft.namespaces = new Set([...(draft.namespaces ?? []), ...names]);
     },
@@ -92,7 +101,11 @@ function readersOf(draft: Draft, block: Block): Record<string, (line: Directive)
       draft.zonal = switchOn(line);
     },
     ignore(line): void {
-      readChoice(line, onlyArg(line, 'ignore empty_service'), ['empty_service']);
+      if (line.args.length === 0) {
+        block.warn(line, '"ignore" has no effect alone', 'write it as "ignore empty_service"');
+        return;
+      }
+      readChoice(line, firstArg(line, 'ignore empty_service'), ['empty_service']);
       draft.ignoreEmptyServices = true;
     },
     fallthrough(line): void {
@@ -102,12 +115,16 @@ function readersOf(draft: Draft, block: Block): Record<string, (line: Directive)
       const zones = readZones(line, line.args);
       if (zones.length === 0)
         block.warn(line, '"multicluster" has no effect without a zone', 'name one, such as clusterset.local');
-      const foreign = zones.find((zone) => !draft.zones.includes(zone) || isReverse(zone));
-      if (foreign) throw badValue(line, foreign, 'a forward zone that is also listed after "kubernetes"');
-      draft.multiclusterZones = [...draft.multiclusterZones, ...zones];
+      const foreign = zones.find((zone) => !draft.zones.includes(zone));
+      if (foreign) throw badValue(line, foreign, 'a zone that is also listed after "kubernetes"');
+      if (zones.some(isReverse))
+        block.warn(line, '"multicluster" has no effect on a reverse zone', 'list only forward zones');
+      if (draft.multiclusterZones.length > 0)
+        block.warn(line, 'only the last "multicluster" counts', 'list the zones on one line');
+      draft.multiclusterZones = zones.filter((zone) => !isReverse(zone));
     },
     startup_timeout(line): void {
-      draft.startupTimeout = readDuration(line, onlyArg(line, 'startup_timeout DURATION'));
+      draft.startupTimeout = readDurationOrZero(line, firstArg(line, 'startup_timeout DURATION'));
     },
     upstream: removed,
     resyncperiod: removed,
@@ -187,6 +204,6 @@ export async function parseOptions(directive: Directive, block: Block): Promise<
   warnOfTraps(draft, directive, block);
   const forward = draft.zones.filter((zone) => !isReverse(zone));
   const primaryZone =
-    forward.find((zone) => !draft.multiclusterZones.includes(zone)) ?? (forward[0] as LowerName);
+    forward.find((zone) => !closestZone(zone, draft.multiclusterZones)) ?? (forward[0] as LowerName);
   return { ...draft, primaryZone, source: source.options };
 }

@@ -35,7 +35,7 @@ export const configure: Configure = async (directives, block) => {
     host.provide(CLUSTER_VIEW, view);
     host.provide(READINESS, { plugin: PLUGIN, isReady: () => store.synced });
     host.provide(ZONE_SOURCE, zoneSourceOf(catalog, server));
-    host.provide(LABEL_PROVIDER, labelProvider(view, options.multiclusterZones, clientLabels));
+    host.provide(LABEL_PROVIDER, labelProvider(view, options, clientLabels));
     if (!store.synced) awaitSync(host, store, options.startupTimeout, origin);
   };
 };

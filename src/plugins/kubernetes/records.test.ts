@@ -326,7 +326,7 @@ withOptions(
 );
 
 withOptions(
-  ['labels app=web,!draft'],
+  ['labels app=other,app=web,!draft'],
   [
     ['web.shop.svc', 'A', '10.96.0.10'],
     ['dual.shop.svc', 'A', 'NXDOMAIN'],

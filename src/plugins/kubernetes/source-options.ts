@@ -1,4 +1,5 @@
-import { readdirSync } from 'node:fs';
+import { existsSync, readdirSync } from 'node:fs';
+import { resolve } from 'node:path';
 import { codeOf, messageOf } from '../../base/errors.ts';
 import type { Block } from '../../chain/plugin.ts';
 import type { ApiSettings } from '../../cluster/api/settings.ts';
@@ -14,7 +15,8 @@ export interface SourceOptions {
   server?: string;
 }
 
-const MAX_LIMIT = 1_000_000;
+/** Beyond what Go can read, so that every limit that CoreDNS takes is taken. */
+const MAX_LIMIT = 2 ** 63;
 
 export class SourceOptionsReader {
   readonly options: SourceOptions = { manifests: undefined, api: {} };
@@ -35,18 +37,19 @@ export class SourceOptionsReader {
       this.#setApi(line, { endpoint });
     },
     tls: (line) => {
-      const paths = expectArgs(line, 3, 3, 'tls CERT KEY CA').map((path) => this.#block.resolvePath(path));
+      const paths = expectArgs(line, 3, 3, 'tls CERT KEY CA').map((path) => this.#locate(path));
       const [cert, key, ca] = paths as [string, string, string];
       this.#setApi(line, { tls: { cert, key, ca } });
     },
     kubeconfig: (line) => {
       const [file = '', context] = expectArgs(line, 1, 2, 'kubeconfig FILE [CONTEXT]');
-      this.#setApi(line, { kubeconfig: { file: this.#block.resolvePath(file), context } });
+      this.#setApi(line, { kubeconfig: { file: this.#locate(file), context } });
     },
     apiserver_qps: (line) => {
       const text = onlyArg(line, 'apiserver_qps RATE');
-      if (!/^(?:\d+\.?\d*|\.\d+)$/.test(text)) throw badValue(line, text, 'a number of requests per second');
-      this.#setApi(line, { qps: Number(text) });
+      const qps = /^(?:\+?inf(?:inity)?|nan)$/i.test(text) ? 0 : Number(text || Number.NaN);
+      if (!(qps >= 0)) throw badValue(line, text, 'a number of requests per second');
+      this.#setApi(line, { qps });
     },
     apiserver_burst: (line) => {
       this.#setApi(line, { burst: readInteger(line, onlyArg(line, 'apiserver_burst COUNT'), 0, MAX_LIMIT) });
@@ -85,6 +88,11 @@ export class SourceOptionsReader {
         ),
       ];
     }
+  }
+
+  /** CoreDNS does not apply `root` to credentials, so the working directory comes first. */
+  #locate(path: string): string {
+    return existsSync(path) ? resolve(path) : this.#block.resolvePath(path);
   }
 
   #setApi(line: Directive, settings: ApiSettings): void {
