@@ -64,15 +64,24 @@ export type ReadFile = FileSource['read'];
  */
 export class DataFiles {
   readonly source: FileSource;
-  /** For each path that was loaded, the files that it took. Their text is kept only with `onChange`. */
-  readonly served = new Map<string, ReadonlyMap<string, string>>();
-  /** For each path whose latest load failed, the reason. */
-  readonly failures = new Map<string, string>();
   readonly #onChange: (() => void) | undefined;
+  /** Made on demand, since most directives have no file. */
+  #served: Map<string, ReadonlyMap<string, string>> | undefined;
+  #failures: Map<string, string> | undefined;
 
   constructor(source: FileSource, onChange?: () => void) {
     this.source = source;
     this.#onChange = onChange;
+  }
+
+  /** For each path that was loaded, the files that it took. Their text is kept only with `onChange`. */
+  get served(): ReadonlyMap<string, ReadonlyMap<string, string>> {
+    return this.#served ?? new Map();
+  }
+
+  /** For each path whose latest load failed, the reason. */
+  get failures(): ReadonlyMap<string, string> {
+    return this.#failures ?? new Map();
   }
 
   /** What `parse` reads counts as served from then on, unless it throws or gives undefined. */
@@ -84,19 +93,19 @@ export class DataFiles {
         if (this.#onChange) texts.set(file, text);
         return text;
       });
-      this.failures.delete(path);
+      this.#failures?.delete(path);
       if (result === undefined) return result;
-      this.served.set(path, texts);
+      this.#served = (this.#served ?? new Map()).set(path, texts);
       if (texts.size > 0) this.#onChange?.();
       return result;
     } catch (error) {
-      this.failures.set(path, messageOf(error));
+      this.#failures = (this.#failures ?? new Map()).set(path, messageOf(error));
       throw error;
     }
   }
 
   forget(path: string): void {
-    this.failures.delete(path);
-    if (this.served.delete(path)) this.#onChange?.();
+    this.#failures?.delete(path);
+    if (this.#served?.delete(path)) this.#onChange?.();
   }
 }

@@ -94,7 +94,9 @@ function collectGarbage(): void {
   const { setFlagsFromString } = process.getBuiltinModule('node:v8');
   setFlagsFromString('--expose-gc');
   const collect = process.getBuiltinModule('node:vm').runInNewContext('gc');
-  collect({ type: 'major', execution: 'sync', flavor: 'last-resort' });
+  // Given any options, Node 20 collects only the young generation.
+  if (Number.parseInt(process.versions.node, 10) < 24) collect();
+  else collect({ type: 'major', execution: 'sync', flavor: 'last-resort' });
 }
 
 /**
@@ -110,10 +112,10 @@ export function dropStartUpGarbage(): void {
  * A full heap ends the process, so whoever builds something large from a file asks first.
  * @throws Error with the code ENOMEM unless `bytes` more would fit.
  */
-export function requireHeapRoom(bytes = 0): void {
+export function requireHeapRoom(bytes = 0, fullest: number = FULLEST_AFTER_LOADING): void {
   const { getHeapStatistics } = process.getBuiltinModule('node:v8');
   const limit = getHeapStatistics().heap_size_limit;
-  const fits = (): boolean => getHeapStatistics().used_heap_size + bytes <= limit * FULLEST_AFTER_LOADING;
+  const fits = (): boolean => getHeapStatistics().used_heap_size + bytes <= limit * fullest;
   if (fits()) return;
   collectGarbage();
   if (fits()) return;

@@ -28,7 +28,9 @@ export class CorefileError extends Error {
 
 /** The same line, with a place for the warnings about it and about the lines in its braces. */
 export function warningInto(warnings: Set<string>, line: Directive): Directive {
-  return { ...line, warnings, options: line.options.map((option) => warningInto(warnings, option)) };
+  const options = line.options.map((option) => warningInto(warnings, option));
+  // Not a spread, which would give each copy a hidden class of its own.
+  return Object.assign({}, line, { warnings, options });
 }
 
 /** For what is untidy, but which CoreDNS starts with. */

@@ -8,6 +8,7 @@ import type { BlockPlan } from './block-plan.ts';
 import { ChainBuilder } from './chain-builder.ts';
 import { ConfigurationError } from './findings.ts';
 import type { ListenerPlan } from './listener-plan.ts';
+import { pacer } from './pacing.ts';
 import type { Plan } from './plan.ts';
 import { type ChainRoute, Router } from './router.ts';
 import type { SharedResources } from './shared-resources.ts';
@@ -39,7 +40,7 @@ const DRAIN_POLL_INTERVAL = 10;
 
 /** One Corefile, running: its plugins, their chains and a router for each listener. */
 export class Configuration {
-  readonly plan: Plan;
+  plan: Plan;
   readonly routers = new Map<ListenerPlan, Router>();
   /** Of the servers without a socket, by name. */
   readonly innerRouters = new Map<string, Router>();
@@ -65,7 +66,9 @@ export class Configuration {
     const listeners = [...this.plan.listeners, ...inner.values()];
     const chains: ChainBuilder[] = [];
     const routes = new Map<ListenerPlan, ChainRoute[]>(listeners.map((listener) => [listener, []]));
+    const pace = pacer();
     for (const block of blocks) {
+      await pace(block.directives.length + block.source.keys.length);
       const chain = new ChainBuilder(order);
       const filter = block.settings.view;
       const own = listeners.flatMap((listener) => {
@@ -141,6 +144,11 @@ export class Configuration {
   async release(): Promise<void> {
     for (const key of this.#sharedKeys.splice(0).reverse())
       await this.#attempt(() => this.#surroundings.shared.release(key));
+    // A shared resource may keep the host that opened it, and with it this object.
+    this.plan = { ...this.plan, blocks: [], listeners: [], inner: new Map() };
+    this.routers.clear();
+    this.innerRouters.clear();
+    for (const list of [this.#provisions, this.#onServing, this.#onShutdown]) list.length = 0;
   }
 
   async #attempt(action: Action): Promise<void> {
@@ -157,7 +165,12 @@ export class Configuration {
     const { shared, serveHttp, reloadIfChanged } = this.#surroundings;
     const runtime = runtimeFor(plugin, this.#surroundings.runtime);
     return {
-      ...runtime,
+      // Spelled out: with a spread, each of these objects would take several times the memory.
+      clock: runtime.clock,
+      random: runtime.random,
+      log: runtime.log,
+      metrics: runtime.metrics,
+      versions: runtime.versions,
       routes,
       corefileHash: this.plan.hash,
       reloadIfChanged,

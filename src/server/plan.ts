@@ -4,6 +4,7 @@ import { type BlockPlan, type PlanSettings, planBlock } from './block-plan.ts';
 import type { Directives } from './directives.ts';
 import { Findings } from './findings.ts';
 import { type ListenerPlan, planListeners } from './listener-plan.ts';
+import { pacer } from './pacing.ts';
 
 /** A Corefile that has been checked in full. Making one binds nothing and contacts nothing. */
 export interface Plan {
@@ -26,7 +27,9 @@ export async function makePlan(
 ): Promise<Plan> {
   const findings = new Findings();
   const blocks: BlockPlan[] = [];
+  const pace = pacer();
   for (const block of corefile.blocks) {
+    await pace(block.directives.length);
     blocks.push(await planBlock(block, { known, workingDirectory, onDataChange }, findings));
     if (block.directives.length === 0 && corefile.errors.length === 0) {
       findings.warn(

@@ -1,10 +1,13 @@
-import { readFileSync } from 'node:fs';
+import { readFileSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
 import { expect, test } from 'vitest';
+import { heapFlagsFor } from '../../src/base/heap.ts';
 import { Child } from '../lab/child.ts';
 import { DnsServer, TRUENAME } from '../lab/dns-server.ts';
 import { underMemoryLimit } from '../lab/memory-limit.ts';
 import { scratchDirectory } from '../lab/resources.ts';
 import { describeWith } from '../lab/suite.ts';
+import { range } from '../lab/waiting.ts';
 import { freePort } from '../support/free-port.ts';
 
 const COREFILE = '. {\n bind 127.0.0.1\n prometheus {$METRICS}\n whoami\n}\n';
@@ -36,6 +39,25 @@ describeWith(['unshare'], 'a server sizes its own heap', () => {
   test("unless Node's own flags say otherwise", async () => {
     const flags = ['--max-old-space-size=200', '--max-semi-space-size=2'];
     expect(await heapLimitOf(TRUENAME.toSpliced(1, 0, ...flags))).toBe(206);
+  });
+
+  test('and reloads 2,000 blocks in the stock pod, but refuses what would not fit', {
+    timeout: 120_000,
+  }, async () => {
+    const stub = (index) =>
+      `z${index}.test {\n bind 127.0.0.1\n errors\n cache 30\n forward . 127.0.0.1:1\n}\n`;
+    const corefile = (blocks) => COREFILE + range(blocks).map(stub).join('');
+    const server = await DnsServer.start(corefile(2000), {
+      command: TRUENAME.toSpliced(1, 0, ...heapFlagsFor(170)),
+    });
+    const outcomes = () => server.process.output.match(/Reloading complete|not enough memory/g) ?? [];
+    for (const [index, blocks] of [2000, 2000, 12_000].entries()) {
+      writeFileSync(join(server.directory, 'Corefile'), corefile(blocks));
+      process.kill(server.process.pid, 'SIGUSR1');
+      await expect.poll(() => outcomes().length, { timeout: 50_000 }).toBe(index + 1);
+    }
+    expect(outcomes()).toEqual(['Reloading complete', 'Reloading complete', 'not enough memory']);
+    expect((await server.ask('a.example')).additional).toHaveLength(2);
   });
 
   test('and keeps a Corefile that it was handed as a descriptor', async () => {

@@ -8,6 +8,7 @@ import { isWithin, type LowerName, ROOT } from '../../wire/name.ts';
 import { LineFormat } from './format.ts';
 
 const CLASSES = ['success', 'denial', 'error', 'all'] as const;
+const DEFAULT_FORMAT = new LineFormat('{common}');
 type ReplyClass = (typeof CLASSES)[number];
 
 interface Rule {
@@ -46,7 +47,7 @@ function readRule(directive: Directive, block: Block): Rule {
   return {
     names: readZones(directive, hasFormat ? args.slice(0, -1) : args, [ROOT]),
     classes: classes.size > 0 ? classes : new Set(['all']),
-    format: new LineFormat(hasFormat ? (args.at(-1) as string) : '{common}'),
+    format: hasFormat ? new LineFormat(args.at(-1) as string) : DEFAULT_FORMAT,
   };
 }
 
