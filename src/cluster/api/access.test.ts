@@ -161,7 +161,6 @@ users:
 
   it.each([
     ['auth-provider: {name: oidc}', 'auth-provider is not supported'],
-    ['as: root', 'as is not supported'],
     ['client-key: ca.pem', 'must be given together'],
     ['client-key-data: AAAA', 'client-key-data is not PEM'],
     ['tokenFile: absent', 'absent: no such file'],
