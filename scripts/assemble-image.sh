@@ -1,6 +1,7 @@
 #!/bin/sh
-# Gathers an image's whole file system in a directory, from this checkout and this Debian system.
-# Usage, after npm run build: scripts/assemble-image.sh server|node DIRECTORY
+# Gathers an image's file system in a directory, from this checkout and this Debian system. It leaves out
+# /app/dist, which is a layer of its own, so that nodes pull little more than that for a new release.
+# Usage: scripts/assemble-image.sh server|node DIRECTORY
 set -eu
 target=$1
 root=$2
@@ -34,7 +35,7 @@ ln -s ../run "$root/var/run"
 cp -L /etc/os-release "$root/etc/"
 printf 'root:x:0:0::/:/sbin/nologin\nnonroot:x:65532:65532::/:/sbin/nologin\n' >"$root/etc/passwd"
 
-cp -R LICENSE package.json dist "$root/app/"
+cp -R LICENSE package.json "$root/app/"
 npm ls --omit=dev --all --parseable | grep -o 'node_modules/.*' |
   xargs cp -R --parents --target-directory="$root/app"
 find "$root/app" \( -name '*.d.ts' -o -name '*.map' \) -delete
@@ -50,7 +51,8 @@ if [ "$target" = server ]; then
   exit
 fi
 
-add_file "$(command -v ip)" /usr/sbin/ip
+# unlink is the chart's probe.
+for program in ip nft unlink; do add_file "$(command -v $program)" /usr/sbin/$program; done
 for back_end in nft legacy; do
   add_file "/usr/sbin/xtables-$back_end-multi" "/usr/sbin/xtables-$back_end-multi"
   for program in iptables ip6tables; do
@@ -61,4 +63,4 @@ for back_end in nft legacy; do
 done
 # Listing a chain needs the extension of every rule in it, ours or not.
 cp -R --parents /usr/lib/*/xtables "$root"
-add_libraries_of "$(command -v ip)" /usr/sbin/xtables-*-multi /usr/lib/*/xtables/*.so
+add_libraries_of "$root"/usr/sbin/ip "$root"/usr/sbin/nft "$root"/usr/sbin/unlink /usr/sbin/xtables-*-multi /usr/lib/*/xtables/*.so

@@ -23,6 +23,7 @@ export interface Image {
 async function assemble(target: Target): Promise<Image> {
   const root = scratchDirectory();
   await run([join(PROJECT, 'scripts/assemble-image.sh'), target, root]);
+  await run(['cp', '-R', join(PROJECT, 'dist'), join(root, 'app')]);
   const stages = readFileSync(join(PROJECT, 'Dockerfile'), 'utf8').split(/^(?=FROM )/m);
   const stage = stages.find((text) => text.startsWith(`FROM scratch AS ${target}\n`)) ?? '';
   const setting = (pattern: RegExp): string | undefined => pattern.exec(stage)?.[1];
