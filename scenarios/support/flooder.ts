@@ -1,6 +1,6 @@
 import { batchedLinks } from '../../src/transport/batched-link.ts';
 import { loadLibc } from '../../src/transport/libc.ts';
-import { encodeQuery, ownQuery } from '../../src/upstream/messages.ts';
+import { encodeQuery, ownQuery, UDP_SIZE } from '../../src/upstream/messages.ts';
 import { RecordType } from '../../src/wire/constants.ts';
 import type { LowerName } from '../../src/wire/name.ts';
 import type { Flood } from './outside-names.ts';
@@ -36,7 +36,7 @@ const timer = setInterval(() => {
       fresh * rate <= sent * freshRate && freshRate > 0
         ? `host-${fresh}.${parents[fresh++ % parents.length]}`
         : 'retried.example.net.';
-    link.send(encodeQuery(ownQuery(name as LowerName, RecordType.A, true), sent & 0xffff, true));
+    link.send(encodeQuery(ownQuery(name as LowerName, RecordType.A, true), sent & 0xffff, UDP_SIZE));
   }
   if (elapsed < seconds) return;
   clearInterval(timer);

@@ -1,36 +1,32 @@
-import { codeOf, messageOf } from '../base/errors.ts';
 import type { Random } from '../base/random.ts';
-import { ExtendedError, HEADER_SIZE } from '../wire/constants.ts';
+import { HEADER_SIZE } from '../wire/constants.ts';
 import { messageId } from '../wire/decode.ts';
+import type { Fault } from './fault.ts';
 
-/** Why an upstream gave no usable reply. `reason` reads on from the upstream's address. */
-export interface Fault {
-  readonly extendedCode: number;
-  readonly reason: string;
-}
-
-const NETWORK_REASONS: Readonly<Record<string, string>> = {
-  ECONNREFUSED: 'connection refused',
-  ECONNRESET: 'connection reset',
-  EHOSTUNREACH: 'no route to host',
-  ENETUNREACH: 'network unreachable',
-};
-
-export function networkFault(error: unknown): Fault {
-  const reason = NETWORK_REASONS[codeOf(error) ?? ''] ?? messageOf(error).trim();
-  return { extendedCode: ExtendedError.NETWORK_ERROR, reason };
-}
-
-/** One query on its way. A channel never calls it back from inside `send`. */
+/** One message to an upstream. A channel never calls it back from inside `send`. */
 export interface Request {
-  /** Both are set by the `Line` that carries it. */
+  /** These four belong to the channel. `sentAt` is NaN until the request is on a socket. */
   id: number;
-  line: Line | undefined;
+  carrier: Carrier | undefined;
+  sentAt: number;
+  /** How many connections were lost under it. */
+  moves: number;
+  /** The overdue request that this one repeats. */
+  readonly original: Request | undefined;
   /** The message with the current ID. The bytes are good until the next request is encoded. */
   encode(): Uint8Array;
-  /** Bytes that bear its ID. It stays on its line until it removes itself. False if they are not its reply. */
+  /** Bytes that bear its ID. It stays with its carrier until it removes itself. False if they are not its reply. */
   receive(bytes: Uint8Array, start: number, end: number): boolean;
   fail(fault: Fault): void;
+}
+
+/** Where a request is: on a socket, or in the queue for one. */
+export interface Carrier {
+  remove(request: Request): void;
+  /** Whether an overdue request may be lost or held up on the way, and not just slow to answer. */
+  mayHaveLost(request: Request): boolean;
+  /** The request has had no reply in time, so the path that it took may be broken. */
+  timedOut(request: Request): Fault;
 }
 
 /** A way to one upstream, which opens and closes sockets as it needs them. */
@@ -39,25 +35,19 @@ export interface Channel {
 }
 
 /** One socket and the requests that wait on it. Once retired it takes no more, and closes after the last. */
-export abstract class Line {
+export abstract class Line implements Carrier {
   protected readonly requests = new Map<number, Request>();
   #retired = false;
   #closed = false;
-
-  get load(): number {
-    return this.requests.size;
-  }
 
   get retired(): boolean {
     return this.#retired;
   }
 
   remove(request: Request): void {
-    request.line = undefined;
+    request.carrier = undefined;
     this.requests.delete(request.id);
-    if (this.requests.size > 0) return;
-    if (this.#retired) this.#close();
-    else this.becameIdle();
+    if (this.#retired && this.requests.size === 0) this.#close();
   }
 
   retire(): void {
@@ -65,23 +55,21 @@ export abstract class Line {
     if (this.requests.size === 0) this.#close();
   }
 
-  /** A request sent at `sentAt` has timed out, so the path that this socket takes may be broken. */
-  abstract timedOut(sentAt: number): void;
+  abstract mayHaveLost(request: Request): boolean;
+  abstract timedOut(request: Request): Fault;
   protected abstract release(): void;
-  protected becameIdle(): void {}
 
   /** Far fewer requests may wait than there are IDs, so a free one is soon found. */
-  protected add(request: Request, random: Random): void {
+  protected add(request: Request, random: Random, now: number): void {
     do request.id = random.below(0x10000);
     while (this.requests.has(request.id));
-    request.line = this;
+    request.carrier = this;
+    request.sentAt = now;
     this.requests.set(request.id, request);
   }
 
-  /** False if no request takes the message as its reply. */
-  protected deliver(bytes: Uint8Array, start: number, end: number): boolean {
-    if (end - start < HEADER_SIZE) return false;
-    return this.requests.get(messageId(bytes, start))?.receive(bytes, start, end) ?? false;
+  protected idOf(bytes: Uint8Array, start: number, end: number): number {
+    return end - start < HEADER_SIZE ? -1 : messageId(bytes, start);
   }
 
   /** Closes the socket, and hands over each request that still waits when its turn comes. */

@@ -1,27 +1,25 @@
+import type { Address } from '../base/address.ts';
 import type { Query } from '../chain/query.ts';
-import { ExtendedError, Rcode } from '../wire/constants.ts';
 import type { LowerName } from '../wire/name.ts';
 import type { Alarms, Sleeper } from './alarms.ts';
 import { Attempt, type AttemptOwner } from './attempt.ts';
-import type { Fault } from './channel.ts';
 import type { UpstreamContext } from './context.ts';
-import { isProbe } from './loop-probe.ts';
+import { LOOPING } from './fault.ts';
+import type { Arrival } from './loop-guard.ts';
+import { isAnswer } from './messages.ts';
 import type { Transport } from './settings.ts';
 import type { Upstream } from './upstream.ts';
 
 /** All in milliseconds. */
 const DEADLINE = 5000;
-/** The jitter keeps two replicas in one loop from probing at once; the first to find it ends it for both. */
+/** A query that loops comes back as a second client. Other replicas in the loop have none, and wait for the first. */
 const PROBE_DELAY = 150;
-const PROBE_JITTER = 200;
+const LONE_PROBE_DELAY = 600;
 const PROBE_REPEAT = 1000;
 /** Between attempts after two rounds, so that an instant error cannot make them spin. */
 const RETRY_PAUSE = 250;
-
-export const LOOPING: Fault = {
-  extendedCode: ExtendedError.OTHER,
-  reason: 'forwarding loop, it sends our queries back to us',
-};
+/** What an upstream that is known to loop is allowed, beyond its usual time, to answer a query that it sent back. */
+const LOOP_PATIENCE = 200;
 
 export type UpstreamAttempt = Attempt<Upstream>;
 
@@ -38,6 +36,8 @@ export interface Errand {
   /** The zone under which to probe for a loop. */
   readonly zone: LowerName;
   readonly transport: Transport;
+  /** The client that asked first. */
+  readonly asker: Address;
   /** In the order of the policy. Never empty. */
   readonly upstreams: readonly Upstream[];
 }
@@ -63,55 +63,78 @@ export abstract class Flight implements Sleeper, AttemptOwner<Upstream> {
     this.#owner = owner;
   }
 
+  abstract get passengerCount(): number;
+
+  protected abstract hasSecondClient(): boolean;
+
   /** Called once, with the attempt whose message is the answer, or with none. */
-  protected abstract landed(winner: UpstreamAttempt | undefined): void;
+  protected abstract landed(winner: UpstreamAttempt | undefined, now: number): void;
 
   start(): void {
     const { runtime, settings } = this.#owner.context;
     const now = runtime.clock.now();
     this.#deadline = now + Math.max(DEADLINE, settings.readTimeout);
-    this.#probeAt = now + PROBE_DELAY + runtime.random.below(PROBE_JITTER);
+    this.#probeAt = now + PROBE_DELAY;
     this.#proceed(now);
   }
 
   cancel(): void {
     this.#owner.alarms.clear(this);
-    for (const attempt of this.attempts) attempt.cancel();
+    for (const attempt of this.attempts)
+      if (!attempt.waiting || !attempt.peer.hearOut(attempt)) attempt.cancel();
     this.attempts = NO_ATTEMPTS;
   }
 
-  /** Stops waiting for an upstream that turned out to be a loop. */
-  avoid(upstream: Upstream): void {
-    if (isProbe(this.errand.query)) return;
-    for (const attempt of this.attempts) if (attempt.peer === upstream && attempt.line) attempt.fail(LOOPING);
+  /** Tells whether a query for this question is one of our own that an upstream sent back, and if so takes note. */
+  recognise(arrival: Arrival): boolean {
+    const { zone, asker } = this.errand;
+    const attempt = this.attempts.findLast(
+      (one) => one.listening && one.peer.sentBack(one, zone, arrival, arrival.from === asker),
+    );
+    if (!attempt) return false;
+    const { clock, roundTrips } = attempt.peer;
+    const patience = attempt.peer.loopsFor(zone) ? roundTrips.overdueAfter + LOOP_PATIENCE : DEADLINE;
+    attempt.cameBack(clock.now() + patience);
+    this.#owner.alarms.set(this, Math.min(this.alarmAt, clock.now() + patience));
+    return true;
   }
 
-  attemptEnded({ peer, message, fault, sentAt, startedAt }: UpstreamAttempt, now: number): void {
-    if (message) peer.metrics.countReply(message.rcode, now - startedAt);
-    else if (fault !== LOOPING) peer.missed(sentAt);
+  /** For an upstream that has just been found to send queries back. */
+  markQueriesTo(upstream: Upstream): void {
+    const mark = upstream.loopMarkFor(this.errand.zone);
+    for (const attempt of this.attempts)
+      if (mark && attempt.peer === upstream && attempt.waiting) attempt.mark(mark);
+  }
+
+  attemptChanged(attempt: UpstreamAttempt, now: number): void {
+    this.#noteFault(attempt);
     this.#proceed(now);
   }
 
   wake(now: number): void {
-    const { readTimeout } = this.#owner.context.settings;
     for (const attempt of this.attempts) {
-      if (attempt.waiting && now >= Math.min(attempt.sentAt + readTimeout, this.#deadline)) {
-        attempt.timeOut();
-        attempt.peer.missed(attempt.sentAt);
-      }
+      if (!attempt.waiting || now < Math.min(attempt.wakeAt, this.#deadline)) continue;
+      if (now >= this.#deadline) attempt.timeOut(now);
+      else attempt.wake(now);
+      this.#noteFault(attempt);
     }
     if (now >= this.#probeAt) {
-      this.#probeAt = now + PROBE_REPEAT;
-      this.suspectLoops();
+      const dueAt = (this.attempts[0]?.startedAt ?? 0) + (this.hasSecondClient() ? 0 : LONE_PROBE_DELAY);
+      this.#probeAt = now < dueAt ? dueAt : now + PROBE_REPEAT;
+      if (now >= dueAt) this.suspectLoops();
     }
     this.#proceed(now);
   }
 
   /** Probes each upstream that still owes a reply. */
   protected suspectLoops(): void {
-    for (const { line, peer, transport } of this.attempts) {
-      if (line) peer.suspectLoop(this.errand.zone, transport);
+    for (const { listening, peer, transport } of this.attempts) {
+      if (listening) peer.suspectLoop(this.errand.zone, transport);
     }
+  }
+
+  #noteFault({ waiting, fault, peer, sentAt }: UpstreamAttempt): void {
+    if (!waiting && fault && fault !== LOOPING) peer.missed(sentAt);
   }
 
   #proceed(now: number): void {
@@ -122,9 +145,8 @@ export abstract class Flight implements Sleeper, AttemptOwner<Upstream> {
       const rcode = attempt.message?.rcode;
       waiting ||= attempt.waiting;
       if (rcode === undefined || settings.failoverRcodes.includes(rcode)) continue;
-      const isAnswer = rcode === Rcode.NOERROR || rcode === Rcode.NXDOMAIN;
-      if (!waiting || (isAnswer && settings.policy !== 'sequential')) {
-        this.#land(attempt);
+      if (!waiting || (isAnswer(rcode) && settings.policy !== 'sequential')) {
+        this.#land(attempt, now);
         return;
       }
       held = true;
@@ -136,7 +158,11 @@ export abstract class Flight implements Sleeper, AttemptOwner<Upstream> {
       nextAt = this.#nextAttemptAt(waiting);
     }
     if (waiting || nextAt < this.#deadline) this.#sleep(nextAt);
-    else this.#land(this.attempts.findLast((attempt) => attempt.message));
+    else
+      this.#land(
+        this.attempts.findLast((attempt) => attempt.message),
+        now,
+      );
   }
 
   /** Moves the turn to an upstream worth asking, and tells when to ask it. Infinity if there is none. */
@@ -161,32 +187,46 @@ export abstract class Flight implements Sleeper, AttemptOwner<Upstream> {
   }
 
   #isWorthAsking(upstream: Upstream): boolean {
-    return (
-      !upstream.loopsFor(this.errand.zone) &&
-      !this.attempts.some(({ peer, message }) => peer === upstream && message)
+    return !this.attempts.some(
+      ({ peer, message, fault }) => peer === upstream && (message || fault === LOOPING),
     );
   }
 
   #ask(isHedge: boolean, now: number): void {
     const upstream = this.#upstreamInTurn();
-    this.#turn++;
+    const { query, zone, transport } = this.errand;
+    // Later rounds are themselves the repeats.
+    const repeats = this.#turn++ < this.errand.upstreams.length;
     upstream.metrics.requests.value++;
     if (isHedge) upstream.metrics.hedges.value++;
     // If the hedge wins, the overdue attempt never times out, so its upstream is checked now.
     for (const { waiting, peer, sentAt } of this.attempts) if (waiting) peer.missed(sentAt);
-    const attempt = new Attempt(upstream, this.errand.query, this.errand.transport, this, now);
+    const manner = {
+      transport,
+      timeout: upstream.settings.readTimeout,
+      repeats,
+      loopMark: upstream.loopMarkFor(zone),
+    };
+    const attempt = new Attempt(upstream, query, manner, this, now);
     this.attempts = this.attempts.length === 0 ? [attempt] : [...this.attempts, attempt];
   }
 
   #sleep(nextAttemptAt: number): void {
-    const { readTimeout } = this.#owner.context.settings;
     let time = Math.min(nextAttemptAt, this.#probeAt, this.#deadline);
-    for (const { waiting, sentAt } of this.attempts) if (waiting) time = Math.min(time, sentAt + readTimeout);
+    for (const { waiting, wakeAt } of this.attempts) if (waiting) time = Math.min(time, wakeAt);
     this.#owner.alarms.set(this, time);
   }
 
-  #land(winner: UpstreamAttempt | undefined): void {
-    this.landed(winner);
+  #land(winner: UpstreamAttempt | undefined, now: number): void {
+    const { failoverRcodes } = this.#owner.context.settings;
+    // Alerts written for CoreDNS read these. It would have seen neither a hedge that lost nor a late reply.
+    for (const attempt of this.attempts) {
+      const { peer, message, late, startedAt, endedAt } = attempt;
+      if (message && !late && (attempt === winner || failoverRcodes.includes(message.rcode))) {
+        peer.metrics.countReply(message.rcode, endedAt - startedAt, this.passengerCount);
+      }
+    }
+    this.landed(winner, now);
     this.cancel();
   }
 }

@@ -1,18 +1,18 @@
 import type { Cell } from '../base/metrics.ts';
-import type { Query } from '../chain/query.ts';
-import { failure, type Reply } from '../chain/reply.ts';
+import type { Client, Query } from '../chain/query.ts';
+import { extendedError, failure, makeReply, type Reply } from '../chain/reply.ts';
 import type { Trail } from '../chain/trail.ts';
 import { ExtendedError, Rcode } from '../wire/constants.ts';
 import type { LowerName } from '../wire/name.ts';
 import { Alarms } from './alarms.ts';
 import type { UpstreamContext } from './context.ts';
-import { LOOPING } from './flight.ts';
-import { isProbe, nonceOf, randomToken } from './loop-probe.ts';
+import type { Arrival } from './loop-guard.ts';
+import { hasLoopMark, loopMarksIn, nonceOf, randomToken } from './loop-probe.ts';
 import { counter } from './metrics.ts';
-import { failureFrom } from './outcome.ts';
 import { type Arrange, arrangeBy } from './policy.ts';
-import type { Target } from './settings.ts';
-import { flightKey, Passenger, SharedFlight, type SharedFlightOwner } from './shared-flight.ts';
+import { RecentTimeouts } from './recent-timeouts.ts';
+import type { Target, Transport } from './settings.ts';
+import { flightKey, Passenger, relatedKeys, SharedFlight, type SharedFlightOwner } from './shared-flight.ts';
 import { Upstream, type UpstreamOwner } from './upstream.ts';
 import { type Limit, MAX_WAITERS, type Occupancy, WaitingRoom } from './waiting-room.ts';
 
@@ -21,12 +21,21 @@ const MAX_PASSENGERS = MAX_WAITERS / 2;
 
 const refusal = (reason: string): Reply => failure('forward', Rcode.REFUSED, ExtendedError.OTHER, reason);
 
-const NONE_HEALTHY = failure(
-  'forward',
-  Rcode.SERVFAIL,
-  ExtendedError.NO_REACHABLE_AUTHORITY,
-  'no healthy proxies: every upstream fails its health checks',
-);
+const NONE_HEALTHY: Reply = {
+  ...failure(
+    'forward',
+    Rcode.SERVFAIL,
+    ExtendedError.NO_REACHABLE_AUTHORITY,
+    'every upstream fails its health checks',
+  ),
+  error: 'no healthy proxies',
+};
+
+/** No cache keeps it, and a resolver that also has a good server then turns to that one. */
+const CAME_BACK = makeReply('forward', {
+  rcode: Rcode.REFUSED,
+  options: [extendedError(ExtendedError.OTHER, 'forwarding loop, this query has come back to its sender')],
+});
 
 /**
  * The work of one `forward` line. A query is given a place in the waiting room, and boards the flight
@@ -37,6 +46,7 @@ export class Forwarder implements SharedFlightOwner, UpstreamOwner {
   readonly alarms: Alarms;
   readonly room: WaitingRoom;
   readonly flights = new Map<string, SharedFlight>();
+  readonly timeouts = new RecentTimeouts();
   readonly probeSender: string;
   readonly setsLabel: boolean;
   upstreams: readonly Upstream[] = [];
@@ -81,15 +91,25 @@ export class Forwarder implements SharedFlightOwner, UpstreamOwner {
     const wanted = new Map(targets.map((target) => [keyOf(target), target]));
     this.upstreams = [...wanted].map(([key, target]) => former.get(key) ?? new Upstream(target, this));
     for (const [key, upstream] of former) if (!wanted.has(key)) upstream.retire();
+    this.timeouts.clear();
   }
 
   /** `zone` is the one that brought the query here. */
   ask(query: Query, zone: LowerName, trail: Trail): Reply | Promise<Reply> {
-    const { address, protocol } = trail.client();
+    const client = trail.client();
+    const { address } = client;
+    if (this.#hasComeBack(query, zone, client)) return CAME_BACK;
+    const transport = this.#transportFor(client);
+    const key = flightKey(query, transport === 'tcp');
+    const timeout = this.timeouts.isEmpty
+      ? undefined
+      : this.timeouts.find(key, this.context.runtime.clock.now());
+    if (timeout) {
+      trail.explain?.('forward', `this question timed out less than a second ago: ${timeout.error}`);
+      return timeout;
+    }
     const limit = this.room.makeRoom(address);
     if (limit) return this.refuse(limit, trail);
-    const transport = this.context.settings.transport ?? protocol;
-    const key = flightKey(query, transport === 'tcp');
     let flight = this.flights.get(key);
     if (flight) {
       if (flight.passengerCount >= MAX_PASSENGERS && this.room.isHeavy(address))
@@ -97,9 +117,14 @@ export class Forwarder implements SharedFlightOwner, UpstreamOwner {
       this.#shared.value++;
       trail.explain?.('forward', 'joins an identical query that is already waiting for an upstream');
     } else {
-      const usable = this.#usable(query, zone, trail);
+      const usable = this.#usable(trail);
       if ('rcode' in usable) return usable;
-      flight = new SharedFlight(key, { query, zone, transport, upstreams: this.#arrange(usable) }, this);
+      const upstreams = this.#arrange(usable, zone);
+      for (const upstream of trail.explain ? upstreams : []) {
+        if (upstream.loopsFor(zone))
+          trail.explain?.('forward', `${upstream.address} leads back to this server`);
+      }
+      flight = new SharedFlight(key, { query, zone, transport, asker: address, upstreams }, this);
     }
     return new Promise((resolve) => {
       const passenger = new Passenger(flight, query, trail, resolve);
@@ -115,37 +140,66 @@ export class Forwarder implements SharedFlightOwner, UpstreamOwner {
     return reply;
   }
 
-  /** Tells whether the query is one of this forwarder's own probes, and if so takes note of it. */
-  recognise(query: Query): boolean {
-    const nonce = nonceOf(query, this.probeSender);
-    if (nonce !== undefined) for (const upstream of this.upstreams) upstream.probeSighted(nonce);
-    return nonce !== undefined;
+  /** Queries that came back before the way was known are waiting here, as if they were clients. */
+  foundWayBack(upstream: Upstream): void {
+    for (const flight of this.flights.values()) {
+      for (const passenger of [...flight.passengers]) {
+        if (!this.#isOurs(this.#arrival(passenger.query, passenger.trail.client()))) continue;
+        this.room.leave(passenger);
+        flight.turnAway(passenger, CAME_BACK);
+      }
+    }
+    for (const flight of this.flights.values()) flight.markQueriesTo(upstream);
   }
 
-  quarantined(upstream: Upstream, zone: LowerName): void {
-    for (const flight of this.flights.values()) if (flight.errand.zone === zone) flight.avoid(upstream);
+  recovered(): void {
+    this.timeouts.clear();
   }
 
   close(): void {
     for (const upstream of this.upstreams) upstream.retire();
   }
 
-  /** The upstreams to try, or the failure if there is none. */
-  #usable(query: Query, zone: LowerName, trail: Trail): readonly Upstream[] | Reply {
-    const { upstreams } = this;
-    if (!upstreams.some((upstream) => upstream.health.down || upstream.loopsFor(zone))) return upstreams;
-    // Another replica's probe must get through, or it would take our quarantine for a repair.
-    const open = isProbe(query) ? upstreams : upstreams.filter((upstream) => !upstream.loopsFor(zone));
-    for (const upstream of trail.explain ? upstreams : []) {
-      if (!open.includes(upstream))
-        trail.explain?.('forward', `${upstream.address} leads back to this server`);
-      else if (upstream.health.down)
-        trail.explain?.('forward', `${upstream.address} fails its health checks`);
+  #transportFor({ protocol }: Client): Transport {
+    return this.context.settings.transport ?? protocol;
+  }
+
+  #arrival(query: Query, client: Client): Arrival {
+    return {
+      query,
+      from: client.address,
+      transport: this.#transportFor(client),
+      marks: loopMarksIn(client.request),
+    };
+  }
+
+  /** Whatever an earlier directive or another block answers never gets here, and so is no loop. */
+  #hasComeBack(query: Query, zone: LowerName, client: Client): boolean {
+    const nonce = nonceOf(query, this.probeSender);
+    if (nonce !== undefined) {
+      for (const upstream of this.upstreams) upstream.probeSighted(nonce, this.#arrival(query, client));
+      return true;
     }
-    if (open.length === 0) return failureFrom(new Map(upstreams.map((upstream) => [upstream, LOOPING])));
-    const healthy = open.filter((upstream) => !upstream.health.down);
+    for (const upstream of this.upstreams) {
+      if (upstream.sendsBackFrom(client.address, zone)) return this.#isOurs(this.#arrival(query, client));
+    }
+    return hasLoopMark(client.request) && this.#isOurs(this.#arrival(query, client));
+  }
+
+  #isOurs(arrival: Arrival): boolean {
+    return relatedKeys(arrival.query).some((key) => this.flights.get(key)?.recognise(arrival));
+  }
+
+  /** The upstreams to try, or the failure if there is none. */
+  #usable(trail: Trail): readonly Upstream[] | Reply {
+    const { upstreams } = this;
+    if (!upstreams.some(({ health }) => health.down)) return upstreams;
+    for (const { address, health } of trail.explain ? upstreams : []) {
+      if (health.down) trail.explain?.('forward', `${address} fails its health checks`);
+    }
+    const healthy = upstreams.filter(({ health }) => !health.down);
     if (healthy.length > 0) return healthy;
     this.#allDown.value++;
-    return this.context.settings.failFast ? NONE_HEALTHY : open;
+    return this.context.settings.failFast ? NONE_HEALTHY : upstreams;
   }
 }

@@ -1,10 +1,11 @@
 import type { Timer } from '../base/clock.ts';
 import { RecordType } from '../wire/constants.ts';
-import { askOnce, type Peer } from './attempt.ts';
-import type { Fault } from './channel.ts';
+import type { Peer } from './attempt.ts';
 import type { UpstreamContext } from './context.ts';
+import type { Fault } from './fault.ts';
 import { ownQuery } from './messages.ts';
 import type { UpstreamMetrics } from './metrics.ts';
+import { askOnce, type Watch } from './watch.ts';
 
 const MAX_OPEN_CHECKS = 8;
 /** In milliseconds, whatever the Corefile says. */
@@ -19,7 +20,7 @@ export class Health {
   readonly #peer: Peer;
   readonly #context: UpstreamContext;
   readonly #metrics: UpstreamMetrics;
-  readonly #cancelChecks = new Set<() => void>();
+  readonly #checks = new Set<Watch>();
   #timer: Timer | undefined;
   #fails = 0;
 
@@ -31,6 +32,10 @@ export class Health {
 
   get down(): boolean {
     return this.#fails > this.#context.settings.maxFails;
+  }
+
+  get hasFailed(): boolean {
+    return this.#fails > 0;
   }
 
   /** It left a query unanswered, and nothing has been heard from it since. */
@@ -55,24 +60,24 @@ export class Health {
   stop(): void {
     this.#timer?.cancel();
     this.#timer = undefined;
-    for (const cancel of this.#cancelChecks) cancel();
-    this.#cancelChecks.clear();
+    for (const check of this.#checks) check.cancel();
+    this.#checks.clear();
   }
 
   #check(): void {
-    if (this.#cancelChecks.size >= MAX_OPEN_CHECKS) return;
-    const { healthName, healthRecursion, transport, readTimeout } = this.#context.settings;
+    if (this.#checks.size >= MAX_OPEN_CHECKS) return;
+    const { healthName, healthRecursion, transport = 'udp', readTimeout } = this.#context.settings;
     const query = ownQuery(healthName, RecordType.NS, healthRecursion);
-    const cancel = askOnce(
-      this.#peer,
-      query,
-      transport ?? 'udp',
-      Math.max(readTimeout, MIN_TIMEOUT),
-      (fault) => {
-        if (this.#cancelChecks.delete(cancel) && fault) this.#failed(fault);
-      },
-    );
-    this.#cancelChecks.add(cancel);
+    const manner = {
+      transport,
+      timeout: Math.max(readTimeout, MIN_TIMEOUT),
+      repeats: false,
+      withoutEdns: true,
+    };
+    const check = askOnce(this.#peer, query, manner, ({ fault }) => {
+      if (this.#checks.delete(check) && fault) this.#failed(fault);
+    });
+    this.#checks.add(check);
   }
 
   #failed(fault: Fault): void {

@@ -1,11 +1,15 @@
+import { utf8Bytes } from '../base/bytes.ts';
 import type { Random } from '../base/random.ts';
 import type { Query } from '../chain/query.ts';
 import { RecordType } from '../wire/constants.ts';
+import type { EdnsOption, Message } from '../wire/message.ts';
 import { type LowerName, parseLowerName, ROOT } from '../wire/name.ts';
 import { ownQuery } from './messages.ts';
 
 const PREFIX = 'truename-probe-';
 const TOKEN_LENGTH = 14;
+/** In the range for local use (RFC 6891 §9). */
+const MARK_OPTION = 65_453;
 
 /** 64 random bits, as letters and digits. */
 export function randomToken(random: Random): string {
@@ -27,8 +31,7 @@ export function probeQuery(sender: string, nonce: string, zone: LowerName): Quer
   return name && ownQuery(name, RecordType.HINFO, true);
 }
 
-/** Ours or another server's. */
-export function isProbe(query: Query): boolean {
+function isProbe(query: Query): boolean {
   return query.type === RecordType.HINFO && query.name.startsWith(PREFIX);
 }
 
@@ -37,4 +40,19 @@ export function nonceOf(query: Query, sender: string): string | undefined {
   if (!isProbe(query) || !query.name.startsWith(sender, PREFIX.length)) return undefined;
   const start = PREFIX.length + sender.length;
   return query.name.slice(start, start + TOKEN_LENGTH);
+}
+
+/** An EDNS option by which a query is known again, if the resolvers on its way pass options on. */
+export function newLoopMark(random: Random): EdnsOption {
+  return { code: MARK_OPTION, data: utf8Bytes(randomToken(random)) };
+}
+
+const isMark = ({ code }: EdnsOption): boolean => code === MARK_OPTION;
+
+export function hasLoopMark({ edns }: Message): boolean {
+  return edns?.options.some(isMark) === true;
+}
+
+export function loopMarksIn({ edns }: Message): string[] {
+  return edns?.options.filter(isMark).map(({ data }) => data) ?? [];
 }

@@ -48,7 +48,7 @@ export class UpstreamMetrics {
     );
     this.scrubbed = own(
       'truename_forward_scrubbed_records_total',
-      'Records dropped as unrelated to the question.',
+      'Records dropped since they concern only the hop to the upstream.',
     );
     this.loops = own(
       'truename_forward_loops_detected_total',
@@ -61,11 +61,15 @@ export class UpstreamMetrics {
     for (const cell of this.#failedChecks) cell.value++;
   }
 
-  countReply(rcode: number, milliseconds: number): void {
+  /** Counts as CoreDNS does, which sends each of the clients' queries by itself. */
+  countReply(rcode: number, milliseconds: number, clients: number): void {
     this.#byRcode[rcode] ??= this.#replyCells(rcode);
     const { responses, durations } = this.#byRcode[rcode];
-    responses.value++;
-    for (const histogram of durations) histogram.observe(milliseconds / 1000);
+    responses.value += clients;
+    this.requests.value += clients - 1;
+    for (const histogram of durations) {
+      for (let left = clients; left > 0; left--) histogram.observe(milliseconds / 1000);
+    }
   }
 
   pool(proto: string): PoolCounters {

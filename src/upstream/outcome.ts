@@ -1,18 +1,25 @@
 import type { Query } from '../chain/query.ts';
 import { failure, makeReply, type Reply } from '../chain/reply.ts';
-import { Flag, OptionCode, Rcode } from '../wire/constants.ts';
-import type { EdnsOption, Message, Sections } from '../wire/message.ts';
+import { Flag, OptionCode, Rcode, RecordType } from '../wire/constants.ts';
+import type { EdnsOption, Message, ResourceRecord } from '../wire/message.ts';
 import { rcodeNames } from '../wire/mnemonics.ts';
-import type { Fault } from './channel.ts';
+import { withTtl } from '../wire/records.ts';
+import type { Fault } from './fault.ts';
 import type { UpstreamAttempt } from './flight.ts';
-import { scrub } from './scrub.ts';
 import type { Upstream } from './upstream.ts';
 
 /** Bounds what an upstream can add to a reply that must fit in 512 octets. */
 const MAX_EXTENDED_ERROR_BYTES = 192;
+const MAX_TTL = 0x7fffffff;
 
-function countRecords({ answer, authority, additional }: Sections): number {
-  return answer.length + authority.length + additional.length;
+const isOverlong = ({ ttl }: ResourceRecord): boolean => ttl > MAX_TTL;
+/** It signs the upstream's message, and would not fit ours. */
+const isTsig = ({ type }: ResourceRecord): boolean => type === RecordType.TSIG;
+
+/** A TTL with its top bit set means zero (RFC 2181 §8). */
+function withSaneTtls(records: readonly ResourceRecord[]): readonly ResourceRecord[] {
+  if (!records.some(isOverlong)) return records;
+  return records.map((record) => (isOverlong(record) ? withTtl(record, 0) : record));
 }
 
 /** Every other option is about the hop between us and the upstream (RFC 6891 §6.1.1). */
@@ -26,19 +33,23 @@ function extendedErrorsOf({ edns }: Message): EdnsOption[] | undefined {
   });
 }
 
-/** What an upstream said, made fit to pass on. AD is still as the upstream set it. */
-export function replyFrom(upstream: Upstream, query: Query, message: Message): Reply {
-  const kept = scrub(query, message);
-  upstream.metrics.scrubbed.value += countRecords(message) - countRecords(kept);
+/**
+ * What an upstream said, with every record, whoever owns it: some clients use an address under any name.
+ * That is safe since a reply is only ever kept whole, for its own question. AD is as the upstream set it.
+ */
+export function replyFrom(upstream: Upstream, message: Message): Reply {
+  let { additional } = message;
+  if (additional.some(isTsig)) additional = additional.filter((record) => !isTsig(record));
+  upstream.metrics.scrubbed.value += message.additional.length - additional.length;
   return makeReply('forward', {
     rcode: message.rcode,
     authoritative: (message.flags & Flag.AA) !== 0,
     recursionAvailable: (message.flags & Flag.RA) !== 0,
     authenticData: (message.flags & Flag.AD) !== 0,
     truncated: (message.flags & Flag.TC) !== 0,
-    answer: kept.answer,
-    authority: kept.authority,
-    additional: kept.additional,
+    answer: withSaneTtls(message.answer),
+    authority: withSaneTtls(message.authority),
+    additional: withSaneTtls(additional),
     options: extendedErrorsOf(message),
   });
 }
@@ -49,16 +60,23 @@ export function maskedFor(query: Query, reply: Reply): Reply {
   return { ...reply, authenticData: false };
 }
 
-/** Names each upstream with its last fault. */
-export function failureFrom(faults: ReadonlyMap<Upstream, Fault>): Reply {
+/** The client is told of each upstream's last fault. The log gets the last of all, as in CoreDNS. */
+export function failureFrom(attempts: readonly UpstreamAttempt[]): Reply {
+  const faults = new Map(attempts.map(({ peer, fault }) => [peer, fault as Fault]));
   const reasons = [...faults].map(([{ address }, { reason }]) => `upstream ${address}: ${reason}`);
   const [first] = faults.values();
-  return failure('forward', Rcode.SERVFAIL, first?.extendedCode ?? 0, reasons.join('; '));
+  const reply = failure('forward', Rcode.SERVFAIL, first?.extendedCode ?? 0, reasons.join('; '));
+  return { ...reply, error: attempts.at(-1)?.fault?.logged ?? reply.error };
 }
 
 /** For `explain`. */
-export function describeAttempt({ peer, transport, message, fault }: UpstreamAttempt, won: boolean): string {
+export function describeAttempt(attempt: UpstreamAttempt, winner: UpstreamAttempt | undefined): string {
+  const { peer, transport, message, fault } = attempt;
   const asked = `asked ${peer.address} over ${peer.encrypted ? 'TLS' : transport.toUpperCase()}`;
-  if (!message) return `${asked}: ${fault?.reason ?? 'no reply yet when another upstream answered'}`;
-  return `${asked}: ${rcodeNames.format(message.rcode)}, ${won ? 'which is the answer' : 'which was not used'}`;
+  if (message) {
+    const use = attempt === winner ? 'which is the answer' : 'which was not used';
+    return `${asked}: ${rcodeNames.format(message.rcode)}, ${use}${attempt.late ? ', after its timeout' : ''}`;
+  }
+  const other = winner?.peer === peer ? 'it answered an earlier attempt' : 'another upstream answered';
+  return `${asked}: ${fault?.reason ?? `no reply yet when ${other}`}`;
 }

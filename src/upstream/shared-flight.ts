@@ -1,17 +1,26 @@
 import type { Query } from '../chain/query.ts';
 import type { Reply } from '../chain/reply.ts';
 import type { Trail } from '../chain/trail.ts';
-import type { Fault } from './channel.ts';
+import { type Fault, isTimeout } from './fault.ts';
 import { type Errand, Flight, type FlightOwner, type UpstreamAttempt } from './flight.ts';
 import { describeAttempt, failureFrom, maskedFor, replyFrom } from './outcome.ts';
+import type { RecentTimeouts } from './recent-timeouts.ts';
 import { type Limit, Waiter, type WaitingRoom } from './waiting-room.ts';
 
 export interface SharedFlightOwner extends FlightOwner {
   readonly flights: Map<string, SharedFlight>;
   readonly room: WaitingRoom;
+  readonly timeouts: RecentTimeouts;
   /** Whether `metadata` is there to read a label. */
   readonly setsLabel: boolean;
   refuse(limit: Limit, trail: Trail): Reply;
+}
+
+const FLAG_SETS = 16;
+
+function keyWith(flags: number, query: Query): string {
+  const key = String.fromCharCode(flags, query.type, query.class) + query.name;
+  return query.upstreamOptions.length === 0 ? key : `${key}\n${JSON.stringify(query.upstreamOptions)}`;
 }
 
 /** Equal for two queries exactly when the same message would go upstream in the same way. */
@@ -21,8 +30,12 @@ export function flightKey(query: Query, overTcp: boolean): string {
     (query.checkingDisabled ? 2 : 0) |
     (query.dnssecOk ? 4 : 0) |
     (overTcp ? 8 : 0);
-  const key = String.fromCharCode(flags, query.type, query.class) + query.name;
-  return query.upstreamOptions.length === 0 ? key : `${key}\n${JSON.stringify(query.upstreamOptions)}`;
+  return keyWith(flags, query);
+}
+
+/** The keys of the same question under any flags and transport, which a resolver chooses anew. */
+export function relatedKeys(query: Query): string[] {
+  return Array.from({ length: FLAG_SETS }, (_, flags) => keyWith(flags, query));
 }
 
 function setLabel(trail: Trail, upstream: string): void {
@@ -44,7 +57,7 @@ export class Passenger extends Waiter {
   }
 
   evicted(limit: Limit): void {
-    this.#flight.turnAway(this, limit);
+    this.#flight.evict(this, limit);
   }
 }
 
@@ -58,6 +71,10 @@ export class SharedFlight extends Flight {
     super(errand, owner);
     this.#key = key;
     this.#owner = owner;
+  }
+
+  get passengers(): readonly Passenger[] {
+    return this.#passengers ?? [];
   }
 
   get passengerCount(): number {
@@ -75,20 +92,29 @@ export class SharedFlight extends Flight {
     this.start();
   }
 
-  turnAway(passenger: Passenger, limit: Limit): void {
+  evict(passenger: Passenger, limit: Limit): void {
+    this.turnAway(passenger, this.#owner.refuse(limit, passenger.trail));
+  }
+
+  /** For one that has left the waiting room. */
+  turnAway(passenger: Passenger, reply: Reply): void {
     const passengers = this.#passengers as Passenger[];
     passengers.splice(passengers.lastIndexOf(passenger), 1);
-    passenger.resolve(this.#owner.refuse(limit, passenger.trail));
+    passenger.resolve(reply);
     if (passengers.length > 0) return;
     this.#owner.flights.delete(this.#key);
     this.cancel();
   }
 
-  protected landed(winner: UpstreamAttempt | undefined): void {
-    const { flights, room, setsLabel } = this.#owner;
-    const reply = winner?.message
-      ? replyFrom(winner.peer, this.errand.query, winner.message)
-      : failureFrom(new Map(this.attempts.map(({ peer, fault }) => [peer, fault as Fault])));
+  protected hasSecondClient(): boolean {
+    return this.passengers.some(({ party }) => party?.address !== this.errand.asker);
+  }
+
+  protected landed(winner: UpstreamAttempt | undefined, now: number): void {
+    const { flights, room, timeouts, setsLabel } = this.#owner;
+    const reply = winner?.message ? replyFrom(winner.peer, winner.message) : failureFrom(this.attempts);
+    if (!winner && this.attempts.some(({ fault }) => isTimeout(fault as Fault)))
+      timeouts.add(this.#key, reply, now);
     flights.delete(this.#key);
     // A query that loops comes back as a passenger, and the hedge that answers it would hide the loop.
     if (this.passengerCount > 1 && winner !== this.attempts[0]) this.suspectLoops();
@@ -104,7 +130,6 @@ export class SharedFlight extends Flight {
   }
 
   #explain(trail: Trail, winner: UpstreamAttempt | undefined): void {
-    for (const attempt of this.attempts)
-      trail.explain?.('forward', describeAttempt(attempt, attempt === winner));
+    for (const attempt of this.attempts) trail.explain?.('forward', describeAttempt(attempt, winner));
   }
 }

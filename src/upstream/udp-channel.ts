@@ -1,7 +1,8 @@
 import type { Timer } from '../base/clock.ts';
 import type { DatagramLink, DatagramReceiver } from '../transport/datagram-link.ts';
-import { type Channel, Line, networkFault, type Request } from './channel.ts';
+import { type Channel, Line, type Request } from './channel.ts';
 import type { UpstreamContext } from './context.ts';
+import { type Fault, networkFault, type SocketEnds, timeoutFault } from './fault.ts';
 import type { PoolCounters, UpstreamMetrics } from './metrics.ts';
 import type { Target } from './settings.ts';
 
@@ -16,6 +17,7 @@ class UdpLine extends Line implements DatagramReceiver {
   readonly #link: DatagramLink;
   readonly #lifetime: Timer;
   #sent = 0;
+  #timeout: Fault | undefined;
 
   constructor(channel: UdpChannel) {
     super();
@@ -28,30 +30,45 @@ class UdpLine extends Line implements DatagramReceiver {
   }
 
   send(request: Request): void {
-    this.add(request, this.#channel.context.runtime.random);
+    const { random, clock } = this.#channel.context.runtime;
+    this.add(request, random, clock.now());
     this.#link.send(request.encode());
-    if (++this.#sent >= QUERIES_PER_PORT && this.#channel.sockets < MAX_SOCKETS) this.retire();
+    if (++this.#sent >= QUERIES_PER_PORT) this.giveUpPort();
+  }
+
+  giveUpPort(): void {
+    if (this.#channel.sockets < MAX_SOCKETS) this.retire();
   }
 
   receive(bytes: Uint8Array, start: number, end: number): void {
-    if (!this.deliver(bytes, start, end)) this.#channel.metrics.discarded.value++;
+    const request = this.requests.get(this.idOf(bytes, start, end));
+    if (!request?.receive(bytes, start, end)) this.#channel.metrics.discarded.value++;
   }
 
   /** An ICMP error does not say which query it is about, and holds for all. */
   fail(error: Error): void {
-    const fault = networkFault(error);
+    const fault = networkFault(error, this.#ends());
     this.evacuate((request) => request.fail(fault));
   }
 
-  /** Connection tracking may tie this port to a server that is gone. */
-  timedOut(): void {
+  mayHaveLost(): boolean {
+    return true;
+  }
+
+  timedOut(): Fault {
+    this.#timeout ??= timeoutFault(this.#ends());
     this.retire();
+    return this.#timeout;
   }
 
   protected release(): void {
     this.#lifetime.cancel();
     this.#link.close();
     this.#channel.sockets--;
+  }
+
+  #ends(): SocketEnds {
+    return { network: 'udp', local: this.#link.localAddress(), remote: this.#channel.target };
   }
 }
 
@@ -71,6 +88,8 @@ export class UdpChannel implements Channel {
   }
 
   send(request: Request): void {
+    // Connection tracking may tie the port of an overdue request to a server that is gone.
+    if (request.original?.carrier === this.#current) this.#current?.giveUpPort();
     this.#pool.count(this.#current?.retired === false);
     if (!this.#current || this.#current.retired) this.#current = new UdpLine(this);
     this.#current.send(request);

@@ -1,22 +1,30 @@
-import { formatHostPort } from '../base/address.ts';
+import { type Address, formatHostPort } from '../base/address.ts';
 import type { Clock } from '../base/clock.ts';
+import type { EdnsOption } from '../wire/message.ts';
 import type { LowerName } from '../wire/name.ts';
-import type { Peer } from './attempt.ts';
+import type { Attempt, Peer } from './attempt.ts';
 import type { Channel } from './channel.ts';
 import type { UpstreamContext } from './context.ts';
+import { EdnsSupport } from './edns-support.ts';
 import { Health } from './health.ts';
 import { loopAdvice } from './loop-advice.ts';
-import { LoopGuard } from './loop-guard.ts';
+import { type Arrival, LoopGuard } from './loop-guard.ts';
+import { newLoopMark } from './loop-probe.ts';
 import { UpstreamMetrics } from './metrics.ts';
+import { RetryBudget } from './retry-budget.ts';
 import { RoundTrips } from './round-trips.ts';
-import type { Target, Transport } from './settings.ts';
+import type { ForwardSettings, Target, Transport } from './settings.ts';
 import { StreamChannel } from './stream-channel.ts';
 import { UdpChannel } from './udp-channel.ts';
+import { Watch } from './watch.ts';
 
 export interface UpstreamOwner {
   readonly context: UpstreamContext;
   readonly probeSender: string;
-  quarantined(upstream: Upstream, zone: LowerName): void;
+  /** The upstream has been found to send queries back, or to send them by another way. */
+  foundWayBack(upstream: Upstream): void;
+  /** An upstream that failed a health check has replied. */
+  recovered(): void;
 }
 
 /** One resolver: the sockets to it, and what has been learnt about it. */
@@ -25,28 +33,35 @@ export class Upstream implements Peer {
   /** `host:port`, as metrics and logs name it. */
   readonly address: string;
   readonly clock: Clock;
+  readonly settings: ForwardSettings;
   readonly encrypted: boolean;
   readonly metrics: UpstreamMetrics;
   readonly health: Health;
   readonly roundTrips = new RoundTrips();
+  readonly edns = new EdnsSupport();
+  readonly retries = new RetryBudget();
   /** It may loop for one zone and serve another, as the cluster's DNS does for a node cache. */
   readonly loopingZones = new Set<LowerName>();
   readonly #owner: UpstreamOwner;
   readonly #guards = new Map<LowerName, LoopGuard>();
+  readonly #loopMark: EdnsOption;
   #udp: UdpChannel | undefined;
   #stream: StreamChannel | undefined;
+  #outrun: Watch | undefined;
   #heardAt = Number.NEGATIVE_INFINITY;
   #retired = false;
 
   constructor(target: Target, owner: UpstreamOwner) {
-    const { runtime } = owner.context;
+    const { runtime, settings } = owner.context;
     this.target = target;
     this.address = formatHostPort(target);
     this.clock = runtime.clock;
+    this.settings = settings;
     this.encrypted = target.tlsName !== undefined;
     this.metrics = new UpstreamMetrics(runtime.metrics, this.address);
     this.health = new Health(this, owner.context, this.metrics);
     this.#owner = owner;
+    this.#loopMark = newLoopMark(runtime.random);
   }
 
   channel(transport: Transport): Channel {
@@ -61,6 +76,7 @@ export class Upstream implements Peer {
   heard(roundTrip: number, now: number): void {
     this.#heardAt = now;
     this.roundTrips.add(roundTrip);
+    if (this.health.hasFailed) this.#owner.recovered();
     this.health.heard();
   }
 
@@ -69,8 +85,35 @@ export class Upstream implements Peer {
     if (this.#heardAt <= sentAt && !this.#retired) this.health.doubt();
   }
 
+  /**
+   * Takes over an attempt that no client needs any more, if only its reply can clear the upstream of
+   * doubt: one that is merely slow may well ignore health checks. Tells whether it did.
+   */
+  hearOut(attempt: Attempt): boolean {
+    if (this.#outrun || !this.health.doubted) return false;
+    this.#outrun = new Watch(attempt, () => (this.#outrun = undefined));
+    return true;
+  }
+
   loopsFor(zone: LowerName): boolean {
     return this.loopingZones.size > 0 && this.loopingZones.has(zone);
+  }
+
+  /** Only an upstream that is known to send queries back is shown the mark. */
+  loopMarkFor(zone: LowerName): EdnsOption | undefined {
+    return this.#guards.get(zone)?.waysBack.size ? this.#loopMark : undefined;
+  }
+
+  sendsBackFrom(address: Address, zone: LowerName): boolean {
+    return this.#guards.get(zone)?.waysBack.has(address) === true;
+  }
+
+  /** Whether a query for the question of `attempt` is that attempt, sent back by this upstream. */
+  sentBack(attempt: Attempt, zone: LowerName, { from, marks }: Arrival, isFromAsker: boolean): boolean {
+    if (marks.includes(this.#loopMark.data)) return true;
+    const markSurvives = this.#guards.get(zone)?.waysBack.get(from);
+    // Without a mark to go by, a client that shares the upstream's address may just be asking again.
+    return markSurvives !== undefined && !(markSurvives && attempt.marked) && !isFromAsker;
   }
 
   suspectLoop(zone: LowerName, transport: Transport, insistFor?: number): void {
@@ -79,41 +122,43 @@ export class Upstream implements Peer {
     if (!guard) {
       guard = new LoopGuard(this, zone, this.#owner.context.runtime, {
         sender: this.#owner.probeSender,
-        quarantineChanged: ({ quarantined }) => (quarantined ? this.#quarantine(zone) : this.#release(zone)),
+        mark: this.#loopMark,
+        foundWayBack: () => this.#owner.foundWayBack(this),
+        loopingChanged: (looping) => (looping ? this.#loopBegan(zone) : this.#loopEnded(zone)),
       });
       this.#guards.set(zone, guard);
     }
     guard.suspect(transport, insistFor);
   }
 
-  probeSighted(nonce: string): void {
-    for (const guard of this.#guards.values()) guard.sighted(nonce);
+  probeSighted(nonce: string, arrival: Arrival): void {
+    for (const guard of this.#guards.values()) guard.sighted(nonce, arrival);
   }
 
   /** Ends its checks and probes. Queries under way go on, and each socket closes after its last. */
   retire(): void {
     this.#retired = true;
     this.health.stop();
+    this.#outrun?.cancel();
     for (const guard of this.#guards.values()) guard.stop();
     this.#udp?.retire();
     this.#stream?.retire();
   }
 
-  #quarantine(zone: LowerName): void {
+  #loopBegan(zone: LowerName): void {
     const { cause, remedy } = loopAdvice(this.target);
     this.loopingZones.add(zone);
     this.metrics.loops.value++;
     this.#owner.context.runtime.log.error(
       `forwarding loop: upstream ${this.address} sends queries for zone "${zone}" back to this server, ` +
-        `and is not used until that ends. Likely cause: ${cause}. Remedy: ${remedy}.`,
+        `and those fail unless another upstream answers them. Likely cause: ${cause}. Remedy: ${remedy}.`,
     );
-    this.#owner.quarantined(this, zone);
   }
 
-  #release(zone: LowerName): void {
+  #loopEnded(zone: LowerName): void {
     this.loopingZones.delete(zone);
     this.#owner.context.runtime.log.info(
-      `upstream ${this.address} no longer sends queries for zone "${zone}" back, and is in use again`,
+      `the loop through upstream ${this.address} for zone "${zone}" has ended`,
     );
   }
 }

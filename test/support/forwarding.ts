@@ -45,6 +45,15 @@ export async function advanceUntil(clock: ManualClock, step: number, done: () =>
   });
 }
 
+/** The same, until `work` is done. */
+export async function settled<T>(clock: ManualClock, step: number, work: Promise<T>): Promise<T> {
+  let done = false;
+  const finish = (): boolean => (done = true);
+  work.then(finish, finish);
+  await advanceUntil(clock, step, () => done);
+  return work;
+}
+
 export function statusOf({ server }: TestServer): UpstreamStatus[] {
   return server.provided(FORWARD_LINE).flatMap((line) => line.status().upstreams);
 }

@@ -155,6 +155,11 @@ export class MockUpstream {
     return this.queries.filter((query) => query.name === toName(name));
   }
 
+  /** New connections are refused, and those that are open go on. */
+  closeTcp(): void {
+    this.#tcp.close();
+  }
+
   async close(): Promise<void> {
     if (this.#closed) return;
     this.#closed = true;

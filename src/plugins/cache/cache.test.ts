@@ -214,11 +214,29 @@ describe('how long a reply is kept', () => {
     ['a TTL with the top bit set', { answer: [address(WWW, '192.0.2.1', 2 ** 31)] }],
     ['NXDOMAIN without an SOA', { rcode: Rcode.NXDOMAIN }],
     ['NODATA without an SOA', {}],
+    [
+      'an alias with neither data nor an SOA',
+      { answer: [parseRecord(`${WWW}. 300 IN CNAME cdn.example.net.`)] },
+    ],
+    [
+      'an alias beside data that it does not lead to',
+      {
+        answer: [
+          parseRecord(`${WWW}. 300 IN CNAME cdn.example.net.`),
+          address('other.example.net', '192.0.2.1'),
+        ],
+      },
+    ],
     ['REFUSED', { rcode: Rcode.REFUSED }],
     ['a reply that is truncated even over TCP', { flags: Flag.TC, answer: [address(WWW, '192.0.2.1')] }],
-  ])('does not keep %s', async (_, reply) => {
+  ])('does not keep %s, but caps its TTL', async (_, reply) => {
     const { server, upstream, metric } = await startInFrontOf('cache 30', () => reply);
-    await server.ask(WWW, 'A', { tcp: true });
+    const passed = await server.ask(WWW, 'A', { tcp: true });
+    expect([passed.answer.length, passed.flags & Flag.TC]).toEqual([
+      reply.answer?.length ?? 0,
+      reply.flags ?? 0,
+    ]);
+    expect(Math.max(...ttlsOf(passed))).toBeLessThanOrEqual(30);
     expect(metric('coredns_cache_entries')).toBe(0);
     upstream.script = answering('192.0.2.2');
     expect(dataOf((await server.ask(WWW)).answer)).toEqual(['192.0.2.2']);

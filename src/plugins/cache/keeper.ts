@@ -4,7 +4,7 @@ import type { Reply } from '../../chain/reply.ts';
 import type { Explainer } from '../../chain/trail.ts';
 import { closestZone } from '../../wire/name.ts';
 import { Entry, MIN_REFRESH_GAP } from './entry.ts';
-import { type Kind, kindOf, shelfOf, ttlOf } from './lifetime.ts';
+import { type Kind, kindOf, lackOf, shelfOf, ttlOf } from './lifetime.ts';
 import { pack } from './normal-form.ts';
 import type { CacheOptions } from './options.ts';
 import type { Store } from './store.ts';
@@ -61,19 +61,19 @@ export class Keeper {
     }
     if (old && !explain) this.#store.remove(old);
 
-    const ttl = kind && ttlOf(reply, kind, this.#options, this.#clock.wallTime());
-    const packed = ttl === undefined ? undefined : pack(query, reply);
-    if (kind === undefined || ttl === undefined || packed === undefined) {
-      explain?.(
-        'cache',
-        `not kept: ${kind === 'denial' ? 'the denial has no SOA' : 'it is not a whole reply from an upstream'}`,
-      );
+    // Even a part of an answer has its TTL capped.
+    const passedAs = kind ?? (fromUpstream && reply.truncated ? 'answer' : undefined);
+    const packed = passedAs && pack(query, reply);
+    if (passedAs === undefined || packed === undefined) {
+      explain?.('cache', 'not kept: it is not a whole reply from an upstream');
       return undefined;
     }
-    const entry = new Entry(key, kind, packed, ttl, now);
-    const shelf = shelfOf(kind);
-    if (ttl === 0) {
-      explain?.('cache', `not kept: the ${kind} has no time to live`);
+    const ttl = ttlOf(reply, passedAs, this.#options, this.#clock.wallTime());
+    const lack = kind ? lackOf(reply, kind) : 'the reply is truncated';
+    const entry = new Entry(key, passedAs, packed, ttl, now);
+    const shelf = shelfOf(passedAs);
+    if (lack || ttl === 0) {
+      explain?.('cache', `not kept: ${lack ?? `the ${kind} has no time to live`}`);
     } else if (closestZone(query.name, this.#options[shelf].disabledZones) !== undefined) {
       explain?.('cache', `not kept: "disable ${shelf}" covers this name`);
     } else if (explain) {

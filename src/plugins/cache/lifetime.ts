@@ -2,7 +2,8 @@ import type { Query } from '../../chain/query.ts';
 import type { Reply } from '../../chain/reply.ts';
 import { Rcode, RecordType } from '../../wire/constants.ts';
 import type { ResourceRecord } from '../../wire/message.ts';
-import { readSoa, signatureExpiry } from '../../wire/records.ts';
+import { type LowerName, lowerCase, type Name } from '../../wire/name.ts';
+import { readSoa, signatureExpiry, targetOf } from '../../wire/records.ts';
 import { type CacheOptions, MAX_TTL, type ShelfName } from './options.ts';
 
 /** A `referral` only points elsewhere: a delegation, or an alias that the upstream did not follow. */
@@ -15,29 +16,43 @@ export function shelfOf(kind: Kind): ShelfName {
   return kind === 'answer' || kind === 'referral' ? 'success' : 'denial';
 }
 
+/** Whether it holds data of the type: at the end of the name's aliases or, if there are none, under any name. */
+function hasData({ name, type }: Query, answer: readonly ResourceRecord[]): boolean {
+  if (type === RecordType.ANY) return answer.length > 0;
+  const targets = new Map<LowerName, LowerName>();
+  for (const record of answer) {
+    if (record.type === RecordType.CNAME)
+      targets.set(lowerCase(record.name), lowerCase(targetOf(record) as Name));
+  }
+  let end = name;
+  for (let next = targets.get(end); next && targets.delete(end); next = targets.get(end)) end = next;
+  const anyOwner = end === name || type === RecordType.CNAME;
+  return answer.some((record) => record.type === type && (anyOwner || lowerCase(record.name) === end));
+}
+
 /** Undefined for a reply that says nothing about the name, such as REFUSED or a part of an answer. */
 export function kindOf(query: Query, reply: Reply): Kind | undefined {
   if (reply.truncated) return undefined;
   if (reply.rcode === Rcode.SERVFAIL) return 'failure';
   if (reply.rcode === Rcode.NXDOMAIN) return 'denial';
   if (reply.rcode !== Rcode.NOERROR) return undefined;
-  if (reply.answer.some(({ type }) => type === query.type || query.type === RecordType.ANY)) return 'answer';
+  if (hasData(query, reply.answer)) return 'answer';
   if (reply.authority.some(isSoa)) return 'denial';
   return reply.answer.length > 0 || reply.authority.some(isNs) ? 'referral' : 'denial';
 }
 
-/**
- * The one TTL, in seconds, that all records of the reply get. Undefined for a denial without an SOA,
- * which does not say how long it holds (RFC 2308 §5).
- */
-export function ttlOf(reply: Reply, kind: Kind, options: CacheOptions, wallTime: number): number | undefined {
+/** Why a reply does not tell how long it holds, if it does not (RFC 2308 §5). */
+export function lackOf(reply: Reply, kind: Kind): string | undefined {
+  if (kind === 'denial' && !reply.authority.some(isSoa)) return 'the denial has no SOA';
+  if (kind === 'referral' && reply.answer.length > 0) return 'the answer ends with neither data nor an SOA';
+  return undefined;
+}
+
+/** The one TTL, in seconds, that all records of the reply get. */
+export function ttlOf(reply: Reply, kind: Kind, options: CacheOptions, wallTime: number): number {
   if (kind === 'failure') return options.failureLifetime / 1000;
-  let lowest = MAX_TTL;
-  if (kind === 'denial') {
-    const soa = reply.authority.find(isSoa);
-    if (!soa) return undefined;
-    lowest = Math.min(lowest, readSoa(soa.data).minimum);
-  }
+  const soa = kind === 'denial' ? reply.authority.find(isSoa) : undefined;
+  let lowest = soa ? Math.min(MAX_TTL, readSoa(soa.data).minimum) : MAX_TTL;
   let signedFor = MAX_TTL;
   for (const section of [reply.answer, reply.authority, reply.additional]) {
     for (const record of section) {

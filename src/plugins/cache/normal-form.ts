@@ -30,7 +30,8 @@ export function pack(query: Query, reply: Reply): ByteString | undefined {
     return toByteString(
       encodeMessage({
         id: 0,
-        flags: (available ? Flag.RA : 0) | (reply.authenticData ? Flag.AD : 0),
+        flags:
+          (available ? Flag.RA : 0) | (reply.authenticData ? Flag.AD : 0) | (reply.truncated ? Flag.TC : 0),
         opcode: Opcode.QUERY,
         rcode,
         questions: [query],
@@ -65,6 +66,7 @@ export function unpack(
     rcode: message.rcode,
     recursionAvailable: (message.flags & Flag.RA) !== 0,
     authenticData: (message.flags & Flag.AD) !== 0,
+    truncated: (message.flags & Flag.TC) !== 0,
     answer: message.answer.map(aged),
     authority: message.authority.map(aged),
     additional: message.additional.map(aged),

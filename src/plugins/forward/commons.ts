@@ -6,9 +6,10 @@ import type { Forwarder } from '../../upstream/forwarder.ts';
 import { Occupancy } from '../../upstream/waiting-room.ts';
 import type { LowerName } from '../../wire/name.ts';
 
-/** What all `forward` lines of a server share: the bound on waiting queries, socket buffers and gauges. */
+/** What all `forward` lines of a server share: the bounds on waiting queries and connections, socket buffers and gauges. */
 export class Commons {
   readonly occupancy = new Occupancy();
+  readonly connections = { weight: 0 };
   readonly openLink: OpenLink;
   /** Each with the zones that it forwards. */
   readonly forwarders = new Map<Forwarder, readonly LowerName[]>();
@@ -40,7 +41,7 @@ export class Commons {
     });
     const looping = metrics.gauge({
       name: 'truename_forward_loop_quarantined',
-      help: "Whether an upstream is out of use because it sends a zone's queries back here.",
+      help: "Whether an upstream sends a zone's queries back here.",
       labels: ['to', 'zone'],
     });
     waiting.with().value = this.occupancy.waiters;

@@ -1,37 +1,107 @@
+import { once } from 'node:events';
 import { readFileSync } from 'node:fs';
-import { describe, expect, test } from 'vitest';
+import { connect, createServer } from 'node:net';
+import { describe, expect, onTestFinished, test } from 'vitest';
 import { outcomeOf } from '../../../test/lab/lookups.ts';
 import { describeWith } from '../../../test/lab/suite.ts';
 import { range } from '../../../test/lab/waiting.ts';
 import { createAuthority } from '../../../test/support/certificates.ts';
-import { extendedErrorOf, forwardCorefile, startForwarding } from '../../../test/support/forwarding.ts';
+import {
+  extendedErrorOf,
+  forwardCorefile,
+  settled,
+  startForwarding,
+} from '../../../test/support/forwarding.ts';
 import { answering, silent, startUpstream } from '../../../test/support/mock-upstream.ts';
 
 const WWW = 'www.example.net';
 
 describe('TCP connections', () => {
-  test('one is kept, carries many queries at once, and takes replies in any order', async () => {
+  /** As CoreDNS does, it reads a connection's next query only when it has answered the last. */
+  function inOrder(script) {
+    const turns = new Map();
+    return (query) => {
+      const turn = (turns.get(query.sourcePort) ?? Promise.resolve()).then(() => script(query));
+      turns.set(query.sourcePort, turn);
+      return turn;
+    };
+  }
+  const never = () => new Promise(() => {});
+  const askAll = (server, count, label = 'host') =>
+    Promise.all(range(count).map((index) => server.ask(`${index}.${label}.example.net`).then(outcomeOf)));
+
+  test('each query in flight has its own, and they are kept', async () => {
     const up = await startUpstream(silent);
     const server = await startForwarding([up], 'force_tcp');
-    const replies = Promise.all(range(50).map((index) => server.ask(`${index}.example.net`).then(outcomeOf)));
-    await expect.poll(() => up.received).toBe(50);
-    for (const query of up.queries.toReversed())
-      query.send(answering(`192.0.2.${Number.parseInt(query.name, 10)}`)(query));
-    expect(await replies).toEqual(range(50).map((index) => `192.0.2.${index}`));
-    expect(up.connections).toBe(1);
+    for (const round of [1, 2]) {
+      const replies = askAll(server, 100);
+      await expect.poll(() => up.received).toBe(100 * round);
+      const queries = up.queries.slice(-100);
+      for (const query of queries.toReversed())
+        query.send(answering(`192.0.2.${Number.parseInt(query.name, 10)}`)(query));
+      expect(await replies).toEqual(range(100).map((index) => `192.0.2.${index}`));
+      expect([up.connections, new Set(queries.map(({ sourcePort }) => sourcePort)).size]).toEqual([100, 100]);
+    }
   });
 
-  test('a query does not queue behind one that is stuck', async () => {
-    const up = await startUpstream(silent);
+  test('a quick name never waits behind a slow one', async () => {
+    const up = await startUpstream(
+      inOrder((query) => (query.name.includes('slow') ? never() : answering()(query))),
+    );
     const server = await startForwarding([up], 'force_tcp');
-    const stuck = server.ask('stuck.example.net');
-    await expect.poll(() => up.received).toBe(1);
-    await server.clock.advance(50);
-    up.script = answering();
     await server.ask(WWW);
-    expect(up.connections).toBe(2);
-    up.queries[0].send({});
-    await stuck;
+    const slow = askAll(server, 40, 'slow');
+    expect(new Set(await askAll(server, 40))).toEqual(new Set(['192.0.2.1']));
+    await settled(server.clock, 500, slow);
+  });
+
+  test('nor behind one that a hedge has answered', async () => {
+    const first = await startUpstream(
+      inOrder((query) => (query.name.includes('slow') ? never() : answering()(query))),
+    );
+    const server = await startForwarding([first, await startUpstream()], 'force_tcp\npolicy round_robin');
+    await settled(server.clock, 50, server.ask('slow.example.net'));
+    expect(new Set(await askAll(server, 10))).toEqual(new Set(['192.0.2.1']));
+  });
+
+  test.each([
+    ['leaves the others waiting', () => undefined],
+    ['hangs up on the others', (query) => void query.hangUp()],
+  ])('an upstream that serves two connections and %s gets its queries on those', async (_, reject) => {
+    const served = new Set<number>();
+    const up = await startUpstream((query) => {
+      if (served.size < 2) served.add(query.sourcePort);
+      return served.has(query.sourcePort) ? { ...answering()(query), delay: 20 } : reject(query);
+    });
+    const server = await startForwarding([up], 'force_tcp');
+    await askAll(server, 2, 'first');
+    expect(new Set(await settled(server.clock, 5, askAll(server, 30)))).toEqual(new Set(['192.0.2.1']));
+    expect(server.runtime.metric('coredns_forward_requests_total')).toBe(32);
+  });
+
+  test('an upstream that closes each connection after one reply loses no query', async () => {
+    const used = new Set<number>();
+    const up = await startUpstream((query) => {
+      if (used.size < used.add(query.sourcePort).size) query.send(answering()(query));
+      setImmediate(query.hangUp);
+    });
+    const server = await startForwarding([up], 'force_tcp\nmax_connect_attempts 1');
+    for (const round of range(3))
+      expect(new Set(await askAll(server, 30, `${round}`))).toEqual(new Set(['192.0.2.1']));
+    expect(up.received).toBeLessThanOrEqual(2 * 90);
+  });
+
+  test('when every kept connection has gone dead, a query takes a new one', async () => {
+    const up = await startUpstream((query) => ({ ...answering()(query), delay: 20 }));
+    const server = await startForwarding([up], 'force_tcp');
+    await askAll(server, 10);
+    const dead = new Set(up.queries.map(({ sourcePort }) => sourcePort));
+    up.script = (query) => (dead.has(query.sourcePort) ? undefined : answering()(query));
+    const reply = server.ask(WWW);
+    await expect.poll(() => up.queriesFor(WWW)).toHaveLength(1);
+    await server.clock.advance(1000);
+    expect(outcomeOf(await reply)).toBe('192.0.2.1');
+    expect(outcomeOf(await server.ask('next.example.net'))).toBe('192.0.2.1');
   });
 
   test('max_idle_conns closes those beyond it', async () => {
@@ -78,7 +148,7 @@ describe('TCP connections', () => {
   test('an upstream that always hangs up is not asked for ever', async () => {
     const up = await startUpstream((query) => void query.hangUp());
     const reply = await (await startForwarding([up], 'force_tcp')).ask(WWW);
-    expect([outcomeOf(reply), up.queriesFor(WWW).length]).toEqual(['SERVFAIL', 2]);
+    expect([outcomeOf(reply), up.queriesFor(WWW).length]).toEqual(['SERVFAIL', 3]);
   });
 
   test('a connection that has gone silent is replaced', async () => {
@@ -110,7 +180,7 @@ describe('TCP connections', () => {
 });
 
 describeWith(['openssl'], 'DNS over TLS', () => {
-  async function overTls(to: string, options: string, mutual = false) {
+  async function overTls(to: string, options: string, mutual = false, front = async (port) => port) {
     const authority = createAuthority();
     const { cert, key } = authority.issue(['dns.example.net']);
     const client = authority.issue([]);
@@ -122,7 +192,11 @@ describeWith(['openssl'], 'DNS over TLS', () => {
       'cert.pem': client.cert,
       'key.pem': client.key,
     };
-    const server = await startForwarding([{ address: to.replace('PORT', `${up.port}`) }], options, { files });
+    const server = await startForwarding(
+      [{ address: to.replace('PORT', `${await front(up.port)}`) }],
+      options,
+      { files },
+    );
     return { up, server };
   }
 
@@ -134,6 +208,34 @@ describeWith(['openssl'], 'DNS over TLS', () => {
     for (const _ of range(3)) expect(outcomeOf(await server.ask(WWW))).toBe('192.0.2.1');
     expect([up.connections, up.queries.map(({ protocol }) => protocol)]).toEqual([1, ['tls', 'tls', 'tls']]);
     expect(server.runtime.metric('coredns_proxy_conn_cache_hits_total', { proto: 'tcp-tls' })).toBe(2);
+  });
+
+  test('a stalled handshake holds up nobody else, and its own query only until it is overdue', async () => {
+    let accepted = 0;
+    async function stallingFirst(port: number) {
+      const relay = createServer((socket) => {
+        socket.on('error', () => {});
+        onTestFinished(() => void socket.destroy());
+        if (accepted++ > 0) socket.pipe(connect(port, '127.0.0.1').on('error', () => {})).pipe(socket);
+      });
+      onTestFinished(() => void relay.close());
+      await once(relay.listen(0, '127.0.0.1'), 'listening');
+      return relay.address().port;
+    }
+    for (const alone of [true, false]) {
+      accepted = 0;
+      const { server } = await overTls(
+        'tls://127.0.0.1%dns.example.net:PORT',
+        'tls ca.pem',
+        false,
+        stallingFirst,
+      );
+      const first = server.ask('first.example.net');
+      await expect.poll(() => accepted).toBe(1);
+      if (alone) await server.clock.advance(100);
+      else expect(outcomeOf(await server.ask(WWW))).toBe('192.0.2.1');
+      expect(outcomeOf(await first)).toBe('192.0.2.1');
+    }
   });
 
   test.each([

@@ -21,9 +21,7 @@ async function hedged(options: string, script) {
   const reply = server.ask(WWW).then(outcomeOf);
   await expect.poll(() => slow.received).toBe(1);
   await server.clock.advance(100);
-  await expect
-    .poll(() => server.runtime.metric('coredns_forward_responses_total', { to: quick.address }))
-    .toBe(1);
+  await expect.poll(() => statusOf(server)[1].roundTrip).toBeDefined();
   return { server, reply, first: slow.queriesFor(WWW)[0] };
 }
 
@@ -78,10 +76,11 @@ describe('hedging', () => {
     const [slow, other] = [await startUpstream(silent), await startUpstream(denying)];
     const server = await startForwarding([slow, other], 'policy sequential');
     for (let count = 1; count <= 20; count++) {
-      const reply = server.ask(WWW);
-      await expect.poll(() => slow.queriesFor(WWW), { interval: 2 }).toHaveLength(count);
+      const name = `${count}.example.net`;
+      const reply = server.ask(name);
+      await expect.poll(() => slow.queriesFor(name), { interval: 2 }).toHaveLength(1);
       await server.clock.advance(300);
-      slow.queriesFor(WWW).at(-1)?.send(FIRST_ANSWER);
+      slow.queriesFor(name)[0].send({});
       await reply;
     }
     expect(server.runtime.metric('truename_forward_hedges_total')).toBe(1);
@@ -102,7 +101,9 @@ describe('dead upstreams', () => {
         replies.push(server.ask(`host-${count}.example.net`).then(outcomeOf));
         await expect.poll(() => metric('truename_table_lookups_total'), { interval: 2 }).toBe(count);
         await server.clock.advance(100);
-        await expect.poll(() => metric('coredns_forward_responses_total'), { interval: 2 }).toBe(count);
+        await expect
+          .poll(() => live.queriesFor(`host-${count}.example.net`), { interval: 2 })
+          .not.toEqual([]);
       }
       await server.clock.advance(2000);
       expect(new Set(await Promise.all(replies))).toEqual(new Set(['192.0.2.2']));
@@ -244,6 +245,6 @@ describe('failover', () => {
     const upstreams = [await failing(Rcode.SERVFAIL), await failing(Rcode.REFUSED)];
     const server = await startForwarding(upstreams, 'policy sequential\nfailover SERVFAIL REFUSED');
     expect(outcomeOf(await server.ask(WWW))).toBe('REFUSED');
-    expect(upstreams.map(({ received }) => received)).toEqual([1, 1]);
+    expect(server.runtime.metric('coredns_forward_requests_total')).toBe(2);
   });
 });

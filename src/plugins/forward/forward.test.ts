@@ -1,6 +1,6 @@
 import { describe, expect, test } from 'vitest';
 import { dataOf, rcodeOf } from '../../../test/support/dns-client.ts';
-import { extendedErrorOf, startForwarding } from '../../../test/support/forwarding.ts';
+import { extendedErrorOf, startForwarding, WITH_CLUSTER } from '../../../test/support/forwarding.ts';
 import { freePort } from '../../../test/support/free-port.ts';
 import { ManualClock } from '../../../test/support/manual-clock.ts';
 import { address, answering, denying, soa, startUpstream } from '../../../test/support/mock-upstream.ts';
@@ -9,7 +9,7 @@ import { seededRandom } from '../../../test/support/test-runtime.ts';
 import { startServer } from '../../../test/support/test-server.ts';
 import { utf8Bytes } from '../../base/bytes.ts';
 import { extendedError } from '../../chain/reply.ts';
-import { ExtendedError, Flag, OptionCode, Rcode } from '../../wire/constants.ts';
+import { ExtendedError, Flag, OptionCode, Rcode, RecordType } from '../../wire/constants.ts';
 import { encodeMessage } from '../../wire/encode.ts';
 
 const WWW = 'www.example.net';
@@ -59,13 +59,6 @@ describe('what goes upstream', () => {
     const up = await startUpstream();
     await (await startForwarding([up], 'source_address 127.0.0.9')).ask(WWW, 'A', { tcp });
     expect(up.queries[0]?.sourceAddress).toBe('127.0.0.9');
-  });
-
-  test('an upstream from before EDNS is asked again without it', async () => {
-    const up = await startUpstream((query) =>
-      query.message.edns ? { rcode: Rcode.FORMERR, edns: undefined, questions: [] } : answering()(query),
-    );
-    expect(dataOf((await (await startForwarding([up])).ask(WWW)).answer)).toEqual(['192.0.2.1']);
   });
 
   test('a zone transfer is turned down, since it would not fit one reply', async () => {
@@ -155,18 +148,40 @@ describe('what comes back', () => {
     },
   );
 
-  test('records that have nothing to do with the question reach neither the client nor the cache', async () => {
-    const stray = address('bank.example.org', '192.0.2.66');
-    const up = await startUpstream(({ name }) => ({
-      answer: [address(name, '192.0.2.1'), stray].slice(0, name === stray.name ? 1 : 2),
+  test('records under another owner are passed on and kept, and answer no other question', async () => {
+    const other = address('web.shop.svc.cluster.local', '192.0.2.66');
+    const sections = {
+      answer: [other],
       authority: [soa('example.com')],
-      additional: [address('ns.example.com', '192.0.2.66')],
+      additional: [address('bank.example.org', '192.0.2.66')],
+    };
+    const up = await startUpstream((query) => (query.name === `${WWW}.` ? sections : answering()(query)));
+    const server = await startForwarding([up], '', {
+      ...WITH_CLUSTER,
+      others: `cache\n${WITH_CLUSTER.others}`,
+    });
+    for (const _ of [1, 2]) expect(await server.ask(WWW)).toMatchObject(sections);
+    expect(up.received).toBe(1);
+    expect(dataOf((await server.ask(other.name)).answer)).toEqual(['10.96.0.10']);
+    expect(dataOf((await server.ask('bank.example.org')).answer)).toEqual(['192.0.2.1']);
+  });
+
+  test("a denial with another zone's SOA is passed on and kept", async () => {
+    const up = await startUpstream(() => ({ rcode: Rcode.NXDOMAIN, authority: [soa('cluster.local')] }));
+    const server = await startForwarding([up], '', { others: 'cache' });
+    for (const _ of [1, 2]) expect((await server.ask(WWW)).authority).toEqual([soa('cluster.local')]);
+    expect(up.received).toBe(1);
+  });
+
+  test('a TTL with the top bit set becomes zero, and a TSIG record is dropped', async () => {
+    const record = address(WWW, '192.0.2.1', 2 ** 31);
+    const up = await startUpstream(() => ({
+      answer: [record],
+      additional: [{ ...record, type: RecordType.TSIG }],
     }));
-    const server = await startServer(`. {\ncache 30\nforward . ${up.address}\n}`);
-    for (const name of [WWW, WWW, 'bank.example.org']) {
-      const { answer, authority, additional } = await server.ask(name);
-      expect(dataOf([...answer, ...authority, ...additional])).toEqual(['192.0.2.1']);
-    }
+    const server = await startForwarding([up]);
+    expect(await server.ask(WWW)).toMatchObject({ answer: [{ ...record, ttl: 0 }], additional: [] });
+    expect(server.runtime.metric('truename_forward_scrubbed_records_total')).toBe(1);
   });
 
   test("the upstream's extended error is kept, and its other options are not", async () => {
@@ -182,8 +197,9 @@ describe('what comes back', () => {
 
   test('a malformed reply is a failure that says so', async () => {
     const up = await startUpstream(({ bytes }) => {
-      const cut = Buffer.from(bytes.subarray(0, -3));
+      const cut = Buffer.from(bytes);
       cut[2] |= 0x80;
+      cut[7] = 9;
       return cut;
     });
     const reply = await (await startForwarding([up])).ask(WWW);
@@ -295,7 +311,7 @@ test('no reply, however mangled, keeps a query from its end', async () => {
   const rcodes = new Set<string>();
   for (let count = 0; count < 400; count++) rcodes.add(rcodeOf(await server.ask(WWW)));
   expect(rcodes).toContain('NOERROR');
-  expect(server.runtime.metric('truename_forward_scrubbed_records_total')).toBeGreaterThan(0);
+  expect(server.runtime.metric('truename_forward_discarded_replies_total')).toBeGreaterThan(0);
   expect([
     server.runtime.metric('coredns_panics_total'),
     server.runtime.metric('truename_forward_waiting_queries'),

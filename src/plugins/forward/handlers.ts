@@ -1,10 +1,9 @@
 import { andThen } from '../../chain/and-then.ts';
 import type { Middleware } from '../../chain/plugin.ts';
 import type { Query } from '../../chain/query.ts';
-import { extendedError, failure, makeReply, type Reply } from '../../chain/reply.ts';
+import { failure, type Reply } from '../../chain/reply.ts';
 import type { Trail } from '../../chain/trail.ts';
 import type { Forwarder } from '../../upstream/forwarder.ts';
-import { isProbe } from '../../upstream/loop-probe.ts';
 import { ExtendedError, Rcode, RecordType } from '../../wire/constants.ts';
 import { closestZone, type LowerName } from '../../wire/name.ts';
 import type { ForwardOptions } from './options.ts';
@@ -21,11 +20,6 @@ const NO_TRANSFERS = failure(
   ExtendedError.NOT_SUPPORTED,
   'zone transfers are not forwarded',
 );
-/** A resolver that also has a good server then turns to that one. An answer would make it prefer us. */
-const PROBE_SEEN = makeReply('forward', {
-  rcode: Rcode.REFUSED,
-  options: [extendedError(ExtendedError.OTHER, 'this loop probe has come back to its sender')],
-});
 
 /** The zone under which the rule takes the name, if it does. */
 function zoneFor(
@@ -78,17 +72,4 @@ function ask(
 
 export function forwarding(rules: readonly Rule[]): Middleware {
   return (next) => (query, trail) => ask(rules, 0, query, trail) ?? next(query, trail);
-}
-
-/**
- * Stops a probe that has come back to the block that sent it. One from another block passes, since
- * forwarding to another port of the same server is no loop.
- */
-export function catchingProbes(rules: readonly Rule[]): Middleware {
-  return (next) => (query, trail) => {
-    if (!isProbe(query) || !rules.some(({ forwarder }) => forwarder.recognise(query)))
-      return next(query, trail);
-    trail.doNotStore();
-    return PROBE_SEEN;
-  };
 }

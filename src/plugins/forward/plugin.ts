@@ -7,7 +7,7 @@ import type { LowerName } from '../../wire/name.ts';
 import { checkTargets, forwardedZones, usesTls, warnOfDeadOptions } from './checks.ts';
 import { Commons } from './commons.ts';
 import { followSources } from './follow.ts';
-import { catchingProbes, forwarding, type Rule } from './handlers.ts';
+import { forwarding, type Rule } from './handlers.ts';
 import { resolveHostNames } from './host-names.ts';
 import { type ForwardOptions, readForward } from './options.ts';
 import { FORWARD_LINE, type ForwardLine, type UpstreamStatus } from './status.ts';
@@ -62,7 +62,8 @@ async function startRule(
   const commons = await host.share('forward', (runtime) => new Commons(runtime));
   const key = `forward ${JSON.stringify([zones, sources, settings, tls?.fingerprint, setsLabel])}`;
   const { forwarder } = await host.share(key, (runtime) => {
-    const context = { runtime, settings, openLink: commons.openLink, connectTls: tls?.connect };
+    const { openLink, connections } = commons;
+    const context = { runtime, settings, openLink, connections, connectTls: tls?.connect };
     const forwarder = new Forwarder(context, commons.occupancy, setsLabel);
     const following = followSources(sources, forwarder);
     commons.forwarders.set(forwarder, zones);
@@ -94,7 +95,6 @@ export const configure: Configure = async (directives, block) => {
     const rules: Rule[] = [];
     for (const [index, options] of lines.entries())
       rules.push(await startRule(options, tlsClients[index], block, host));
-    host.use(catchingProbes(rules), 'cache');
     host.use(forwarding(rules));
   };
 };

@@ -1,6 +1,6 @@
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { expect, test } from 'vitest';
+import { describe, expect, test } from 'vitest';
 import { Child } from '../../../test/lab/child.ts';
 import { startUpstreamIn } from '../../../test/lab/dns-pod.ts';
 import { DnsServer, TRUENAME } from '../../../test/lab/dns-server.ts';
@@ -15,21 +15,23 @@ import {
   advanceUntil,
   extendedErrorOf,
   forwardCorefile,
+  settled,
   startForwarding,
   statusOf,
   WITH_CLUSTER,
 } from '../../../test/support/forwarding.ts';
 import { freePort } from '../../../test/support/free-port.ts';
 import { ManualClock } from '../../../test/support/manual-clock.ts';
-import { answering, silent, startUpstream } from '../../../test/support/mock-upstream.ts';
+import { answering, denying, silent, startUpstream } from '../../../test/support/mock-upstream.ts';
 import { SERVICE_ADDRESS, SERVICE_NAME } from '../../../test/support/small-cluster.ts';
 import { expectSameWithTableOnAndOff } from '../../../test/support/table-property.ts';
 import { startServer } from '../../../test/support/test-server.ts';
-import { RecordType } from '../../wire/constants.ts';
+import { Rcode, RecordType } from '../../wire/constants.ts';
+import { typeNames } from '../../wire/mnemonics.ts';
 
 const WWW = 'www.example.net';
-/** Any probe is sent by then. */
-const PROBE_DELAY = 350;
+/** A client at an address of its own, as a pod is. */
+const POD = { from: '127.0.0.9' };
 
 const inCluster = (others: string) => ({ ...WITH_CLUSTER, others: `${others}\n${WITH_CLUSTER.others}` });
 const loopLines = (server) => server.runtime.logLines.filter((line) => line.includes('forwarding loop'));
@@ -37,15 +39,24 @@ const quarantined = (server) => server.runtime.metric('truename_forward_loop_qua
 const relayingTo = (server) => (query) =>
   sendBytes(server.address, query.bytes, { tcp: query.protocol === 'tcp' }).catch(() => undefined);
 
-/** Asks, lets the query come round once, and moves the clock just far enough for the first probe. */
-async function askIntoLoop(server, name = WWW, options = {}) {
-  const joined = () => server.runtime.metric('truename_forward_shared_total');
-  const before = joined();
-  const reply = server.ask(name, 'A', options);
-  await expect.poll(joined).toBeGreaterThan(before);
-  await server.clock.advance(PROBE_DELAY);
-  return reply;
-}
+/** A resolver such as BIND, which asks a question of its own making, and only once while it is open. */
+const resolvingThrough = (server) => {
+  const open = new Map();
+  return async ({ name, type }) => {
+    const key = `${name} ${type}`;
+    const asked = open.get(key) ?? ask(server.address, name, typeNames.format(type), { dnssecOk: true });
+    open.set(key, asked);
+    const reply = await asked.catch(() => undefined);
+    open.delete(key);
+    return (
+      reply && { rcode: reply.rcode === Rcode.REFUSED ? Rcode.SERVFAIL : reply.rcode, answer: reply.answer }
+    );
+  };
+};
+
+/** Asks, and moves the clock until the loop has been found and the query has ended. */
+const askIntoLoop = (server, name = WWW, options = {}) =>
+  settled(server.clock, 10, server.ask(name, 'A', options));
 
 test('with loop, a server that forwards to itself knows before the first query', async () => {
   const port = await freePort();
@@ -81,16 +92,16 @@ test.each([
     await server.clock.advance(60_000);
 
     up.script = relayingTo(server);
-    const before = up.received;
     expect(outcomeOf(await askIntoLoop(server, WWW, { tcp }))).toBe('SERVFAIL');
     for (const index of range(20))
       expect(outcomeOf(await server.ask(`${index}.example.net`))).toBe('SERVFAIL');
-    expect(up.received - before).toBe(3);
+    expect(range(20).map((index) => up.queriesFor(`${index}.example.net`).length)).toEqual(Array(20).fill(1));
+    const before = up.received;
     expect(outcomeOf(await server.ask(SERVICE_NAME))).toBe(SERVICE_ADDRESS);
 
-    // Neither a reload nor a later probe ends the quarantine or repeats the line.
+    // Neither a reload nor a later probe makes it forget the loop or repeats the line.
     await server.reload(forwardCorefile([up], '', inCluster(`${others}\nnsid`).others));
-    await advanceUntil(server.clock, 100, () => up.received - before >= 5);
+    await advanceUntil(server.clock, 100, () => up.received - before >= 2);
     expect([quarantined(server), loopLines(server)]).toEqual([1, [expect.stringContaining(up.address)]]);
 
     up.script = answering();
@@ -108,7 +119,7 @@ test('a repaired upstream returns even if it never answers a probe', async () =>
   await askIntoLoop(server);
   up.script = (query) => (query.type === RecordType.HINFO ? undefined : answering()(query));
   await server.clock.advance(30_000);
-  expect(outcomeOf(await server.ask(WWW))).toBe('192.0.2.1');
+  expect([outcomeOf(await server.ask(WWW)), quarantined(server)]).toEqual(['192.0.2.1', 0]);
 });
 
 test('C23: silence is not a loop', async () => {
@@ -167,13 +178,99 @@ test('a loop through another replica takes at most 10 packets, and stays found',
   const other = await startServer(forwardCorefile([toOne], '', `forward unused ${toOne.address}`), { clock });
   toOther.script = relayingTo(other);
   toOne.script = relayingTo(one);
-  expect(outcomeOf(await askIntoLoop(one))).toBe('SERVFAIL');
-  await expect.poll(() => quarantined(one) + quarantined(other)).toBeGreaterThan(0);
+  const reply = one.ask(WWW, 'A', POD);
+  await expect.poll(() => one.runtime.metric('truename_forward_shared_total')).toBe(1);
+  await clock.advance(150);
+  expect(outcomeOf(await reply)).toBe('SERVFAIL');
   const packets = () => toOther.received + toOne.received;
+  expect(quarantined(one)).toBe(1);
   expect(packets()).toBeLessThanOrEqual(10);
 
-  await advanceUntil(clock, 100, () => packets() > 18);
-  expect([...one.runtime.logLines, ...other.runtime.logLines].join()).not.toContain('in use again');
+  await advanceUntil(clock, 100, () => packets() > 12);
+  expect(one.runtime.logLines.join()).not.toContain('has ended');
+});
+
+describe.each([
+  ['passes queries on as they are', relayingTo, {}],
+  ['asks questions of its own', resolvingThrough, POD],
+])('an upstream that sends back what it lacks, and %s', (_, sendingBack, client) => {
+  const GIT = 'git.corp.test';
+  async function partialLoop(others = [], options = '') {
+    const up = await startUpstream();
+    const server = await startForwarding([up, ...others], options, { others: 'cache' });
+    const back = sendingBack(server);
+    up.script = (query) => (query.name.startsWith('git') ? answering('192.0.2.7')(query) : back(query));
+    return { up, server };
+  }
+
+  test('goes on serving the names that it has', async () => {
+    const { server } = await partialLoop();
+    expect(extendedErrorOf(await askIntoLoop(server, 'typo.corp.test', client))?.[1]).toContain(
+      'forwarding loop',
+    );
+    expect(outcomeOf(await server.ask(GIT, 'A', client))).toBe('192.0.2.7');
+    expect(outcomeOf(await server.ask('another-typo.corp.test', 'A', client))).toBe('SERVFAIL');
+  });
+
+  test('also to many clients at its own address that ask at once', async () => {
+    const { up, server } = await partialLoop();
+    await askIntoLoop(server, 'typo.corp.test', client);
+    up.script = silent;
+    const before = server.runtime.metric('truename_forward_shared_total');
+    const replies = Promise.all(range(10).map(() => server.ask(GIT).then(outcomeOf)));
+    await expect.poll(() => server.runtime.metric('truename_forward_shared_total')).toBe(before + 9);
+    await server.clock.advance(500);
+    await expect.poll(() => up.queriesFor(GIT)).not.toEqual([]);
+    up.queriesFor(GIT)[0].send(answering('192.0.2.7')(up.queriesFor(GIT)[0]));
+    expect(new Set(await replies)).toEqual(new Set(['192.0.2.7']));
+  });
+
+  test('keeps its place under sequential, where the next answers only what comes back', async () => {
+    const { server } = await partialLoop([await startUpstream(denying)], 'policy sequential');
+    expect(outcomeOf(await askIntoLoop(server, 'typo.corp.test', client))).toBe('NXDOMAIN');
+    expect(outcomeOf(await server.ask(GIT, 'A', client))).toBe('192.0.2.7');
+    expect(outcomeOf(await server.ask('another-typo.corp.test', 'A', client))).toBe('NXDOMAIN');
+  });
+});
+
+describe('a query that comes back and is then answered is no loop', () => {
+  async function expectNoLoop(server, up, name = WWW) {
+    await expect.poll(() => up.queries.filter(({ type }) => type === RecordType.HINFO)).not.toEqual([]);
+    expect(outcomeOf(await settled(server.clock, 10, server.ask(name)))).toBe('192.0.2.1');
+    await server.clock.advance(3000);
+    expect(loopLines(server)).toEqual([]);
+  }
+
+  test.each([
+    [
+      'under another name',
+      (self, up) =>
+        `. {\nloop\nrewrite name suffix .b.test .c.test answer auto\nrewrite name suffix .a.test .b.test answer auto\nforward b.test ${self}\nforward . ${up}\n}\n`,
+    ],
+    [
+      'in another view',
+      (self, up) =>
+        `. {\nview inner {\nexpr client_ip() == '127.0.0.8'\n}\nforward . ${up}\n}\n. {\nloop\nforward . ${self} {\nsource_address 127.0.0.8\n}\n}`,
+    ],
+  ])('when the server forwards to itself %s', async (_, corefile) => {
+    const [up, port, clock] = [await startUpstream(), await freePort(), new ManualClock()];
+    const server = await startServer(corefile(`127.0.0.1:${port}`, up.address), { clock, port });
+    await expectNoLoop({ ...server, clock }, up, 'www.a.test');
+  });
+
+  test('when the upstream asks us first, and then looks elsewhere', async () => {
+    const [up, port] = [await startUpstream(), await freePort()];
+    const back = relayingTo({ address: { host: '127.0.0.1', port } });
+    up.script = async (query) => (await back(query)) && answering()(query);
+    await expectNoLoop(await startForwarding([up], '', { port, others: 'loop' }), up);
+  });
+
+  test('when the upstream answers it on its second way round', async () => {
+    const [up, port] = [await startUpstream(), await freePort()];
+    const back = relayingTo({ address: { host: '127.0.0.1', port } });
+    up.script = (query) => (up.queriesFor(query.name).length === 1 ? back(query) : answering()(query));
+    await expectNoLoop(await startForwarding([up], '', { port, others: 'loop' }), up);
+  });
 });
 
 test('forwarding to another port of the same server is no loop', async () => {
@@ -220,7 +317,7 @@ describeWith(['dnsmasq'], 'through dnsmasq', () => {
       ...[`--port=${port}`, `--servers-file=${servers}`, '--address=/ready/192.0.2.9'],
     ]);
     await dnsmasq.waitFor('an answer', () => ask({ host: '127.0.0.1', port }, 'ready'));
-    expect(extendedErrorOf(await askIntoLoop(server))?.[1]).toContain('forwarding loop');
+    expect(extendedErrorOf(await askIntoLoop(server, WWW, POD))?.[1]).toContain('forwarding loop');
 
     writeFileSync(servers, `server=127.0.0.1#${good.port}`);
     dnsmasq.signal('SIGHUP');
