@@ -26,7 +26,7 @@ export interface View {
 
 /** What directives decide about a block apart from its chain. They fill it in while they are configured. */
 export interface BlockSettings {
-  /** IP addresses as text. None means every local address. */
+  /** IP addresses as text. A block without `bind` has none, and listens on all. */
   readonly bindAddresses: string[];
   /** Where blocks share a listener, the last one that sets a limit decides. */
   readonly tcpLimits: Partial<TcpLimits>;

@@ -68,6 +68,9 @@ async function flush(flags: CacheFlags, text: string | undefined): Promise<numbe
 export function run(args: readonly string[]): Promise<number> {
   const flags = new Flags(FLAGS, args);
   const [action, name, ...extra] = flags.positionals;
+  if (action === 'flush' && name === undefined) {
+    throw new UsageError('a NAME is needed; "truename cache flush . --subtree" forgets everything');
+  }
   if (action !== 'dump' && action !== 'flush') throw new UsageError('say "dump" or "flush NAME"');
   if (extra.length > 0) throw new UsageError(`extra command line arguments: ${extra.join(' ')}`);
   return action === 'dump' ? dump(flags, name) : flush(flags, name);

@@ -11,7 +11,7 @@ import { formatJson } from './terminal.ts';
 
 const FLAGS = { ...COREFILE_FLAGS, json: { help: 'print the findings as JSON' } } as const;
 
-export const help = `Usage: truename check [flags]
+export const help = `Usage: truename check [FILE] [flags]
 
 Reads a Corefile and the files that it names, and prints every error and warning. It binds nothing and
 contacts nothing. The placeholders of a NodeLocal DNSCache template are filled with example addresses.
@@ -20,11 +20,12 @@ Exit code: 0 if the server would accept the Corefile, 1 if not.
 ${describeFlags(FLAGS)}
 
 Examples:
-  truename check -conf Corefile
+  truename check Corefile
   kubectl -n kube-system get configmap coredns -o jsonpath='{.data.Corefile}' | truename check -conf stdin`;
 
 export async function run(args: readonly string[]): Promise<number> {
   const flags = new Flags(FLAGS, args);
+  flags.takePositionalAs('conf');
   flags.expectNoPositionals();
   const readCorefile = await corefileReader(flags, { prepare: withStandIns });
   let findings: Pick<Plan, 'errors' | 'warnings'>;

@@ -4,6 +4,7 @@ import type { Corefile } from '../corefile/corefile.ts';
 import { MAX_COREFILE_BYTES } from '../corefile/limits.ts';
 import { parseCorefile } from '../corefile/parse.ts';
 import type { Flags } from './flags.ts';
+import { isStandardInput } from './outside/text-stream.ts';
 
 export const COREFILE_FLAGS = {
   conf: { value: 'FILE', default: 'Corefile', help: 'the Corefile; "stdin" reads it from a pipe' },
@@ -24,7 +25,10 @@ async function readStandardInput(): Promise<string> {
 }
 
 interface ReaderOptions {
-  /** Stands in if no file was named and there is none in the working directory. */
+  /**
+   * Stands in if no file was named and there is none in the working directory, and at the start for a file
+   * without any block. On a reload such a file is more likely half written.
+   */
   readonly fallback?: string;
   /** Changes the text before it is parsed. */
   readonly prepare?: (text: string) => string;
@@ -38,6 +42,14 @@ export async function corefileReader(
   const path = flags.text('conf') as string;
   const settings = { defaultPort: flags.integer('dns.port', 1, 0xffff), environment: process.env };
   const isAbsent = !flags.has('conf') && !existsSync(path);
-  const fixed = path === 'stdin' ? await readStandardInput() : isAbsent ? fallback : undefined;
-  return () => parseCorefile(prepare(fixed ?? readTextFile(path, MAX_COREFILE_BYTES)), path, settings);
+  const fixed = isStandardInput(path) ? await readStandardInput() : isAbsent ? fallback : undefined;
+  let isFirst = true;
+  return () => {
+    const corefile = parseCorefile(prepare(fixed ?? readTextFile(path, MAX_COREFILE_BYTES)), path, settings);
+    const standIn = isFirst && corefile.blocks.length + corefile.errors.length === 0 ? fallback : undefined;
+    isFirst = false;
+    if (standIn === undefined) return corefile;
+    const warning = `${path} has no server block, so "whoami" answers every name; add one`;
+    return { ...parseCorefile(standIn, path, settings), warnings: [...corefile.warnings, warning] };
+  };
 }

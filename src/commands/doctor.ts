@@ -79,6 +79,7 @@ function programArgument(text: string): Program {
 }
 
 function checkCombination(flags: DoctorFlags): void {
+  flags.takePositionalAs('conf');
   flags.expectNoPositionals();
   for (const [name, most] of [
     ['server', MAX_SERVERS],

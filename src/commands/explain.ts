@@ -37,7 +37,14 @@ Examples:
   kubectl -n kube-system exec deploy/coredns -- truename explain example.org AAAA`;
 
 function inquiryOf(flags: Flags<keyof typeof FLAGS>): Inquiry {
-  const [name, type, ...extra] = flags.positionals;
+  const words = flags.positionals;
+  if (words.some((word) => /^[@+]/.test(word))) {
+    throw new UsageError('it asks the server that runs here, and takes no @server and no +option');
+  }
+  // dig takes the type first too.
+  const isType = (word = ''): boolean => typeNames.parse(word) !== undefined;
+  const isSwapped = words.length === 2 && isType(words[0]) && !isType(words[1]);
+  const [name, type, ...extra] = isSwapped ? words.toReversed() : words;
   if (extra.length > 0) throw new UsageError(`extra command line arguments: ${extra.join(' ')}`);
   if (type !== undefined && typeNames.parse(type) === undefined)
     throw new UsageError(`${JSON.stringify(type)} is not a record type, such as A, AAAA or SRV`);

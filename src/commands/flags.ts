@@ -54,6 +54,11 @@ export class Flags<Name extends string = string> {
     throw new UsageError(`-${name} takes a whole number from ${min} to ${max}, not ${JSON.stringify(text)}`);
   }
 
+  /** Reads a lone word as the value of a flag that was not given. */
+  takePositionalAs(name: Name): void {
+    if (this.positionals.length === 1 && !this.has(name)) this.#given.set(name, this.positionals.splice(0));
+  }
+
   /** @throws UsageError */
   expectNoPositionals(): void {
     if (this.positionals.length > 0)

@@ -10,6 +10,8 @@ export interface Directive extends Place {
   readonly options: readonly Directive[];
   /** The name of the server block's directive that this line is, or stands inside. */
   readonly plugin: string;
+  /** The directive whose closing brace stands before this one on its line. */
+  readonly follows?: string;
   /** Where warnings about this line go. Only the lines that `configure` gets have it. */
   readonly warnings?: Set<string>;
 }

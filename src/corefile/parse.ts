@@ -136,7 +136,8 @@ class BlockReader {
     const directives: Directive[] = [];
     for (let next = this.#tokens.peek(); next && next.kind !== '}'; next = this.#tokens.peek()) {
       if (next.kind === 'word') {
-        directives.push(this.#readDirective(parent, depth));
+        const follows = !next.startsLine && directives.at(-1)?.name;
+        directives.push({ ...this.#readDirective(parent, depth), ...(follows && { follows }) });
       } else {
         this.#problems.fail(next, 'this "{" belongs to nothing', 'put a directive before it');
         this.#readBraces(next, parent ?? '', depth);

@@ -1,9 +1,13 @@
-/** Directives that only observe. The server starts without them, and says what it lacks. */
+/** Directives that change no answer. The server starts without them, and says what it lacks. */
 export const IGNORED_DIRECTIVES: Readonly<Record<string, string>> = {
   pprof: "there is no Go runtime to profile; remove it, and profile with Node's --cpu-prof",
   trace: 'no spans are exported; remove it, and use "log" or "truename explain"',
   dnstap: 'no dnstap stream is written; remove it, and use "log" or "truename top"',
   shed: 'replies that the socket cannot take are always dropped and counted; remove it',
+  grpc_server: 'it only tunes a transport that is not served; remove it',
+  https: 'it only tunes a transport that is not served; remove it',
+  https3: 'it only tunes a transport that is not served; remove it',
+  quic: 'it only tunes a transport that is not served; remove it',
 };
 
 const keepCoreDns = (zones: string): string =>
@@ -26,10 +30,6 @@ export const REFUSED_DIRECTIVES: Readonly<Record<string, string>> = {
   geoip: 'select clients by address with "view" or "acl"',
   on: 'run the command outside the server, such as in a container hook',
   grpc: 'use "forward", with tls:// for an encrypted upstream',
-  grpc_server: 'serve dns:// or tls:// instead',
-  https: 'serve dns:// or tls:// instead',
-  https3: 'serve dns:// or tls:// instead',
-  quic: 'serve dns:// or tls:// instead',
   route53: keepCoreDns('those zones'),
   azure: keepCoreDns('those zones'),
   clouddns: keepCoreDns('those zones'),

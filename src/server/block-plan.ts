@@ -40,9 +40,10 @@ export async function planBlock(
   { known, workingDirectory, onDataChange }: PlanSettings,
   findings: Findings,
 ): Promise<BlockPlan> {
-  const directives = modernise(source.directives, findings).map((line) =>
-    warningInto(findings.warnings, line),
-  );
+  const directives = modernise(
+    source.directives.map((line) => withKnownName(line, known, findings)),
+    findings,
+  ).map((line) => warningInto(findings.warnings, line));
   for (const directive of directives) {
     if (!known.order.includes(directive.name)) reportUnknown(directive, findings);
   }
@@ -108,4 +109,13 @@ function reportUnknown(directive: Directive, findings: Findings): void {
     const remedy = 'check its spelling and its braces; "truename -plugins" lists the directives';
     findings.error(directive, `unknown directive ${JSON.stringify(name)}`, remedy);
   }
+}
+
+/** CoreDNS hands the words after a closing brace to the same directive, which takes the first for its name. */
+function withKnownName(line: Directive, known: Directives, findings: Findings): Directive {
+  const { name, follows } = line;
+  if (follows === undefined || known.order.includes(name)) return line;
+  const repeat = { ...line, name: follows, plugin: follows };
+  findings.warn(repeat, `${JSON.stringify(name)} after "}" is read as "${follows}" once more`, 'remove it');
+  return repeat;
 }

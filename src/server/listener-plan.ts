@@ -11,6 +11,8 @@ export interface RoutePlan {
   readonly block: BlockPlan;
 }
 
+interface Claim extends RoutePlan, HostPort {}
+
 /** One address and port, with the blocks that it leads to. */
 export interface ListenerPlan extends HostPort {
   readonly scheme: 'dns' | 'tls';
@@ -28,29 +30,50 @@ export function socketKey({ host, port }: HostPort): string {
   return formatHostPort({ host: isWildcard(host) ? '' : host, port });
 }
 
+/** The addresses of a block, one for each socket. An empty one means that it has no `bind`. */
+function hostsOf({ source, settings }: BlockPlan): Iterable<string> {
+  if (!source.directives.some(({ name }) => name === 'bind')) return [''];
+  return new Map(settings.bindAddresses.map((host) => [isWildcard(host) ? '' : host, host])).values();
+}
+
 export function planListeners(blocks: readonly BlockPlan[], findings: Findings): ListenerPlan[] {
+  const claims = blocks.flatMap((block) =>
+    block.source.keys.flatMap((key) =>
+      Array.from(hostsOf(block), (host) => ({ key, block, host, port: key.port })),
+    ),
+  );
+  const plainSockets = new Set(claims.filter(({ key }) => key.scheme === 'dns').map(socketKey));
   const listeners = new Map<string, ListenerPlan>();
-  for (const block of blocks) {
-    const { bindAddresses, tcpLimits, udpSockets, tls, allowsAnyClass } = block.settings;
-    const hosts = new Map(bindAddresses.map((host) => [isWildcard(host) ? '' : host, host]));
-    for (const key of block.source.keys) {
-      for (const host of hosts.size > 0 ? hosts.values() : ['']) {
-        const address = { host, port: key.port };
-        const listener = listeners.get(socketKey(address)) ?? newListener(key, address);
-        listeners.set(socketKey(address), listener);
-        checkRoute({ key, block }, listener, listeners.values(), findings);
-        listener.routes.push({ key, block });
-        listener.tcpLimits = { ...listener.tcpLimits, ...tcpLimits };
-        listener.udpSockets = Math.max(listener.udpSockets, udpSockets);
-        listener.allowsAnyClass ||= allowsAnyClass;
-        if (key.scheme === 'tls') listener.tls = tls ?? listener.tls;
-      }
+  /** By port and zone, the claims of blocks without a view. */
+  const served = new Map<string, Claim[]>();
+  for (const claim of claims) {
+    const { key, block, host, port } = claim;
+    if (key.scheme === 'tls' && plainSockets.has(socketKey(claim))) {
+      findings.warn(
+        key,
+        `port ${port} serves dns://, so this key is passed over`,
+        'give each scheme its own port',
+      );
+      continue;
     }
+    const { tcpLimits, udpSockets, tls, allowsAnyClass, view } = block.settings;
+    const earlier = served.get(`${port} ${key.zone}`) ?? [];
+    for (const other of earlier) checkClash(claim, other, findings);
+    if (!view && !earlier.some((other) => other.host === host))
+      served.set(`${port} ${key.zone}`, [...earlier, claim]);
+
+    const listener = listeners.get(socketKey(claim)) ?? newListener(key, { host, port });
+    listeners.set(socketKey(claim), listener);
+    listener.routes.push({ key, block });
+    listener.tcpLimits = { ...listener.tcpLimits, ...tcpLimits };
+    listener.udpSockets = Math.max(listener.udpSockets, udpSockets);
+    listener.allowsAnyClass ||= allowsAnyClass;
+    if (key.scheme === 'tls') listener.tls = tls ?? listener.tls;
   }
   for (const { scheme, tls, routes } of listeners.values()) {
     const place = routes[0]?.key;
     if (scheme === 'tls' && !tls && place)
-      findings.error(place, 'tls:// has no certificate', 'add "tls CERT KEY"');
+      findings.warn(place, 'tls:// has no certificate, so it serves TCP unencrypted', 'add "tls CERT KEY"');
   }
   return [...listeners.values()];
 }
@@ -69,36 +92,17 @@ function newListener({ scheme }: ServerKey, address: HostPort): ListenerPlan {
   };
 }
 
-function checkRoute(
-  { key, block }: RoutePlan,
-  listener: ListenerPlan,
-  all: Iterable<ListenerPlan>,
-  findings: Findings,
-): void {
-  if (listener.scheme !== key.scheme) {
-    findings.error(
-      key,
-      `port ${key.port} already serves ${listener.scheme}://`,
-      'give each scheme its own port',
-    );
-    return;
-  }
-  for (const other of all) {
-    const overlaps =
-      other === listener || (other.port === key.port && (other.host === '' || listener.host === ''));
-    const earlier = overlaps
-      ? other.routes.find((route) => route.key.zone === key.zone && !route.block.settings.view)
-      : undefined;
-    if (!earlier) continue;
-    const clash = `zone ${key.zone} on ${other.server} is already served from ${earlier.key.file}:${earlier.key.line}`;
-    if (block.settings.view && other === listener) {
-      findings.warn(
-        key,
-        `this block can never match, since ${clash} without a view`,
-        'move it above that one',
-      );
-    } else {
-      findings.error(key, clash, 'merge the two, or set them apart by port, "bind" or "view"');
-    }
+/** Both are for one zone and port. CoreDNS goes by the addresses as written, so to it 0.0.0.0 and :: differ. */
+function checkClash(claim: Claim, earlier: Claim, findings: Findings): void {
+  const { key, block, host } = claim;
+  const server = `${earlier.key.scheme}://${formatHostPort(earlier)}`;
+  const clash = `zone ${key.zone} on ${server} is already served from ${earlier.key.file}:${earlier.key.line}`;
+  const remedy = 'merge the two, or set them apart by port, "bind" or "view"';
+  if (block.settings.view && host === earlier.host) {
+    findings.warn(key, `this block can never match, since ${clash} without a view`, 'move it above that one');
+  } else if (host === earlier.host || host === '' || earlier.host === '') {
+    findings.error(key, clash, remedy);
+  } else if (socketKey(claim) === socketKey(earlier)) {
+    findings.warn(key, `this block is never used, since ${clash}, for IPv4 and IPv6 alike`, remedy);
   }
 }

@@ -50,7 +50,7 @@ export async function makePlan(
     for (const listener of listenersOf(name)) inner.set(name, listener);
   }
   const errors = [...corefile.errors.map(({ message }) => message), ...findings.errors];
-  if (errors.length === 0 && listeners.length === 0) {
+  if (errors.length === 0 && blocks.length === 0) {
     errors.push('the Corefile has no server block; add one, such as ". { whoami }"');
   }
   const warnings = [...corefile.warnings, ...findings.warnings];

@@ -7,9 +7,14 @@ export interface Mnemonics {
   parse(text: string): number | undefined;
 }
 
-function mnemonics(codes: Readonly<Record<string, number>>, prefix: string, max: number): Mnemonics {
-  const byWord = new Map(Object.entries(codes));
-  const byCode = new Map([...byWord].map(([word, code]) => [code, word]));
+function mnemonics(
+  codes: Readonly<Record<string, number>>,
+  prefix: string,
+  max: number,
+  synonyms: Readonly<Record<string, number>> = {},
+): Mnemonics {
+  const byWord = new Map(Object.entries({ ...codes, ...synonyms }));
+  const byCode = new Map(Object.entries(codes).map(([word, code]) => [code, word]));
   const generic = new RegExp(`^${prefix}(\\d{1,5})$`);
   return {
     format: (code) => byCode.get(code) ?? `${prefix}${code}`,
@@ -23,4 +28,7 @@ function mnemonics(codes: Readonly<Record<string, number>>, prefix: string, max:
 
 export const typeNames: Mnemonics = mnemonics(RecordType, 'TYPE', 0xffff);
 export const classNames: Mnemonics = mnemonics(RecordClass, 'CLASS', 0xffff);
-export const rcodeNames: Mnemonics = mnemonics(Rcode, '', 0xfff);
+export const rcodeNames: Mnemonics = mnemonics(Rcode, '', 0xfff, {
+  NOTIMPL: Rcode.NOTIMP,
+  BADSIG: Rcode.BADVERS,
+});

@@ -288,6 +288,12 @@ describeWith([...CONTROL_PLANE, 'coredns'], 'truename compare, between CoreDNS a
     }
   });
 
+  it("finds no difference in the names that the server itself adds, under kubeadm's cache", async () => {
+    const own = ['--only', 'dns-version.cluster.local', '--only', 'default.svc.cluster.local'];
+    const result = await compareCluster(ours, '--cluster', '--admin', socket, ...own);
+    expect(result).toMatchObject({ status: 0, differences: [] });
+  });
+
   it('finds an option that was lost on the way', async () => {
     const careless = await DnsServer.start(corefile(), { command: TRUENAME });
     await caughtUp(cluster, careless);

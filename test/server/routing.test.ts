@@ -74,8 +74,6 @@ describe('checking a Corefile', () => {
       block('a', 'whoami') + block('a', 'bind 127.0.0.1', 'whoami'),
       /^Corefile:4: zone a\. .* already served/,
     ],
-    [block('a:853', 'whoami') + block('tls://b', 'whoami'), /port 853 already serves dns:\/\//],
-    [block('tls://.', 'whoami'), /has no certificate; add "tls CERT KEY"/],
     [
       block('.', 'whoami', 'fowrard . 127.0.0.1'),
       /^Corefile:3: fowrard: unknown directive "fowrard"; check its spelling/,
@@ -83,7 +81,6 @@ describe('checking a Corefile', () => {
     [block('.', 'dnssec'), /^Corefile:2: dnssec: this directive is not built.*; sign the zone/],
     [block('.', 'constructor'), /unknown directive/],
     [block('.', 'proxy . 127.0.0.1:5300 {', 'protocol grpc', '}'), /^Corefile:3: proxy: .*"protocol grpc"/],
-    [block('.', 'bind 127.0.0.1 {', 'except 127.0.0.1', '}'), /leaves no address/],
     [block('.', 'bind nowhere0'), /"nowhere0" is not valid/],
     ['# nothing\n', /has no server block/],
   ])('refuses %j', async (corefile, error) => {
@@ -97,6 +94,10 @@ describe('checking a Corefile', () => {
       block('.', 'whoami') + block('.', 'view v {', 'expr true', '}', 'whoami'),
       /^Corefile:4: this block can never match/,
     ],
+    [block('a:853', 'whoami') + block('tls://b', 'whoami'), /port 853 serves dns:\/\//],
+    [block('tls://.', 'whoami'), /has no certificate.*; add "tls CERT KEY"/],
+    [block('.', 'bind 127.0.0.1 {', 'except 127.0.0.1', '}'), /no address is left/],
+    [block('a', 'bind 0.0.0.0') + block('a', 'bind ::'), /^Corefile:4: this block is never used/],
     [block('.'), /this block is empty/],
   ])('warns of %j', async (corefile, warning) => {
     expect(await checkCorefile(corefile)).toEqual({ errors: [], warnings: [expect.stringMatching(warning)] });

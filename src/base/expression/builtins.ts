@@ -14,6 +14,7 @@ import {
   isMap,
   isNumber,
   lengthOf,
+  sortedEntries,
   type TypeName,
   type Value,
 } from './values.ts';
@@ -22,7 +23,7 @@ type Builtin = Callable<unknown>;
 
 /** An element or a map's value, counting from the end for a negative index. Undefined if out of range. */
 export function elementOf(container: Value, key: Value): Value | undefined {
-  if (isMap(container)) return container.get(asString(key)) ?? null;
+  if (isMap(container)) return container.get(display(key)) ?? null;
   return (typeof container === 'string' ? container : asArray(container)).at(Number(asInt(key)));
 }
 
@@ -51,6 +52,33 @@ function extreme(sign: number): Builtin {
     takes: ['any', '...'],
     call: (args) => flatten(args).sort((a, b) => sign * compare(a, b))[0] ?? null,
   };
+}
+
+function statistic(of: (numbers: readonly number[]) => number): Builtin {
+  return {
+    takes: ['any', '...'],
+    gives: 'float',
+    call(args): Value {
+      const numbers = flatten(args).map((value) => Number(asNumber(value)));
+      return numbers.length > 0 ? of(numbers) : 0;
+    },
+  };
+}
+
+function toJson(value: Value): string {
+  const plain = (_: string, item: Value): unknown =>
+    isMap(item) ? Object.fromEntries(sortedEntries(item)) : typeof item === 'bigint' ? Number(item) : item;
+  return JSON.stringify(value, plain, 2);
+}
+
+function fromJson(text: string): Value {
+  try {
+    return JSON.parse(text, (_, item) =>
+      item && typeof item === 'object' && !Array.isArray(item) ? new Map(Object.entries(item)) : item,
+    );
+  } catch {
+    throw new ExpressionError('the text is not JSON');
+  }
 }
 
 function splitting(keepSeparator: boolean): Builtin {
@@ -156,6 +184,11 @@ export const BUILTINS: ReadonlyMap<string, Builtin> = new Map(
       },
     },
 
+    mean: statistic((numbers) => numbers.reduce((sum, each) => sum + each) / numbers.length),
+    median: statistic((numbers) => {
+      const sorted = numbers.toSorted((a, b) => a - b);
+      return ((sorted[(sorted.length - 1) >> 1] as number) + (sorted[sorted.length >> 1] as number)) / 2;
+    }),
     max: extreme(-1),
     min: extreme(1),
     abs: { takes: ['any'], call: ([value]) => (asNumber(value) < 0 ? -asNumber(value) : asNumber(value)) },
@@ -193,6 +226,12 @@ export const BUILTINS: ReadonlyMap<string, Builtin> = new Map(
       call: ([items, count]) => asArray(items).slice(0, naturalNumber(count)),
     },
     concat: { takes: ['array', '...'], call: (lists) => lists.flatMap(asArray) },
+    toJSON: { takes: ['any'], gives: 'string', call: ([value = null]) => toJson(value) },
+    fromJSON: { takes: ['string'], call: ([text]) => fromJson(asString(text)) },
+    toPairs: { takes: ['map'], call: ([map]) => [...asMap(map)] },
+    fromPairs: onArray(
+      (pairs) => new Map(pairs.map(asArray).map(([key = null, value = null]) => [display(key), value])),
+    ),
     keys: { takes: ['map'], call: ([map]) => [...asMap(map).keys()] },
     values: { takes: ['map'], call: ([map]) => [...asMap(map).values()] },
   }),

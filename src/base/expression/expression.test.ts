@@ -42,6 +42,8 @@ test.each([
   ],
   ['[max(1, 2.5), min([3, n]), abs(-n), round(-2.5), bitand(6, 3), bitshl(1, 99)]', '[2.5 3 7 -3 2 0]'],
   ['[sort([2, 10, 1]), uniq(concat([1], [1, 2])), take(reverse(1..3), 2)]', '[[1 2 10] [1 2] [3 2]]'],
+  ['[mean([1, 2]), median(9, 1, 2), groupBy(1..3, # % 2)[1]]', '[1.5 2 [1 3]]'],
+  ['[fromPairs(toPairs({a: 1})), fromJSON(toJSON({a: [1, nil]})).a]', '[map[a:1] [1 <nil>]]'],
   ["false && int('x') == 1", 'false'],
 ])('%s', (source, result) => {
   expect(run(source)).toBe(result);

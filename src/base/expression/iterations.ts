@@ -1,5 +1,5 @@
 import { add } from './operators.ts';
-import { asBool, type Budget, compare, type TypeName, type Value } from './values.ts';
+import { asBool, type Budget, compare, display, type TypeName, type Value } from './values.ts';
 
 /** Works out the second argument with `#`, `#index` and `#acc` set. */
 type Visit = (item: Value, index: number, accumulator?: Value) => Value;
@@ -40,6 +40,17 @@ export const ITERATIONS: ReadonlyMap<string, Iteration> = new Map(
       optional: true,
       run: (items, visit, budget) =>
         items.reduce<Value>((total, item, index) => add(total, visit(item, index), budget), 0n),
+    },
+    groupBy: {
+      gives: 'map',
+      run(items, visit): Value {
+        const groups = new Map<string, Value[]>();
+        for (const [index, item] of items.entries()) {
+          const key = display(visit(item, index));
+          (groups.get(key) ?? groups.set(key, []).get(key))?.push(item);
+        }
+        return groups;
+      },
     },
     sortBy: {
       gives: 'array',

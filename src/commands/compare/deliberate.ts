@@ -85,6 +85,8 @@ const DELIBERATE: Readonly<Record<string, (difference: Case) => boolean>> = {
     isClusterDenial(truename) &&
     withoutMinimum(coredns) === withoutMinimum(truename),
 
+  "the TTL of dns-version, a constant, is not capped by CoreDNS's cache": ({ question, field }) =>
+    field === 'ttl' && question.type === TXT && question.name.startsWith('dns-version.'),
   'a cluster zone always has an NS record': ({ question, coredns, truename }) =>
     isClusterNodata(coredns) && truename.answer.join().startsWith(`${question.name} NS ns.dns.`),
 

@@ -1,7 +1,7 @@
 import { type Prefix, parsePrefix, unmapped } from '../../base/address.ts';
 import type { Block } from '../../chain/plugin.ts';
 import { badValue, readChoice, readEach, readMnemonic, readZones } from '../../corefile/arguments.ts';
-import { CorefileError, type Directive, type Place } from '../../corefile/directive.ts';
+import { CorefileError, type Directive, type Place, warnAbout } from '../../corefile/directive.ts';
 import { typeNames } from '../../wire/mnemonics.ts';
 import type { LowerName } from '../../wire/name.ts';
 
@@ -63,6 +63,8 @@ function readSections(line: Directive): { type?: string[]; net?: string[] } {
     if (keyword === 'type' || keyword === 'net') {
       current = sections[keyword] ?? [];
       sections[keyword] = current;
+    } else if (current?.includes('*')) {
+      warnAbout(line, `${JSON.stringify(word)} has no effect after *`, 'remove one of them');
     } else if (current) {
       current.push(word);
     } else {

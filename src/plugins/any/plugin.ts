@@ -1,7 +1,7 @@
 import { utf8Bytes } from '../../base/bytes.ts';
 import type { Configure, Middleware } from '../../chain/plugin.ts';
 import { makeReply } from '../../chain/reply.ts';
-import { onlyOne, readOptions, switchOn } from '../../corefile/arguments.ts';
+import { firstOne, ignoreOptions, leadingArgs } from '../../corefile/arguments.ts';
 import { RecordType } from '../../wire/constants.ts';
 import { makeRecord, textData } from '../../wire/records.ts';
 
@@ -17,8 +17,8 @@ const declineAny: Middleware = (next) => (query, trail) => {
 };
 
 export const configure: Configure = (directives) => {
-  const directive = onlyOne(directives);
-  switchOn(directive);
-  readOptions(directive, {});
+  const directive = firstOne(directives);
+  leadingArgs(directive, 0, 0, 'any');
+  ignoreOptions(directive);
   return (host) => host.use(declineAny);
 };

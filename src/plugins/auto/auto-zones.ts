@@ -4,8 +4,8 @@ import { messageOf } from '../../base/errors.ts';
 import { poll } from '../../base/file-watch.ts';
 import { Problems } from '../../base/problems.ts';
 import type { Block, Host } from '../../chain/plugin.ts';
-import { readZones } from '../../corefile/arguments.ts';
-import { CorefileError, type Directive } from '../../corefile/directive.ts';
+import { lastOne, readZones } from '../../corefile/arguments.ts';
+import type { Directive } from '../../corefile/directive.ts';
 import type { LowerName } from '../../wire/name.ts';
 import { readZoneOptions, type ZoneOptions } from '../file/options.ts';
 import { type ServedZone, serveZones } from '../file/serve.ts';
@@ -27,20 +27,13 @@ export class AutoZones {
   #reported: readonly string[] = [];
 
   constructor(directive: Directive, block: Block) {
-    const directories: ZoneDirectory[] = [];
+    const directories: Directive[] = [];
     this.#directive = directive;
     this.#files = block.files;
     this.#options = readZoneOptions(directive, readZones(directive, directive.args, block.zones), block, {
-      directory: (line) => directories.push(readDirectory(line, block)),
+      directory: (line) => directories.push(line),
     });
-    const [directory, another] = directories;
-    if (!directory || another)
-      throw new CorefileError(
-        directive,
-        'it needs exactly one directory',
-        'give one "directory DIR" in braces',
-      );
-    this.#directory = directory;
+    this.#directory = readDirectory(lastOne(directories), block);
   }
 
   /** One bad file must not keep the other zones from being served, so it is no error. */

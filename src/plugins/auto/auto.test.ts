@@ -69,13 +69,19 @@ test('an expression names the zones, and only those under ZONES are served', asy
 });
 
 test.each([
-  ['. {\n auto\n}', 'exactly one directory'],
   [corefile('zones db'), 'the template is missing'],
   [corefile('zones db {1}'), 'has no group'],
-  [corefile('zones (db) {2}'), 'has no group {2}'],
   [corefile('zones (db {1}'), 'malformed'],
 ])('%j is refused', async (text, reason) => {
   expect((await checkCorefile(text)).errors.join()).toContain(reason);
+});
+
+test.each([
+  ['. {\n auto\n}', 'it has no directory'],
+  [corefile('zones (db) {2}'), 'has no group {2}'],
+])('%j starts with a warning', async (text, reason) => {
+  const { errors, warnings } = await checkCorefile(text);
+  expect([errors, warnings.join()]).toEqual([[], expect.stringContaining(reason)]);
 });
 
 test('answers the same with the table on and off while zones come and go', async () => {

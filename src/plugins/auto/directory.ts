@@ -26,12 +26,13 @@ export function readDirectory(line: Directive, block: Block): ZoneDirectory {
     const unknown = [...template.matchAll(/\{(\d+)\}/g)].find(
       ([, group]) => Number(group) > pattern.groupCount,
     );
-    if (unknown) throw new PatternError(`the regular expression has no group ${unknown[0]}`);
+    if (unknown)
+      block.warn(line, `the regular expression has no group ${unknown[0]}, which so is empty`, 'add it');
     return {
       path,
       originOf(fileName): string | undefined {
         const groups = pattern.match(fileName);
-        return groups && template.replace(/\{(\d+)\}/g, (_, group) => groups[Number(group)] as string);
+        return groups && template.replace(/\{(\d+)\}/g, (_, group) => groups[Number(group)] ?? '');
       },
     };
   } catch (error) {

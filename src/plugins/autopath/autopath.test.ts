@@ -134,7 +134,7 @@ test('a resolv.conf gives every client its search path, from the first domain on
 
 test.each([
   ['errors', '', 'too few arguments'],
-  ['errors', '@erratic', '@kubernetes or the path'],
+  ['warnings', '@erratic', '@kubernetes or the path'],
   ['errors', 'gone', 'cannot read gone'],
   ['warnings', '@kubernetes', 'pods verified'],
 ] as const)('check gives %s for "autopath %s"', async (kind, source, expected) => {

@@ -3,7 +3,7 @@ import { incrementing } from '../../chain/counting.ts';
 import type { Configure, Host, Middleware } from '../../chain/plugin.ts';
 import { completeSearch } from '../../chain/search-path.ts';
 import type { Handler } from '../../chain/trail.ts';
-import { expectArgs, readEach, readOptions, readZones } from '../../corefile/arguments.ts';
+import { expectArgs, lastOne, readOptions, readZones } from '../../corefile/arguments.ts';
 import { Rcode } from '../../wire/constants.ts';
 import { closestZone, type LowerName } from '../../wire/name.ts';
 import { readSource, type SearchSource } from './sources.ts';
@@ -38,22 +38,13 @@ function autopath(host: Host, zones: readonly LowerName[], source: SearchSource)
 }
 
 export const configure: Configure = async (directives, block) => {
-  const lines = readEach(directives, (directive) => {
-    const args = expectArgs(directive, 1, Infinity, 'autopath [ZONES...] RESOLV-CONF|@kubernetes');
-    readOptions(directive, {});
-    const zones = readZones(directive, args.slice(0, -1), block.zones);
-    return { directive, zones, source: args.at(-1) as string };
-  });
-  const uses = await Promise.all(
-    lines.map(async ({ directive, zones, source }) => ({
-      zones,
-      openSource: await readSource(directive, source, block),
-    })),
-  );
+  const directive = lastOne(directives);
+  const args = expectArgs(directive, 1, Infinity, 'autopath [ZONES...] RESOLV-CONF|@kubernetes');
+  readOptions(directive, {});
+  const zones = readZones(directive, args.slice(0, -1), block.zones);
+  const openSource = await readSource(directive, args.at(-1) as string, block);
   return (host) => {
-    for (const { zones, openSource } of uses) {
-      const source = openSource(host);
-      if (source) host.use(autopath(host, zones, source), FIRST_TO_ANSWER);
-    }
+    const source = openSource(host);
+    if (source) host.use(autopath(host, zones, source), FIRST_TO_ANSWER);
   };
 };

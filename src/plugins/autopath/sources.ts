@@ -6,8 +6,8 @@ import { searchDomainsOf } from '../../chain/search-path.ts';
 import type { Trail } from '../../chain/trail.ts';
 import type { Pod } from '../../cluster/objects.ts';
 import { CLUSTER_VIEW, type ClusterView } from '../../cluster/view.ts';
-import { badValue } from '../../corefile/arguments.ts';
 import { CorefileError, type Directive } from '../../corefile/directive.ts';
+import { quoted } from '../../corefile/problems.ts';
 import { closestZone, type LowerName } from '../../wire/name.ts';
 import { inZone, partsOf } from '../kubernetes/name-parts.ts';
 
@@ -76,7 +76,14 @@ export async function readSource(
   block: Block,
 ): Promise<(host: Host) => SearchSource | undefined> {
   if (text === '@kubernetes') return readPodSource(directive, block);
-  if (text.startsWith('@')) throw badValue(directive, text, '@kubernetes or the path of a resolv.conf');
+  if (text.startsWith('@')) {
+    block.warn(
+      directive,
+      `it has no effect with ${quoted(text)}`,
+      'give @kubernetes or the path of a resolv.conf',
+    );
+    return () => undefined;
+  }
   try {
     const path = block.resolvePath(text);
     const { search } = await block.files.load(path, (read) =>

@@ -1,12 +1,12 @@
 import { withDeadline } from '../../chain/deadline.ts';
 import type { Configure } from '../../chain/plugin.ts';
 import { failure } from '../../chain/reply.ts';
-import { badValue, expectArgs, onlyOne, readDuration, readOptions } from '../../corefile/arguments.ts';
+import { badValue, expectArgs, ignoreOptions, lastOne, readDuration } from '../../corefile/arguments.ts';
 import { ExtendedError, Rcode } from '../../wire/constants.ts';
 
 export const configure: Configure = (directives) => {
-  const directive = onlyOne(directives);
-  readOptions(directive, {});
+  const directive = lastOne(directives);
+  ignoreOptions(directive);
   const [text = '5001ms'] = expectArgs(directive, 0, 1, 'cancel [TIMEOUT]');
   const limit = readDuration(directive, text);
   if (limit === 0) throw badValue(directive, text, 'a duration above zero');

@@ -3,7 +3,7 @@ import { utf8Bytes } from '../../base/bytes.ts';
 import { VERSION } from '../../base/package-version.ts';
 import type { Configure } from '../../chain/plugin.ts';
 import { makeReply, type Reply } from '../../chain/reply.ts';
-import { onlyOne, readOptions } from '../../corefile/arguments.ts';
+import { firstOne, ignoreOptions } from '../../corefile/arguments.ts';
 import { RecordClass, RecordType } from '../../wire/constants.ts';
 import { type LowerName, toName } from '../../wire/name.ts';
 import { textData } from '../../wire/records.ts';
@@ -20,8 +20,8 @@ function textReply(name: LowerName, texts: readonly string[]): Reply {
 }
 
 export const configure: Configure = (directives, block) => {
-  const directive = onlyOne(directives);
-  readOptions(directive, {});
+  const directive = firstOne(directives);
+  ignoreOptions(directive);
   block.settings.allowsAnyClass = true;
   const [version = `truename-${VERSION}`, ...authors] = directive.args;
   const texts = {

@@ -88,7 +88,7 @@ it('translates only for IPv6 clients by default, whoever asked before', async ()
   expect(metric('coredns_dns64_requests_translated_total')).toBe(3);
 });
 
-it.each(['10.0.0.0/32', '64:ff9b::/80', '64:ff9b::'])('refuses the prefix %s', async (prefix) => {
+it.each(['10.0.0.0/32', '64:ff9b::/84', '64:ff9b::'])('refuses the prefix %s', async (prefix) => {
   expect((await checkCorefile(`. {\ndns64 ${prefix}\n}`)).errors).toEqual([
     expect.stringContaining('an IPv6 prefix of length'),
   ]);

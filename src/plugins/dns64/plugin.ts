@@ -5,7 +5,6 @@ import type { Configure, Host, Middleware } from '../../chain/plugin.ts';
 import { askInstead, type Query } from '../../chain/query.ts';
 import type { Reply } from '../../chain/reply.ts';
 import type { Trail } from '../../chain/trail.ts';
-import { onlyOne } from '../../corefile/arguments.ts';
 import { Rcode, RecordClass, RecordType } from '../../wire/constants.ts';
 import { type Dns64Options, readDns64Options } from './options.ts';
 import { hasUsableAaaa, synthesise } from './synthesis.ts';
@@ -52,6 +51,6 @@ function translate(options: Dns64Options, host: Host): Middleware {
 }
 
 export const configure: Configure = (directives) => {
-  const options = readDns64Options(onlyOne(directives));
+  const options = readDns64Options(directives);
   return (host) => host.use(translate(options, host));
 };

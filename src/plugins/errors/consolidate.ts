@@ -1,11 +1,11 @@
 import type { Timer } from '../../base/clock.ts';
 import { formatDuration } from '../../base/duration.ts';
-import { messageOf } from '../../base/errors.ts';
 import type { LogLevel } from '../../base/log.ts';
-import { compilePattern, type Pattern } from '../../base/pattern.ts';
+import type { Pattern } from '../../base/pattern.ts';
 import type { Runtime } from '../../base/runtime.ts';
-import { expectArgs, readChoice, readDuration } from '../../corefile/arguments.ts';
-import { CorefileError, type Directive } from '../../corefile/directive.ts';
+import { expectArgs, readChoice, readDurationOrZero } from '../../corefile/arguments.ts';
+import type { Directive } from '../../corefile/directive.ts';
+import { readPattern } from '../../corefile/patterns.ts';
 
 export interface Rule {
   readonly period: number;
@@ -20,15 +20,9 @@ export function readRule(line: Directive): Rule {
   const showFirst = line.args.length > 2 && line.args.at(-1) === 'show_first';
   const args = expectArgs(line, 2, showFirst ? 4 : 3, USAGE);
   const [period = '', source = '', level = 'error'] = showFirst ? args.slice(0, -1) : args;
-  let pattern: Pattern;
-  try {
-    pattern = compilePattern(source);
-  } catch (error) {
-    throw new CorefileError(line, messageOf(error), 'correct it');
-  }
   return {
-    period: readDuration(line, period),
-    pattern,
+    period: readDurationOrZero(line, period),
+    pattern: readPattern(line, source),
     level: readChoice(line, level, ['error', 'warning', 'info', 'debug']).toUpperCase() as LogLevel,
     showFirst,
   };

@@ -1,5 +1,5 @@
 import type { Block } from '../../chain/plugin.ts';
-import { onlyArg, readDuration, readFallthrough, readOptions, switchOn } from '../../corefile/arguments.ts';
+import { firstArg, readDuration, readFallthrough, readOptions, switchOn } from '../../corefile/arguments.ts';
 import type { Directive } from '../../corefile/directive.ts';
 import type { LowerName } from '../../wire/name.ts';
 
@@ -17,17 +17,13 @@ export function readZoneOptions(
   zones: readonly LowerName[],
   block: Block,
   moreReaders: Parameters<typeof readOptions>[1] = {},
+  earlier?: ZoneOptions,
 ): ZoneOptions {
-  const options: ZoneOptions = {
-    zones,
-    reload: 60_000,
-    reloadByMtime: false,
-    fallthrough: [],
-  };
+  const options: ZoneOptions = { reload: 60_000, reloadByMtime: false, fallthrough: [], ...earlier, zones };
   readOptions(directive, {
     ...moreReaders,
     reload(line) {
-      options.reload = readDuration(line, onlyArg(line, 'reload DURATION'));
+      options.reload = readDuration(line, firstArg(line, 'reload DURATION'));
     },
     reload_by_mtime(line) {
       options.reloadByMtime = switchOn(line);

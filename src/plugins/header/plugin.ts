@@ -1,7 +1,7 @@
 import { andThen } from '../../chain/and-then.ts';
 import type { Block, Configure } from '../../chain/plugin.ts';
 import type { Reply } from '../../chain/reply.ts';
-import { expectArgs, readChoice, readOptions } from '../../corefile/arguments.ts';
+import { firstOne, leadingArgs, readChoice, readOptions } from '../../corefile/arguments.ts';
 import { CorefileError, type Directive } from '../../corefile/directive.ts';
 
 const FIELDS = { aa: 'authoritative', ra: 'recursionAvailable', rd: 'recursionDesired' } as const;
@@ -26,11 +26,15 @@ function readRules(
   const response: Flags = {};
   const readBareRule = (line: Directive): void =>
     void Object.assign(response, readRule(line, [line.name, ...line.args]));
-  for (const directive of directives) {
-    expectArgs(directive, 0, 0, 'header { … }');
-    if (directive.options.length === 0)
-      throw new CorefileError(directive, 'it has no rules', `give "${USAGE}" in braces`);
-    readOptions(directive, {
+  const [withRules] = directives.filter(({ options }) => options.length > 0);
+  if (!withRules)
+    throw new CorefileError(directives[0] as Directive, 'it has no rules', `give "${USAGE}" in braces`);
+  const directive = firstOne([withRules, ...directives.filter((other) => other !== withRules)]);
+  leadingArgs(directive, 0, 0, 'header { … }');
+  const options = directive.options.map((line) => ({ ...line, name: line.name.toLowerCase() }));
+  readOptions(
+    { ...directive, options },
+    {
       set: readBareRule,
       clear: readBareRule,
       response: (line) => void Object.assign(response, readRule(line, line.args)),
@@ -41,8 +45,8 @@ function readRules(
           block.warn(line, 'aa and ra mean nothing in a query', 'remove them, or write "response"');
         }
       },
-    });
-  }
+    },
+  );
   return { queryRd, response };
 }
 

@@ -2,24 +2,24 @@ import { formatHostPort } from '../../base/address.ts';
 import { sleep } from '../../base/clock.ts';
 import type { Configure } from '../../chain/plugin.ts';
 import {
+  allAsOne,
   expectArgs,
   onlyArg,
-  onlyOne,
-  readDuration,
+  readDurationOrZero,
   readListenAddress,
   readOptions,
 } from '../../corefile/arguments.ts';
 import { probeSelf } from './self-probe.ts';
 
 export const configure: Configure = (directives) => {
-  const directive = onlyOne(directives);
+  const directive = allAsOne(directives);
   const [addressText = ':8080'] = expectArgs(directive, 0, 1, 'health [ADDRESS]');
   const address = readListenAddress(directive, addressText);
   let lameduck = { text: '', duration: 0 };
   readOptions(directive, {
     lameduck: (line) => {
       const text = onlyArg(line, 'lameduck DURATION');
-      lameduck = { text, duration: readDuration(line, text) };
+      lameduck = { text, duration: readDurationOrZero(line, text) };
     },
   });
 

@@ -1,5 +1,6 @@
 import type { Block } from '../../chain/plugin.ts';
 import {
+  firstArg,
   onlyArg,
   readDuration,
   readFallthrough,
@@ -8,7 +9,7 @@ import {
   readZones,
   switchOn,
 } from '../../corefile/arguments.ts';
-import { CorefileError, type Directive } from '../../corefile/directive.ts';
+import { CorefileError, type Directive, warnAbout } from '../../corefile/directive.ts';
 import type { LowerName } from '../../wire/name.ts';
 import { parseHostAddress } from './host-table.ts';
 
@@ -25,9 +26,27 @@ export interface HostsOptions {
   fallthroughUnsupported: boolean;
 }
 
+const OPTIONS: readonly string[] = ['ttl', 'reload', 'no_reverse', 'fallthrough', 'fallthrough_unsupported'];
+
+/** What follows `no_reverse` is the next option or an entry. */
+function splitAfterSwitch(line: Directive): Directive[] {
+  const [name, ...args] = line.args;
+  if (line.name !== 'no_reverse' || name === undefined) return [line];
+  warnAbout(line, 'what follows "no_reverse" is read as the next line', 'give it a line of its own');
+  return [
+    { ...line, args: [] },
+    { ...line, name, args },
+  ];
+}
+
 export function readHostsOptions(directive: Directive, block: Block): HostsOptions {
   const [path = '/etc/hosts', ...zones] = directive.args;
-  const inline = directive.options.filter((line) => /^\d|:/.test(line.name));
+  const lines = directive.options.flatMap(splitAfterSwitch);
+  const end = lines.findIndex(({ name }) => name === 'fallthrough');
+  // Ahead of `fallthrough`, CoreDNS takes any line that is no option for an entry.
+  const inline = lines.filter(
+    ({ name }, index) => /^\d|:/.test(name) || ((end < 0 || index < end) && !OPTIONS.includes(name)),
+  );
   const options: HostsOptions = {
     path: block.resolvePath(path),
     zones: readZones(directive, zones, block.zones),
@@ -40,10 +59,10 @@ export function readHostsOptions(directive: Directive, block: Block): HostsOptio
   };
   const entries = new Set(inline);
   readOptions(
-    { ...directive, options: directive.options.filter((line) => !entries.has(line)) },
+    { ...directive, options: lines.filter((line) => !entries.has(line)) },
     {
       ttl(line) {
-        options.ttl = readInteger(line, onlyArg(line, 'ttl SECONDS'), 1, 65_535);
+        options.ttl = readInteger(line, firstArg(line, 'ttl SECONDS'), 1, 65_535);
       },
       reload(line) {
         options.reload = readDuration(line, onlyArg(line, 'reload DURATION'));
@@ -82,7 +101,7 @@ function isUsableEntry(line: Directive, block: Block): boolean {
   block.warn(
     line,
     `the entry ${JSON.stringify(line.name)} is skipped`,
-    'write an IP address and then its names',
+    `write an IP address and then its names, or one of ${OPTIONS.join(', ')}`,
   );
   return false;
 }

@@ -4,41 +4,58 @@ import type { Configure, Host, Middleware } from '../../chain/plugin.ts';
 import type { Reply } from '../../chain/reply.ts';
 import type { Trail } from '../../chain/trail.ts';
 import {
+  allAsOne,
   badValue,
   expectArgs,
   onlyArg,
-  onlyOne,
   readChoice,
   readDuration,
+  readEach,
   readOptions,
 } from '../../corefile/arguments.ts';
+import { type Directive, warnAbout } from '../../corefile/directive.ts';
 import { Rcode } from '../../wire/constants.ts';
 import { preferring, type Reordering, roundRobin } from './order.ts';
 import { WeightFile } from './weights.ts';
 
 const USAGE = 'loadbalance [round_robin | weighted FILE]';
 
-export const configure: Configure = async (directives, block) => {
-  const directive = onlyOne(directives);
+interface Options {
+  readonly file: string | undefined;
+  readonly preferred: Prefix[];
+  reloadInterval: number;
+}
+
+function readUse(directive: Directive): Options {
   const policy = readChoice(directive, directive.args[0] ?? 'round_robin', ['round_robin', 'weighted']);
   const [, file] =
     policy === 'weighted' ? expectArgs(directive, 2, 2, USAGE) : expectArgs(directive, 0, 1, USAGE);
-  const preferred: Prefix[] = [];
-  let reloadInterval = 30_000;
+  const options: Options = { file, preferred: [], reloadInterval: 30_000 };
   readOptions(directive, {
     prefer: (line) => {
-      for (const text of expectArgs(line, 1, Number.POSITIVE_INFINITY, 'prefer CIDR…')) {
+      if (line.args.length === 0) warnAbout(line, '"prefer" names no prefix', 'write it as "prefer CIDR…"');
+      for (const text of line.args) {
         const prefix = parsePrefix(text);
         if (!prefix) throw badValue(line, text, 'a CIDR prefix such as 10.0.0.0/8');
-        preferred.push(prefix);
+        options.preferred.push(prefix);
       }
     },
     ...(file !== undefined && {
       reload: (line) => {
-        reloadInterval = readDuration(line, onlyArg(line, 'reload DURATION'));
+        options.reloadInterval = readDuration(line, onlyArg(line, 'reload DURATION'));
       },
     }),
   });
+  return options;
+}
+
+export const configure: Configure = async (directives, block) => {
+  // As in CoreDNS, the last policy counts, and the preferred prefixes add up from the last `weighted` on.
+  const directive = allAsOne(directives);
+  const uses = readEach(directives, readUse);
+  const { file, reloadInterval } = uses.at(-1) as Options;
+  const lastWeighted = uses.findLastIndex((use) => use.file !== undefined);
+  const preferred = uses.slice(Math.max(lastWeighted, 0)).flatMap((use) => use.preferred);
   const weights = file === undefined ? undefined : new WeightFile(block.resolvePath(file), block.files);
   if (weights && !(await weights.load()))
     block.warn(directive, `${file} does not exist`, 'create it; until then order is left alone');

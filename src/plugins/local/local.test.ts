@@ -36,3 +36,9 @@ it('answers the same with the answer table on and off', async () => {
   const names = ['localhost', 'localhost.example.org', '2.0.0.127.in-addr.arpa', 'example.org'];
   expect(await expectSameWithTableOnAndOff('. {\nlocal\nwhoami\n}', { names })).toBeGreaterThan(0);
 });
+
+it('passes localhost.<domain> on with "localhost_prefix off"', async () => {
+  const { ask } = await startServer('. {\nlocal {\nlocalhost_prefix off\n}\nwhoami\n}');
+  expect((await ask('localhost.example.org')).answer).toEqual([]);
+  expect((await ask('localhost')).answer).toHaveLength(1);
+});

@@ -39,8 +39,8 @@ function recordsAt(name: LowerName, zone: LowerName): ResourceRecord[] | undefin
 }
 
 /** Undefined for a name that is not local. */
-export function answerLocally({ name, type }: Query): Reply | undefined {
-  const searched = isSearchedLocalhost(name);
+export function answerLocally({ name, type }: Query, answersPrefix: boolean): Reply | undefined {
+  const searched = answersPrefix && isSearchedLocalhost(name);
   const zone = searched ? name : closestZone(name, ZONES);
   if (zone === undefined) return undefined;
   const records = searched ? loopbackRecords(name) : recordsAt(name, zone);

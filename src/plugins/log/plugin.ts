@@ -32,9 +32,10 @@ export const configure: Configure = (directives, block) => {
 
 function readRule(directive: Directive, block: Block): Rule {
   const { args } = directive;
-  const hasFormat = args.at(-1)?.includes('{') ?? false;
-  if (hasFormat && args.length === 1) {
-    block.warn(directive, 'a format must follow a name, so "." is assumed', `write "log . ${args[0]}"`);
+  const hasFormat = args.length > 1 && (args.at(-1) as string).includes('{');
+  const isFormatAlone = args.length === 1 && (args[0] as string).includes('{');
+  if (isFormatAlone) {
+    block.warn(directive, 'a format alone is read as a name, so nothing is logged', 'put "." before it');
   }
   const classes = new Set<ReplyClass>();
   readOptions(directive, {
@@ -45,7 +46,7 @@ function readRule(directive: Directive, block: Block): Rule {
     },
   });
   return {
-    names: readZones(directive, hasFormat ? args.slice(0, -1) : args, [ROOT]),
+    names: isFormatAlone ? [] : readZones(directive, hasFormat ? args.slice(0, -1) : args, [ROOT]),
     classes: classes.size > 0 ? classes : new Set(['all']),
     format: hasFormat ? new LineFormat(args.at(-1) as string) : DEFAULT_FORMAT,
   };

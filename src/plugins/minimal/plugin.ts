@@ -2,7 +2,7 @@ import { andThen } from '../../chain/and-then.ts';
 import type { Configure } from '../../chain/plugin.ts';
 import type { Reply } from '../../chain/reply.ts';
 import type { Trail } from '../../chain/trail.ts';
-import { onlyOne, readOptions, switchOn } from '../../corefile/arguments.ts';
+import { firstOne, readOptions, switchOn } from '../../corefile/arguments.ts';
 import { Rcode, RecordType } from '../../wire/constants.ts';
 import type { ResourceRecord } from '../../wire/message.ts';
 import { typeCovered } from '../../wire/records.ts';
@@ -25,7 +25,7 @@ function minimise(reply: Reply, trail: Trail): Reply {
 }
 
 export const configure: Configure = (directives) => {
-  const directive = onlyOne(directives);
+  const directive = firstOne(directives);
   switchOn(directive);
   readOptions(directive, {});
   return (host) =>

@@ -71,7 +71,7 @@ test('a written number is cut to what memory allows, with a warning', async () =
   expect(await checkCorefile('. {\n multisocket\n whoami\n}')).toEqual({ errors: [], warnings: [] });
 });
 
-test.each(['0', '-1', 'many', '1025', '1 2', '2 {\n tcp\n}', '2\n multisocket 3'])(
+test.each(['0', '-1', 'many', '1 2', '2 {\n tcp\n}', '2\n multisocket 3'])(
   'multisocket %j is refused',
   async (rest) => {
     const { errors } = await checkCorefile(`. {\n multisocket ${rest}\n}`);

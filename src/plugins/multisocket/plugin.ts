@@ -3,16 +3,13 @@ import { expectArgs, onlyOne, readInteger, readOptions } from '../../corefile/ar
 import { readResources } from './resources.ts';
 import { automaticSockets, MAX_SOCKETS, mostSockets } from './socket-count.ts';
 
-/** What CoreDNS accepts. */
-const MAX_WRITTEN = 1024;
-
 export const configure: Configure = (directives, block) => {
   const directive = onlyOne(directives);
   const [text] = expectArgs(directive, 0, 1, 'multisocket [SOCKETS]');
   readOptions(directive, {});
   const resources = readResources();
   const wanted =
-    text === undefined ? automaticSockets(resources) : readInteger(directive, text, 1, MAX_WRITTEN);
+    text === undefined ? automaticSockets(resources) : readInteger(directive, text, 1, 2 ** 31 - 1);
   const sockets = Math.min(wanted, mostSockets(resources));
   if (sockets < wanted) {
     const problem = `using ${sockets} of ${wanted} sockets, since each needs a thread`;

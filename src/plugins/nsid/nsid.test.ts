@@ -2,7 +2,7 @@ import { hostname } from 'node:os';
 import { expect, it } from 'vitest';
 import { startInFrontOf } from '../../../test/support/forwarding-server.ts';
 import { expectSameWithTableOnAndOff } from '../../../test/support/table-property.ts';
-import { checkCorefile, startServer } from '../../../test/support/test-server.ts';
+import { startServer } from '../../../test/support/test-server.ts';
 import { OptionCode } from '../../wire/constants.ts';
 
 const REQUEST = { options: [{ code: OptionCode.NSID, data: '' }] };
@@ -22,10 +22,10 @@ it('is the host name by default', async () => {
   expect((await server.ask('example.org', 'A', REQUEST)).edns.options[0].data).toBe(hostname());
 });
 
-it('refuses an identifier that would not fit a small reply', async () => {
-  expect((await checkCorefile(`. {\nnsid ${'x'.repeat(225)}\n}`)).errors).toEqual([
-    expect.stringContaining('has 225 bytes'),
-  ]);
+it('cuts an identifier that would not fit a small reply', async () => {
+  const server = await startServer(`. {\nnsid ${'x'.repeat(225)}\nwhoami\n}`);
+  expect((await server.ask('example.org', 'A', REQUEST)).edns.options[0].data).toBe('x'.repeat(224));
+  expect(server.runtime.logLines.join()).toContain('only the first 224 bytes');
 });
 
 it('answers the same with the answer table on and off', async () => {

@@ -1,10 +1,10 @@
 import { hostname } from 'node:os';
-import { utf8Bytes } from '../../base/bytes.ts';
+import { type ByteString, utf8Bytes } from '../../base/bytes.ts';
 import { andThen } from '../../chain/and-then.ts';
 import type { Configure } from '../../chain/plugin.ts';
 import type { Reply } from '../../chain/reply.ts';
 import { onlyOne, readOptions } from '../../corefile/arguments.ts';
-import { CorefileError } from '../../corefile/directive.ts';
+import { warnAbout } from '../../corefile/directive.ts';
 import { OptionCode } from '../../wire/constants.ts';
 
 /** With the longest question, the reply still fits the smallest UDP buffer. */
@@ -13,14 +13,9 @@ const MAX_IDENTIFIER_SIZE = 224;
 export const configure: Configure = (directives) => {
   const directive = onlyOne(directives);
   readOptions(directive, {});
-  const data = utf8Bytes(directive.args.length > 0 ? directive.args.join(' ') : hostname());
-  if (data.length > MAX_IDENTIFIER_SIZE) {
-    throw new CorefileError(
-      directive,
-      `the identifier has ${data.length} bytes`,
-      `shorten it to ${MAX_IDENTIFIER_SIZE}`,
-    );
-  }
+  const written = utf8Bytes(directive.args.length > 0 ? directive.args.join(' ') : hostname());
+  const data = written.slice(0, MAX_IDENTIFIER_SIZE) as ByteString;
+  if (data !== written) warnAbout(directive, `only the first ${data.length} bytes are sent`, 'shorten it');
   const identify = (reply: Reply): Reply => ({
     ...reply,
     options: [

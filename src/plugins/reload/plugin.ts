@@ -1,6 +1,6 @@
 import type { Timer } from '../../base/clock.ts';
 import type { Capability, Configure, Host } from '../../chain/plugin.ts';
-import { badValue, expectArgs, readDuration, readOptions } from '../../corefile/arguments.ts';
+import { badValue, expectArgs, firstOne, ignoreOptions, readDuration } from '../../corefile/arguments.ts';
 import type { Directive } from '../../corefile/directive.ts';
 
 interface Schedule {
@@ -15,7 +15,7 @@ const MIN_JITTER = 1000;
 const SCHEDULE: Capability<Schedule> = { name: 'reload schedule' };
 
 export const configure: Configure = (directives) => {
-  const schedule = directives.map(readSchedule).at(-1) as Schedule;
+  const schedule = readSchedule(firstOne(directives));
   return (host) => {
     host.provide(SCHEDULE, schedule);
     host.onServing(() => {
@@ -25,7 +25,7 @@ export const configure: Configure = (directives) => {
 };
 
 function readSchedule(directive: Directive): Schedule {
-  readOptions(directive, {});
+  ignoreOptions(directive);
   const [intervalText = '30s', jitterText = '15s'] = expectArgs(
     directive,
     0,
@@ -35,7 +35,8 @@ function readSchedule(directive: Directive): Schedule {
   const interval = readDuration(directive, intervalText);
   const jitter = readDuration(directive, jitterText);
   if (interval < MIN_INTERVAL) throw badValue(directive, intervalText, 'an interval of at least 2s');
-  if (jitter < MIN_JITTER) throw badValue(directive, jitterText, 'a jitter of at least 1s');
+  if (jitter > 0 && jitter < MIN_JITTER)
+    throw badValue(directive, jitterText, 'a jitter of 0s, or at least 1s');
   return { interval, jitter: Math.min(jitter, interval / 2) };
 }
 

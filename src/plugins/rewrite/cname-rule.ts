@@ -18,7 +18,7 @@ export const readCnameRule: RuleReader = (line, words) => {
   const substitute =
     kind === 'prefix' || kind === 'substring'
       ? plainSubstitution(kind, from.toLowerCase(), to.toLowerCase())
-      : readSubstitution(line, kind, from, to);
+      : readSubstitution(line, kind, from, to, false);
   const replySteps = [redirect(substitute)];
   return (query) => ({ query, replySteps });
 };

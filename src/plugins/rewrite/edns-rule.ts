@@ -2,7 +2,7 @@ import { NO_BYTES } from '../../base/bytes.ts';
 import type { Classifier } from '../../chain/client-class.ts';
 import type { Query } from '../../chain/query.ts';
 import type { Trail } from '../../chain/trail.ts';
-import { badValue, readChoice, readInteger } from '../../corefile/arguments.ts';
+import { badValue, readChoice } from '../../corefile/arguments.ts';
 import type { Directive } from '../../corefile/directive.ts';
 import { OptionCode } from '../../wire/constants.ts';
 import type { EdnsOption } from '../../wire/message.ts';
@@ -22,13 +22,16 @@ export const readEdnsRule: RuleReader = (line, [kindWord = '', actionWord = '', 
   }
   const [first = '', second = ''] = rest;
   const code =
-    kind === 'local' ? readCode(line, first) : kind === 'nsid' ? OptionCode.NSID : OptionCode.CLIENT_SUBNET;
+    kind === 'local'
+      ? readNumber(line, first, 0xffff)
+      : kind === 'nsid'
+        ? OptionCode.NSID
+        : OptionCode.CLIENT_SUBNET;
   if (action === 'unset') return unsetRule(code);
 
   let dataOf: OptionData = () => NO_BYTES;
   if (kind === 'local') dataOf = readLocalData(line, second);
-  if (kind === 'subnet')
-    dataOf = subnetData(readInteger(line, first, 0, 32), readInteger(line, second, 0, 128));
+  if (kind === 'subnet') dataOf = subnetData(readNumber(line, first, 32), readNumber(line, second, 128));
   const echoSteps = kind === 'local' ? [echo(code)] : [];
 
   return (query, trail) => {
@@ -44,10 +47,12 @@ export const readEdnsRule: RuleReader = (line, [kindWord = '', actionWord = '', 
   };
 };
 
-function readCode(line: Directive, text: string): number {
-  const code = /^(?:0x[\da-f]+|\d+)$/i.test(text) ? Number(text.replace(/^0(?=\d)/, '0o')) : Number.NaN;
-  if (code <= 0xffff) return code;
-  throw badValue(line, text, 'an option code from 0 to 65535, such as 0xffee');
+/** As Go writes one, so a leading zero means octal. */
+function readNumber(line: Directive, text: string, max: number): number {
+  const isNumber = /^(?:0[box][\da-f]+|\d+)$/i.test(text);
+  const value = isNumber ? Number(text.replace(/^0(?=\d)/, '0o')) : Number.NaN;
+  if (value <= max) return value;
+  throw badValue(line, text, `a number from 0 to ${max}`);
 }
 
 function unsetRule(code: number): Rule {

@@ -1,5 +1,5 @@
 import { readChoice } from '../../corefile/arguments.ts';
-import { CorefileError, type Directive } from '../../corefile/directive.ts';
+import { CorefileError, type Directive, warnAbout } from '../../corefile/directive.ts';
 import { readPattern } from '../../corefile/patterns.ts';
 
 const MATCH_KINDS = ['exact', 'prefix', 'suffix', 'substring', 'regex'] as const;
@@ -26,9 +26,16 @@ export function dotted(text: string): string {
   return (text.endsWith('.') ? text : `${text}.`).toLowerCase();
 }
 
-export function readSubstitution(line: Directive, kind: MatchKind, from: string, to: string): Substitution {
+/** CoreDNS refuses a replacement that names more groups than there are, unless the rule is a `cname`. */
+export function readSubstitution(
+  line: Directive,
+  kind: MatchKind,
+  from: string,
+  to: string,
+  countsGroups = true,
+): Substitution {
   return kind === 'regex'
-    ? readRegexSubstitution(line, from, dotted(to))
+    ? readRegexSubstitution(line, from, dotted(to), countsGroups)
     : plainSubstitution(kind, dotted(from), dotted(to));
 }
 
@@ -52,19 +59,27 @@ export function plainSubstitution(kind: Exclude<MatchKind, 'regex'>, from: strin
 }
 
 /** `to` replaces the whole name. It is filled in one pass, so a `{2}` within a query's name stays text. */
-function readRegexSubstitution(line: Directive, from: string, to: string): Substitution {
+function readRegexSubstitution(
+  line: Directive,
+  from: string,
+  to: string,
+  countsGroups: boolean,
+): Substitution {
   const pattern = readPattern(line, from);
   const parts = to.split(/\{(\d+)\}/).map((part, index) => (index % 2 === 1 ? Number(part) : part));
   const missing = parts.find((part) => typeof part === 'number' && part > pattern.groupCount);
   if (missing !== undefined) {
     const problem = `the replacement uses {${missing}}, but the regular expression has no such group`;
-    throw new CorefileError(line, problem, 'put the part to keep in parentheses');
+    const remedy = 'put the part to keep in parentheses';
+    const named = new Set(parts.filter((part) => typeof part === 'number'));
+    if (countsGroups && named.size > pattern.groupCount) throw new CorefileError(line, problem, remedy);
+    warnAbout(line, problem, remedy);
   }
   return (name) => {
     const groups = pattern.match(name);
     if (!groups) return undefined;
     let result = '';
-    for (const part of parts) result += typeof part === 'number' ? groups[part] : part;
+    for (const part of parts) result += typeof part === 'number' ? (groups[part] ?? `{${part}}`) : part;
     return result;
   };
 }

@@ -1,7 +1,8 @@
 import { askInstead } from '../../chain/query.ts';
 import { failure } from '../../chain/reply.ts';
-import { badValue, readChoice } from '../../corefile/arguments.ts';
+import { readChoice } from '../../corefile/arguments.ts';
 import { CorefileError, type Directive } from '../../corefile/directive.ts';
+import { quoted } from '../../corefile/problems.ts';
 import { ExtendedError, Rcode } from '../../wire/constants.ts';
 import { isWithin, type LowerName, parseLowerName, ROOT } from '../../wire/name.ts';
 import { dotted, plainSubstitution, readMatchKind, readSubstitution, type Substitution } from './matching.ts';
@@ -20,7 +21,7 @@ export const readNameRule: RuleReader = (line, words, warn) => {
   const [kind, from, to, ...options] = readMatchKind(line, words, 2);
   if (from === undefined || to === undefined) throw misshapen(line, USAGE);
   const invalid = kind === 'exact' ? [from, to].find((text) => !parseLowerName(text)) : undefined;
-  if (invalid !== undefined) throw badValue(line, invalid, 'a domain name');
+  if (invalid !== undefined) warn(`${quoted(invalid)} is not a domain name`, 'correct it');
   const substitute = readSubstitution(line, kind, from, to);
   const { auto, renamesOwners, steps } = readAnswerOptions(line, options);
   if (kind !== 'exact' && !auto && !renamesOwners && dotted(from) !== dotted(to)) {

@@ -163,7 +163,7 @@ describe('edns0', () => {
 });
 
 test('check reports every faulty rule', async () => {
-  const rules = `|name a|name fuzzy a b|name a..b c|name regex ( b|name regex a {1}|answer name a b|type A B
+  const rules = `|name a|name fuzzy a b|name regex ( b|name regex a {1}|answer name a b|type A B
     name suffix a b answer|name suffix a b answer auto name a b|ttl a 9-1|ttl a -|rcode a NXDOMAIN|cname a
     edns0 local set 0x10000 a|edns0 local set 1 0xabc|edns0 local set 1 {who}|edns0 subnet set 33 1|edns0 nsid set 1`;
   const lines = rules.split(/[|\n]/).map((rule) => `rewrite ${rule}`);

@@ -1,6 +1,5 @@
 import { badValue, readMnemonic } from '../../corefile/arguments.ts';
 import type { Directive } from '../../corefile/directive.ts';
-import { Rcode } from '../../wire/constants.ts';
 import { type Mnemonics, rcodeNames } from '../../wire/mnemonics.ts';
 import { withTtl } from '../../wire/records.ts';
 import { readMatcher, readMatchKind } from './matching.ts';
@@ -37,7 +36,8 @@ function readTtlRange(line: Directive, text: string): [number, number] {
   const [, low, high = low] = /^(\d*)(?:-(\d*))?$/.exec(text) ?? [];
   const min = Number(low);
   const max = high ? Number(high) : MAX_TTL;
-  if ((low || high) && min <= max && max <= MAX_TTL) return [min, max];
+  if ((low || high) && min <= max && max <= 0xffff_ffff)
+    return [Math.min(min, MAX_TTL), Math.min(max, MAX_TTL)];
   throw badValue(line, text, 'seconds, or a range such as 30-300, -30 or 30-');
 }
 
@@ -53,7 +53,6 @@ export const readRcodeRule: RuleReader = (line, words) => {
 };
 
 function readRcode(line: Directive, text: string): number {
-  if (text.toUpperCase() === 'BADSIG') return Rcode.BADVERS;
   return readMnemonic(line, text, rcodeNames, 'a response code such as NXDOMAIN, or its number');
 }
 

@@ -2,7 +2,7 @@ import { statSync } from 'node:fs';
 import { resolve } from 'node:path';
 import { codeOf, messageOf } from '../../base/errors.ts';
 import type { Block, Configure } from '../../chain/plugin.ts';
-import { onlyArg, onlyOne, readOptions } from '../../corefile/arguments.ts';
+import { lastOne, onlyArg, readOptions } from '../../corefile/arguments.ts';
 import { CorefileError, type Directive } from '../../corefile/directive.ts';
 
 /** A missing directory only warns, since a volume may be mounted there later. */
@@ -21,11 +21,11 @@ function checkDirectory(directive: Directive, path: string, block: Block): void 
     block.warn(directive, `${path} does not exist`, 'create it, or correct the path');
     return;
   }
-  if (!isDirectory) throw new CorefileError(directive, `${path} is not a directory`, 'name a directory');
+  if (!isDirectory) block.warn(directive, `${path} is not a directory`, 'name a directory');
 }
 
 export const configure: Configure = (directives, block) => {
-  const directive = onlyOne(directives);
+  const directive = lastOne(directives);
   readOptions(directive, {});
   const path = resolve(block.settings.root, onlyArg(directive, 'root PATH'));
   checkDirectory(directive, path, block);

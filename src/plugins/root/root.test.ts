@@ -11,12 +11,12 @@ it('is the base of relative paths, wherever it stands in the block', async () =>
   expect(dataOf((await server.ask('web.example.org')).answer)).toEqual(['192.0.2.1']);
 });
 
-it('warns of a missing directory, and refuses a file', async () => {
+it('warns of a missing directory, and of a file', async () => {
   expect(await checkCorefile('. {\nroot absent\nwhoami\n}')).toEqual({
     errors: [],
     warnings: [expect.stringContaining('absent does not exist')],
   });
-  expect((await checkCorefile('. {\nroot names\n}', { files })).errors).toEqual([
+  expect((await checkCorefile('. {\nroot names\n}', { files })).warnings).toEqual([
     expect.stringContaining('names is not a directory'),
   ]);
 });

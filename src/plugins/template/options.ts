@@ -14,7 +14,7 @@ import {
   readOptions,
   readZones,
 } from '../../corefile/arguments.ts';
-import { CorefileError, type Directive } from '../../corefile/directive.ts';
+import { CorefileError, type Directive, warnAbout } from '../../corefile/directive.ts';
 import { readPattern } from '../../corefile/patterns.ts';
 import { Rcode } from '../../wire/constants.ts';
 import type { EdnsOption, Sections } from '../../wire/message.ts';
@@ -120,14 +120,16 @@ function optionReaders(template: Template): Record<string, (line: Directive) => 
 
 function readRecordTemplate(line: Directive, source: string): RecordTemplate {
   if (line.args.length > 1 && !/\s|\{\{.*\}\}/.test(source)) {
-    throw new CorefileError(
+    warnAbout(
       line,
-      `${JSON.stringify(source)} is not a record`,
+      'each word is read as a record, so its queries get SERVFAIL',
       'put each record in double quotes',
     );
   }
+  const warn = (flaw: string): void =>
+    warnAbout(line, `${flaw}, so queries that get there fail`, 'correct it');
   try {
-    return { section: line.name as keyof Sections, source, render: compileTemplate(source) };
+    return { section: line.name as keyof Sections, source, render: compileTemplate(source, warn) };
   } catch (error) {
     if (!(error instanceof ExpressionError)) throw error;
     throw new CorefileError(

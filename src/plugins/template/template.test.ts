@@ -166,7 +166,10 @@ test('check reports each faulty line, and a missing fallthrough', async () => {
   expect(errors.map((error) => Number(error.split(':')[1])).sort((a, b) => a - b)).toEqual([
     2, 3, 5, 6, 7, 8, 9, 10,
   ]);
-  expect(warnings).toEqual([expect.stringContaining('other names in org. get SERVFAIL')]);
+  expect(warnings).toEqual([
+    expect.stringContaining('put each record in double quotes'),
+    expect.stringContaining('other names in org. get SERVFAIL'),
+  ]);
 });
 
 const BY_BRANCH = `. {

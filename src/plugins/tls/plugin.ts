@@ -4,7 +4,7 @@ import { messageOf } from '../../base/errors.ts';
 import { readTextFile } from '../../base/text-file.ts';
 import type { ListenerTls } from '../../chain/block-settings.ts';
 import type { Configure } from '../../chain/plugin.ts';
-import { expectArgs, onlyArg, onlyOne, readChoice, readOptions } from '../../corefile/arguments.ts';
+import { expectArgs, lastOne, onlyArg, readChoice, readOptions } from '../../corefile/arguments.ts';
 import { CorefileError, type Directive } from '../../corefile/directive.ts';
 
 const MAX_PEM_SIZE = 1 << 20;
@@ -36,10 +36,15 @@ function attempt<T>(directive: Directive, problem: string, remedy: string, work:
 }
 
 export const configure: Configure = (directives, block) => {
-  const directive = onlyOne(directives);
+  const directive = lastOne(directives);
+  if (directive.options.some(({ name }) => name === 'acme')) {
+    const remedy = 'obtain the certificate elsewhere, such as with cert-manager, and give "tls CERT KEY"';
+    throw new CorefileError(directive, 'ACME is not built', remedy);
+  }
   const paths = expectArgs(directive, 2, 3, 'tls CERT KEY [CA]').map((path) => block.resolvePath(path));
   let mode = 'nocert' as ClientAuth;
   readOptions(directive, {
+    keylog: (line) => block.warn(line, 'no key log is written', 'remove "keylog"'),
     client_auth(line) {
       mode = readChoice(line, onlyArg(line, 'client_auth MODE'), Object.keys(CLIENT_AUTH) as ClientAuth[]);
     },

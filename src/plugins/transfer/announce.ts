@@ -23,10 +23,10 @@ export function announceChanges(
   let timer: Timer | undefined;
 
   function announce(soa: ResourceRecord, zone: LowerName): void {
-    for (const { notify } of peersFor(rules, zone)) {
+    for (const { notify, source } of peersFor(rules, zone)) {
       if (!notify) continue;
-      const key = formatHostPort(notify);
-      const notifier = notifiers.get(key) ?? new Notifier(host, notify);
+      const key = `${source} ${formatHostPort(notify)}`;
+      const notifier = notifiers.get(key) ?? new Notifier(host, notify, source);
       notifiers.set(key, notifier);
       notifier.enqueue(soa);
     }

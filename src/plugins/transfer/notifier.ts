@@ -39,11 +39,13 @@ function rcodeOfReply(bytes: Buffer, id: number): number | undefined {
 export class Notifier {
   readonly #runtime: Runtime;
   readonly #peer: HostPort;
+  readonly #source: string | undefined;
   readonly #waiting = new Map<Name, ResourceRecord>();
   /** Ends the exchange under way, if there is one. */
   #abort: (() => void) | undefined;
 
-  constructor(runtime: Runtime, peer: HostPort) {
+  constructor(runtime: Runtime, peer: HostPort, source: string | undefined) {
+    this.#source = source;
     this.#runtime = runtime;
     this.#peer = peer;
   }
@@ -107,7 +109,7 @@ export class Notifier {
       connected = true;
       send();
     });
-    socket.connect(this.#peer.port, this.#peer.host);
+    socket.bind(0, this.#source, () => socket.connect(this.#peer.port, this.#peer.host));
     return end;
   }
 }

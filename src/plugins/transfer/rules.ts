@@ -3,11 +3,12 @@ import {
   type HostPort,
   inPrefix,
   type Prefix,
+  parseAddress,
   parseHostPort,
   parsePrefix,
 } from '../../base/address.ts';
 import type { Block } from '../../chain/plugin.ts';
-import { badValue, expectArgs, readOptions, readZones } from '../../corefile/arguments.ts';
+import { badValue, expectArgs, onlyArg, readOptions, readZones } from '../../corefile/arguments.ts';
 import { CorefileError, type Directive } from '../../corefile/directive.ts';
 import { closestZone, type LowerName } from '../../wire/name.ts';
 
@@ -15,6 +16,8 @@ export interface Peer {
   readonly prefix: Prefix;
   /** Where NOTIFY goes, if the peer is one host. */
   readonly notify?: HostPort;
+  /** The local address that NOTIFY comes from. */
+  readonly source?: string | undefined;
 }
 
 export interface TransferRule {
@@ -30,7 +33,7 @@ function readPeers(line: Directive, texts: readonly string[]): Peer[] {
   return texts.flatMap((text): readonly Peer[] => {
     if (text === '*') return EVERYONE;
     const notify = text.includes('/') ? undefined : parseHostPort(text, 53);
-    const prefix = parsePrefix(notify?.host ?? text);
+    const prefix = parsePrefix(notify?.host.replace(/%.*/, '') ?? text);
     if (!prefix || notify?.port === 0)
       throw badValue(line, text, '*, an IP address with or without a port, or a CIDR prefix');
     return [notify ? { prefix, notify } : { prefix }];
@@ -39,12 +42,20 @@ function readPeers(line: Directive, texts: readonly string[]): Peer[] {
 
 export function readTransferRule(directive: Directive, block: Block): TransferRule {
   const peers: Peer[] = [];
+  let source: string | undefined;
   readOptions(directive, {
+    source(line) {
+      source = onlyArg(line, 'source ADDRESS');
+      if (!parseAddress(source)) throw badValue(line, source, 'an IP address');
+    },
     to: (line) => peers.push(...readPeers(line, expectArgs(line, 1, Infinity, 'to ADDRESS...'))),
   });
   if (peers.length === 0)
     throw new CorefileError(directive, 'nobody may transfer', 'add "to ADDRESS..." in braces');
-  return { zones: readZones(directive, directive.args, block.zones), peers };
+  return {
+    zones: readZones(directive, directive.args, block.zones),
+    peers: peers.map((peer) => ({ ...peer, source })),
+  };
 }
 
 /** The peers of the rules for the longest zone that holds `name`. None if no rule does. */

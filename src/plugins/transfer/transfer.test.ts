@@ -1,4 +1,6 @@
-import { expect, test } from 'vitest';
+import { createSocket } from 'node:dgram';
+import { once } from 'node:events';
+import { expect, onTestFinished, test } from 'vitest';
 import {
   type AskOptions,
   dataOf,
@@ -101,6 +103,15 @@ test('a secondary is notified at the start and of each new serial', async () => 
   await expect
     .poll(() => [...new Set(notices())])
     .toEqual([`${Opcode.NOTIFY},a.test.,10`, `${Opcode.NOTIFY},a.test.,111`]);
+});
+
+test('NOTIFY comes from the address that "source" names', async () => {
+  const secondary = createSocket('udp4').bind(0, '127.0.0.1');
+  onTestFinished(() => void secondary.close());
+  await once(secondary, 'listening');
+  const notice = once(secondary, 'message');
+  await startServer(corefile(`127.0.0.1:${secondary.address().port}\n source 127.0.0.7`), { files });
+  expect((await notice)[1].address).toBe('127.0.0.7');
 });
 
 test('a silent secondary is tried three times and reported, and no timer is left', async () => {

@@ -6,13 +6,14 @@ import {
   parsePrefix,
   unmapped,
 } from '../../base/address.ts';
+import { messageOf } from '../../base/errors.ts';
 import { compileExpression, type Expression } from '../../base/expression/expression.ts';
 import type { Callable, Term } from '../../base/expression/term.ts';
 import { asString, ExpressionError, type TypeName, type Value } from '../../base/expression/values.ts';
 import { byAddress, byLocalAddress, byProtocol, type Classifier } from '../../chain/client-class.ts';
 import type { Client, Query } from '../../chain/query.ts';
 import type { Trail } from '../../chain/trail.ts';
-import { CorefileError, type Directive } from '../../corefile/directive.ts';
+import { CorefileError, type Directive, warnAbout } from '../../corefile/directive.ts';
 import { MAX_MESSAGE_SIZE, MIN_UDP_SIZE } from '../../wire/constants.ts';
 import { classNames, typeNames } from '../../wire/mnemonics.ts';
 
@@ -107,8 +108,20 @@ export function readExpression<C>(
   functions: ReadonlyMap<string, Callable<C>>,
   variableNames: readonly string[] = [],
 ): Expression<C> {
+  // CoreDNS looks at an argument only when a query comes, and the expression then counts as false.
+  const warning = (callable: Callable<C>): Callable<C> => ({
+    ...callable,
+    check(constants): void {
+      try {
+        callable.check?.(constants);
+      } catch (error) {
+        warnAbout(line, `${messageOf(error)}, so the expression fails when it gets there`, 'correct it');
+      }
+    },
+  });
+  const lenient = new Map([...functions].map(([name, callable]) => [name, warning(callable)]));
   try {
-    return compileExpression(words.join(' '), functions, variableNames);
+    return compileExpression(words.join(' '), lenient, variableNames);
   } catch (error) {
     if (!(error instanceof ExpressionError)) throw error;
     const remedy = 'correct it, and put it in double quotes if it holds # or a lone brace';

@@ -52,14 +52,16 @@ test('check finds what could never match', async () => {
     view('v', "incidr(client_ip(), '10.0.0.0')", 'port() == 53', 'type() == "A"'),
   );
   expect(errors).toEqual([
-    expect.stringMatching(/^Corefile:3: view: .*"10.0.0.0" is not a CIDR prefix/),
     expect.stringMatching(/^Corefile:4: view: .*string and int/),
     expect.stringMatching(/^Corefile:5: view: .*single quotes/),
   ]);
-  const { warnings } = await checkCorefile(view('v', 'name()', "metadata('a/b') == 'c'"));
+  const { warnings } = await checkCorefile(
+    view('v', 'name()', "metadata('a/b') == 'c'", "incidr(client_ip(), '10.0.0.0')"),
+  );
   expect(warnings).toEqual([
     expect.stringContaining('can never match'),
     expect.stringContaining('add "metadata"'),
+    expect.stringContaining('"10.0.0.0" is not a CIDR prefix'),
   ]);
 });
 

@@ -1,7 +1,7 @@
 import type { Configure } from '../../chain/plugin.ts';
 import { makeReply } from '../../chain/reply.ts';
 import type { Handler } from '../../chain/trail.ts';
-import { onlyOne, readOptions, switchOn } from '../../corefile/arguments.ts';
+import { firstOne, readOptions, switchOn } from '../../corefile/arguments.ts';
 import { RecordType } from '../../wire/constants.ts';
 import { parseName, ROOT } from '../../wire/name.ts';
 import { addressRecord, makeRecord, srvData } from '../../wire/records.ts';
@@ -21,7 +21,7 @@ const describeClient: Handler = (query, trail) => {
 };
 
 export const configure: Configure = (directives) => {
-  const directive = onlyOne(directives);
+  const directive = firstOne(directives);
   switchOn(directive);
   readOptions(directive, {});
   return (host) => host.use(() => describeClient);

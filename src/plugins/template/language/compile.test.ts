@@ -67,8 +67,6 @@ test.each([
   ['{{ end }}', 'ends nothing'],
   ['{{ break }}', 'in a range'],
   ['{{ toUpper .Name }}', '"toUpper" is not a function'],
-  ['{{ len }}', 'cannot take 0 arguments'],
-  ['{{ 1 2 }}', 'takes no argument'],
   ['{{ if 1 }}{{ $a := 1 }}{{ end }}{{ $a }}', 'not defined'],
   ['{{ if 1 }}'.repeat(40), 'more than 32 deep'],
   [`{{ ${'('.repeat(4000)} }}`, 'more than 32 deep'],
@@ -107,4 +105,16 @@ test('any template gives text or an ExpressionError', () => {
     }
   });
   fc.assert(property, { seed: 1, numRuns: 8000 });
+});
+
+test.each([
+  ['len', 'cannot take 0 arguments'],
+  ['1 2', 'takes no argument'],
+  ['call .Name', 'a function'],
+])('{{ %s }} is reported, and fails only where it runs', (command, problem) => {
+  const flaws = [];
+  const render = compileTemplate(`{{ if . }}{{ ${command} }}{{ end }}a`, (flaw) => flaws.push(flaw));
+  expect(flaws).toEqual([expect.stringContaining(problem)]);
+  expect(render(false)).toBe('a');
+  expect(() => render(true)).toThrow(problem);
 });

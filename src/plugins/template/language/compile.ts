@@ -9,7 +9,7 @@ import {
 } from '../../../base/expression/values.ts';
 import { isTrue, textOf } from './data.ts';
 import { type Piece, splitTemplate } from './lexer.ts';
-import { type Evaluate, MAX_DEPTH, readPipeline, type State, slotOf } from './pipeline.ts';
+import { type Evaluate, MAX_DEPTH, type OnFlaw, readPipeline, type State, slotOf } from './pipeline.ts';
 
 /** @throws ExpressionError */
 export type Render = (data: Value) => string;
@@ -26,8 +26,8 @@ type Node = (dot: Value, state: Rendering) => Jump;
 const NOTHING: Node = () => undefined;
 
 /** Compiles a template in the language of Go's `text/template`. @throws ExpressionError */
-export function compileTemplate(source: string): Render {
-  const root = new Compiler(splitTemplate(source)).compile();
+export function compileTemplate(source: string, onFlaw: OnFlaw = () => {}): Render {
+  const root = new Compiler(splitTemplate(source), onFlaw).compile();
   return (data) => {
     const output: string[] = [];
     root(data, { variables: [data], budget: new Budget(), output, depth: 0 });
@@ -37,12 +37,14 @@ export function compileTemplate(source: string): Render {
 
 class Compiler {
   readonly #pieces: Piece[];
+  readonly #onFlaw: OnFlaw;
   readonly #named = new Map<string, Node>();
   #scope = ['$'];
   #depth = 0;
   #loops = 0;
 
-  constructor(pieces: Piece[]) {
+  constructor(pieces: Piece[], onFlaw: OnFlaw) {
+    this.#onFlaw = onFlaw;
     this.#pieces = pieces;
   }
 
@@ -103,7 +105,7 @@ class Compiler {
     if (!/^(?:\$\w* (?:, \$\w* )?:?=)?$/.test(head.join(' ')) || names.length > maxVariables) {
       throw new ExpressionError(`cannot assign with ${JSON.stringify(head.join(' '))}`);
     }
-    const evaluate = readPipeline(words, this.#scope);
+    const evaluate = readPipeline(words, this.#scope, this.#onFlaw);
     if (head.at(-1) === ':=') this.#scope.push(...names);
     return { evaluate, slots: names.map((name) => slotOf(name, this.#scope)) };
   }
@@ -135,7 +137,7 @@ class Compiler {
   #namedTemplate(keyword: 'define' | 'block' | 'template', [quotedName = '', ...words]: string[]): Node {
     if (!/^["`]/.test(quotedName)) throw new ExpressionError(`${keyword} needs a name in quotes`);
     const name = readString(quotedName);
-    const argument = words.length > 0 ? readPipeline(words, this.#scope) : undefined;
+    const argument = words.length > 0 ? readPipeline(words, this.#scope, this.#onFlaw) : undefined;
     if (keyword !== 'template') {
       const [scope, loops] = [this.#scope, this.#loops];
       [this.#scope, this.#loops] = [['$'], 0];

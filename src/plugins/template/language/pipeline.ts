@@ -14,6 +14,9 @@ export type Evaluate = (dot: Value, state: State) => Value;
 /** Becomes a value once it is known what follows it: arguments, or nothing. */
 type Operand = (args: readonly Evaluate[]) => Evaluate;
 
+/** Hears of a misuse that Go finds only when the command runs, and that so fails only those queries. */
+export type OnFlaw = (flaw: string) => void;
+
 export const MAX_DEPTH = 32;
 
 const CONSTANTS: ReadonlyMap<string, Value> = new Map([
@@ -23,8 +26,8 @@ const CONSTANTS: ReadonlyMap<string, Value> = new Map([
 ]);
 
 /** Uses up `words`. `scope` names the variables, in the order of `State.variables`. */
-export function readPipeline(words: string[], scope: readonly string[]): Evaluate {
-  const pipeline = readCommands(words, scope, 0);
+export function readPipeline(words: string[], scope: readonly string[], onFlaw: OnFlaw): Evaluate {
+  const pipeline = readCommands(words, scope, 0, onFlaw);
   if (words.length > 0) throw new ExpressionError('a ) closes nothing');
   return pipeline;
 }
@@ -36,25 +39,37 @@ export function slotOf(name: string, scope: readonly string[]): number {
 }
 
 /** Each command gets the one before it as its last argument. */
-function readCommands(words: string[], scope: readonly string[], depth: number): Evaluate {
+function readCommands(words: string[], scope: readonly string[], depth: number, onFlaw: OnFlaw): Evaluate {
   let piped: Evaluate[] = [];
   for (let links = depth; ; links++) {
     if (links > MAX_DEPTH) throw new ExpressionError(`a pipeline is more than ${MAX_DEPTH} deep`);
     const operands: Operand[] = [];
-    while (!/^(?:\||\).*|)$/.test(words[0] ?? '')) operands.push(readOperand(words, scope, links));
+    while (!/^(?:\||\).*|)$/.test(words[0] ?? '')) operands.push(readOperand(words, scope, links, onFlaw));
     const [head, ...rest] = operands;
     if (!head) throw new ExpressionError('a command is missing');
-    const command = head([...rest.map((operand) => operand([])), ...piped]);
+    const command = apply(head, [...rest.map((operand) => apply(operand, [], onFlaw)), ...piped], onFlaw);
     if (words[0] !== '|') return command;
     words.shift();
     piped = [command];
   }
 }
 
-function readOperand(words: string[], scope: readonly string[], depth: number): Operand {
+function apply(operand: Operand, args: readonly Evaluate[], onFlaw: OnFlaw): Evaluate {
+  try {
+    return operand(args);
+  } catch (error) {
+    if (!(error instanceof ExpressionError)) throw error;
+    onFlaw(error.message);
+    return () => {
+      throw error;
+    };
+  }
+}
+
+function readOperand(words: string[], scope: readonly string[], depth: number, onFlaw: OnFlaw): Operand {
   const word = words.shift() as string;
   if (word === '(') {
-    const inner = readCommands(words, scope, depth + 1);
+    const inner = readCommands(words, scope, depth + 1, onFlaw);
     const closing = words.shift();
     if (!closing) throw new ExpressionError('a ( is never closed');
     return fieldsOf(inner, closing);
@@ -107,6 +122,11 @@ function field(owner: Value, name: string, args: readonly Value[]): Value {
 
 function functionNamed(name: string): Operand {
   if (name === 'and' || name === 'or') return (args) => shortCircuit(name, args);
+  if (name === 'call') {
+    return () => {
+      throw new ExpressionError('call needs a value that is a function, and a query has none');
+    };
+  }
   const found = FUNCTIONS.get(name);
   if (!found) throw new ExpressionError(`${JSON.stringify(name)} is not a function`);
   return (args) => {
