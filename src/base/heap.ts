@@ -7,6 +7,7 @@ const OUTSIDE_THE_HEAP = 24;
 const HEAP_SHARE = 0.75;
 /** A file may fill the heap this far. The rest is for queries, and for tables that grow by doubling. */
 const FULLEST_AFTER_LOADING = 0.7;
+const LOADING_TIME = 10_000;
 const SMALLEST_OLD_SPACE = 48;
 /** With no limit, the young generation has the size that it has in the stock pod. */
 const STOCK_LIMIT = 170;
@@ -21,6 +22,7 @@ const TRIM_INTERVAL = 2000;
 /** For a server without a cluster, which never calls `dropStartUpGarbage`. */
 const START_UP_TIME = 10_000;
 
+let loadingEnds: NodeJS.Timeout | undefined;
 let collectOnce: (() => void) | undefined;
 
 /** The container's memory limit in MiB. One that is absent shows as zero or as a huge number. */
@@ -112,13 +114,21 @@ export function dropStartUpGarbage(): void {
  * A full heap ends the process, so whoever builds something large from a file asks first.
  * @throws Error with the code ENOMEM unless `bytes` more would fit.
  */
-export function requireHeapRoom(bytes = 0, fullest: number = FULLEST_AFTER_LOADING): void {
-  const { getHeapStatistics } = process.getBuiltinModule('node:v8');
+export function requireHeapRoom(bytes = 0, fullest: number = FULLEST_AFTER_LOADING, garbage = 0): void {
+  const { getHeapStatistics, setFlagsFromString } = process.getBuiltinModule('node:v8');
   const limit = getHeapStatistics().heap_size_limit;
-  const fits = (): boolean => getHeapStatistics().used_heap_size + bytes <= limit * fullest;
-  if (fits()) return;
+  const share = (): number => (getHeapStatistics().used_heap_size + bytes) / limit;
+  if (share() <= fullest + garbage) return;
+  // V8 ends a process that collects a nearly full heap several times in a row, even if it was asked to.
+  setFlagsFromString('--no-detect-ineffective-gcs-near-heap-limit');
+  clearTimeout(loadingEnds);
+  loadingEnds = setTimeout(
+    setFlagsFromString,
+    LOADING_TIME,
+    '--detect-ineffective-gcs-near-heap-limit',
+  ).unref();
   collectGarbage();
-  if (fits()) return;
+  if (share() <= fullest) return;
   const size = Math.round(limit / MEBIBYTE);
   const message = `not enough memory in a heap of ${size} MiB (shrink the file, or raise the memory limit)`;
   throw Object.assign(new Error(message), { code: 'ENOMEM' });

@@ -7,6 +7,8 @@ const DIRECTIVES_PER_SLICE = 200;
 const DIRECTIVE_SIZE = 4096;
 /** More than a file may fill, since at a reload the old configuration is about to go. */
 const FULLEST = 0.8;
+/** Allowed on top of that, so that some work is done between two forced collections. */
+const GARBAGE = 0.05;
 
 /**
  * Gives the function to call before each block of a Corefile. It pauses now and then for queries and probes,
@@ -17,7 +19,7 @@ export function pacer(): (directives: number) => Promise<void> {
   return async (directives) => {
     count += directives;
     if (count < DIRECTIVES_PER_SLICE) return;
-    requireHeapRoom(count * DIRECTIVE_SIZE, FULLEST);
+    requireHeapRoom(count * DIRECTIVE_SIZE, FULLEST, GARBAGE);
     count = 0;
     await nextTurn();
   };
