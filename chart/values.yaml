@@ -51,6 +51,8 @@ rbac:
 server:
   replicas: 2
   maxUnavailable: 1
+  # true, false or auto: one unless the pods join another workload, whose own budget may cover them.
+  disruptionBudget: auto
   priorityClassName: system-cluster-critical
   resources:
     requests: { cpu: 100m, memory: 70Mi }
@@ -61,6 +63,7 @@ server:
   podLabels: {}
   podAnnotations: {}
   nodeSelector: { kubernetes.io/os: linux }
+  # Empty prefers different zones.
   affinity: {}
   tolerations:
     - { key: CriticalAddonsOnly, operator: Exists }
@@ -69,6 +72,7 @@ server:
 relay:
   replicas: 2
   maxUnavailable: 1
+  disruptionBudget: auto
   priorityClassName: system-cluster-critical
   # Nodes reach the relays at this Service's address, since they cannot look up a name. Empty lets Kubernetes pick.
   clusterIP: ""
@@ -83,12 +87,16 @@ relay:
   podLabels: {}
   podAnnotations: {}
   nodeSelector: { kubernetes.io/os: linux }
+  # Empty prefers different zones.
   affinity: {}
   tolerations:
     - { key: CriticalAddonsOnly, operator: Exists }
     - { key: node-role.kubernetes.io/control-plane, effect: NoSchedule }
 
 node:
+  # For Cilium: ordinary pods that a local redirect policy sends the Service's traffic to. They run
+  # `image`, without privileges, and ignore localIPs, serveNodeAddress, clients and skipTeardown.
+  localRedirect: false
   # Put on every node. Add the Service's cluster IP to take over its traffic without touching kubelet
   # (not with kube-proxy in IPVS mode).
   localIPs: [169.254.20.10]
@@ -100,7 +108,7 @@ node:
   startupTaint: ""
   # Answers an outside name in one round trip.
   completeSearchPath: false
-  # Leaves the interface and the rules, and so the fallback, when the last pod on a node ends.
+  # Leaves the interface and all the rules when the last pod on a node ends.
   skipTeardown: false
   # How many nodes run an old and a new pod at once during an upgrade.
   maxSurge: 10%

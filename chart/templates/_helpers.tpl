@@ -64,8 +64,30 @@ priorityClassName: {{ quote $values.priorityClassName }}
 dnsPolicy: Default
 imagePullSecrets: {{ toJson $root.Values.imagePullSecrets }}
 nodeSelector: {{ toJson $values.nodeSelector }}
+{{- if or $values.affinity (eq (last .) "node") }}
 affinity: {{ toJson $values.affinity }}
+{{- else }}
+affinity:
+  podAntiAffinity:
+    preferredDuringSchedulingIgnoredDuringExecution:
+      - weight: 100
+        podAffinityTerm:
+          topologyKey: topology.kubernetes.io/zone
+          labelSelector:
+            matchLabels: {{- include "truename.selector" . | nindent 14 }}
+{{- end }}
 tolerations: {{- toYaml $tolerations | nindent 2 }}
+{{- end -}}
+
+{{- define "truename.unprivileged" -}}
+runAsNonRoot: true
+runAsUser: 65532
+runAsGroup: 65532
+allowPrivilegeEscalation: false
+readOnlyRootFilesystem: true
+# The image's Node binary carries this capability, and cannot be started without it.
+capabilities: {drop: [ALL], add: [NET_BIND_SERVICE]}
+seccompProfile: {type: RuntimeDefault}
 {{- end -}}
 
 {{/* Takes (list $ .Values.image). */}}

@@ -7,7 +7,10 @@ data:
 ---
 apiVersion: v1
 kind: ConfigMap
-metadata: {{- include "truename.metadata" (list . "node") | nindent 2 }}
+metadata:
+  name: {{ include "truename.name" (list . "node") }}-template
+  namespace: {{ .Release.Namespace }}
+  labels: {{- include "truename.labels" (list . "node") | nindent 4 }}
 data:
   Corefile.base: | {{- tpl .Values.node.corefile . | nindent 4 }}
 {{- end }}

@@ -19,14 +19,14 @@ spec:
     spec:
       {{- include "truename.podSettings" $this | nindent 6 }}
       enableServiceLinks: false
+      {{- /* The scheduler ignores a node that lacks any key listed here, so zones are left to affinity. */}}
       topologySpreadConstraints:
-        {{- range list "kubernetes.io/hostname" "topology.kubernetes.io/zone" }}
-        - topologyKey: {{ . }}
+        - topologyKey: kubernetes.io/hostname
           maxSkew: 1
           whenUnsatisfiable: ScheduleAnyway
+          matchLabelKeys: [pod-template-hash]
           labelSelector:
             matchLabels: {{- include "truename.selector" $this | nindent 14 }}
-        {{- end }}
       containers:
         - name: {{ $component }}
           {{- include "truename.image" (list $ $.Values.image) | nindent 10 }}
@@ -67,15 +67,7 @@ spec:
             periodSeconds: 2
             timeoutSeconds: 2
           resources: {{ toJson $values.resources }}
-          securityContext:
-            runAsNonRoot: true
-            runAsUser: 65532
-            runAsGroup: 65532
-            allowPrivilegeEscalation: false
-            readOnlyRootFilesystem: true
-            # The image's Node binary carries this capability, and cannot be started without it.
-            capabilities: {drop: [ALL], add: [NET_BIND_SERVICE]}
-            seccompProfile: {type: RuntimeDefault}
+          securityContext: {{- include "truename.unprivileged" $ | nindent 12 }}
           volumeMounts:
             {{- if $servesDns }}
             - {name: corefile, mountPath: /etc/coredns, readOnly: true}
@@ -98,6 +90,9 @@ spec:
         {{- range $values.extraVolumes }}
         - {{ toJson . }}
         {{- end }}
+{{- /* Pods with another workload's labels may be under its budget, and two budgets forbid every eviction. */}}
+{{- $isJoined := or (hasKey $values.podLabels "k8s-app") (and $servesDns (not $.Values.service.create)) }}
+{{- if ternary $values.disruptionBudget (not $isJoined) (kindIs "bool" $values.disruptionBudget) }}
 ---
 apiVersion: policy/v1
 kind: PodDisruptionBudget
@@ -107,4 +102,5 @@ spec:
   unhealthyPodEvictionPolicy: AlwaysAllow
   selector:
     matchLabels: {{- include "truename.selector" $this | nindent 6 }}
+{{- end }}
 {{- end }}

@@ -1,5 +1,5 @@
-{{- if .Values.service.create }}
 {{- $central := list . (include "truename.central" .) }}
+{{- if .Values.service.create }}
 apiVersion: v1
 kind: Service
 metadata:
@@ -18,6 +18,22 @@ spec:
     - {name: dns-tcp, port: 53, protocol: TCP}
 {{- end }}
 {{- if ne .Values.shape "deployment" }}
+---
+# The central servers at an address that no node takes over.
+apiVersion: v1
+kind: Service
+metadata: {{- include "truename.metadata" (list . "upstream") | nindent 2 }}
+spec:
+  ipFamilyPolicy: {{ .Values.service.ipFamilyPolicy }}
+  {{- $joined := (get .Values (last $central)).podLabels }}
+  {{- if and $joined (not .Values.service.create) }}
+  selector: {{ toJson $joined }}
+  {{- else }}
+  selector: {{- include "truename.selector" $central | nindent 4 }}
+  {{- end }}
+  ports:
+    - {name: dns, port: 53, protocol: UDP}
+    - {name: dns-tcp, port: 53, protocol: TCP}
 ---
 apiVersion: v1
 kind: Service

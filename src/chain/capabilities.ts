@@ -27,3 +27,6 @@ export type LabelProvider = (query: Query, trail: Trail) => void;
 
 /** Read by `metadata`. */
 export const LABEL_PROVIDER: Capability<LabelProvider> = { name: 'label provider' };
+
+/** Read by `health`. It gives the reason while clients get no answers. */
+export const HEALTH: Capability<() => string | undefined> = { name: 'health' };

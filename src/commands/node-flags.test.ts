@@ -1,9 +1,10 @@
 import { expect, it } from 'vitest';
 import { Flags } from './flags.ts';
 import { NODE_FLAGS, nodeSettings } from './node-flags.ts';
+import { SERVE_FLAGS } from './serve.ts';
 
 const settingsOf = (line: string, environment = {}) =>
-  nodeSettings(new Flags(NODE_FLAGS, line.split(' ')), environment, false);
+  nodeSettings(new Flags({ ...SERVE_FLAGS, ...NODE_FLAGS }, line.split(' ')), environment, false);
 
 it("reads the stock manifest's arguments and environment", () => {
   const line = '-localip 169.254.20.10,10.96.0.10 -conf /etc/Corefile -upstreamsvc kube-dns-upstream';

@@ -31,12 +31,16 @@ export const NODE_FLAGS = {
   clients: { value: 'CIDR,...', default: PRIVATE_NETWORKS, help: 'who may ask those' },
   fallback: { value: 'IP[:PORT],...', help: 'the central servers, in place of finding them' },
   'iptables-backend': { value: 'NAME', default: 'auto', help: 'nft, legacy or auto' },
+  'probe-directory': {
+    value: 'DIRECTORY',
+    help: 'keep making the files "alive" and "ready" there, for probes',
+  },
   'cluster-domain': { value: 'ZONE', help: "the cluster's domain (from the Corefile)" },
   'complete-search-path': { help: "answer a pod's search for an outside name in one step; needs -relay" },
 } as const;
 
 type Name = keyof typeof NODE_FLAGS;
-type NodeFlags = Flags<Name>;
+type NodeFlags = Flags<Name | 'dns.port'>;
 
 /** Each is several rules and two sockets. */
 const MAX_ITEMS = 32;
@@ -116,6 +120,7 @@ export function nodeSettings(
     interfaceName: flags.isOn('setupinterface') && localAddresses.length > 0 ? interfaceName : undefined,
     setUpRules: flags.isOn('setupiptables'),
     backEnd: backEnd === 'auto' ? undefined : (backEnd as BackEnd),
+    port: flags.integer('dns.port', 1, 0xffff),
     healthPort: flags.integer('health-port', 1, 0xffff),
     syncInterval: one(flags, 'syncinterval', 'a duration of 100ms or more', toInterval),
     skipTeardown: flags.isOn('skipteardown'),
@@ -134,6 +139,7 @@ export function nodeSettings(
     metricsAddress: flags.text('metrics-listen-address')
       ? one(flags, 'metrics-listen-address', 'an address such as :9353', (text) => parseHostPort(text))
       : undefined,
+    probeDirectory: flags.text('probe-directory') || undefined,
     completeSearchPath: flags.isOn('complete-search-path'),
   };
 }

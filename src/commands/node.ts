@@ -33,14 +33,19 @@ export async function run(args: readonly string[]): Promise<number> {
   const parsing = { defaultPort: flags.integer('dns.port', 1, 0xffff), environment: process.env };
 
   let agent: NodeAgent | undefined;
+  let hasStarted = false;
   const code = await runDaemon(flags, async (runtime) => {
-    const started = new NodeAgent(settings, parsing, runtime, relay);
+    const started = await NodeAgent.create(settings, parsing, runtime, relay);
     agent = started;
-    const server = await started.start();
+    const server = await started.start().catch(async (error) => {
+      await started.shutDown();
+      throw error;
+    });
+    hasStarted = true;
     void relay?.reportReady(runtime, new AbortController().signal);
     return { ...serviceOf(server), shutDown: () => started.shutDown() };
   });
   // It was told to end while it still waited for the cluster's data.
-  if (code === 0 && agent?.hasServed === false) await agent.shutDown();
+  if (code === 0 && !hasStarted) await agent?.shutDown();
   return code;
 }

@@ -1,12 +1,9 @@
-import { writeFileSync } from 'node:fs';
-import { type HostPort, parseHostPort } from '../base/address.ts';
-import { codeOf, messageOf } from '../base/errors.ts';
 import type { Logger } from '../base/log.ts';
 import type { Iptables } from './iptables.ts';
 import {
-  CENTRAL,
-  listeningList,
+  type Hook,
   type Matches,
+  OLD_NAT,
   type RulePlan,
   rulesFor,
   TABLES,
@@ -25,21 +22,21 @@ const LESSER_KERNELS: readonly { matches: Matches; loss: string }[] = [
     loss: 'the kernel has no "recent" match (xt_recent), so host-network clients have no fallback',
   },
   {
+    matches: { socket: false, recent: true },
+    loss: 'the kernel has no "socket" match (xt_socket), so the fallback begins only 3 s after a crash',
+  },
+  {
     matches: { socket: false, recent: false },
-    loss: 'the kernel has no "socket" match (xt_socket), so queries have no fallback while this server is down',
+    loss: 'the kernel has no "socket" match (xt_socket) and no "recent" match (xt_recent), so a crash has no fallback',
   },
 ];
 
 const isOurs = (line: string): boolean => / TRUENAME-[A-Z]+\b/.test(line);
+const isOutside = (line: string): boolean => /^-A (?!TRUENAME-)/.test(line);
 const toDeletion = (line: string): string => line.replace(/^-A /, '-D ');
+const jumpOf = ({ from, to }: Hook): string => `${from} -j ${to}`;
 
-/** The targets of the DNAT rules among `lines`. */
-export function natTargets(lines: readonly string[]): HostPort[] {
-  const texts = new Set(lines.map((line) => /--to-destination (\S+)/.exec(line)?.[1] ?? ''));
-  return [...texts].flatMap((text) => parseHostPort(text) ?? []);
-}
-
-/** Keeps one family's rules in one back end as planned. */
+/** Keeps one family's iptables rules in one back end as planned. */
 export class Firewall {
   readonly iptables: Iptables;
   readonly #log: Logger;
@@ -50,6 +47,11 @@ export class Firewall {
   constructor(iptables: Iptables, log: Logger) {
     this.iptables = iptables;
     this.#log = log;
+  }
+
+  /** Whether the rules stop skipping conntrack when the server is gone. */
+  get letsGo(): boolean {
+    return this.#matches.socket || this.#matches.recent;
   }
 
   /** Tells whether rules that had been installed were found changed. */
@@ -75,42 +77,30 @@ export class Firewall {
   }
 
   /** Removes our rules and node-cache's. */
-  async remove(): Promise<void> {
-    for (const table of TABLES.toReversed()) {
+  async remove(tables: readonly TableLayout[] = [OLD_NAT, ...TABLES]): Promise<void> {
+    for (const table of tables.toReversed()) {
+      this.#installed.delete(table.name);
       if (!this.iptables.mayHave(table.name)) continue;
-      const found = await this.#list(table);
+      let found = await this.#list(table);
       if (found.length === 0) continue;
+      // In a chain that cannot be listed, the copies of a jump show one at a time.
+      for (; found.some(isOutside); found = await this.#list(table)) {
+        await this.iptables.change(table.name, found.filter(isOutside).map(toDeletion));
+      }
       await this.iptables.change(table.name, [
         ...table.chains.map((chain) => `:${chain} - [0:0]`),
-        ...found.filter((line) => /^-A (?!TRUENAME-)/.test(line)).map(toDeletion),
         ...table.chains.map((chain) => `-X ${chain}`),
       ]);
-    }
-    this.#installed.clear();
-  }
-
-  /** Where the rules that are in place, perhaps an earlier process's, send queries. */
-  async currentCentral(): Promise<HostPort[]> {
-    return natTargets(await this.iptables.list('nat', [CENTRAL]));
-  }
-
-  /** Lets host-network clients ask `address` here, or sends them to the central servers. */
-  markListening(address: string, listening: boolean): void {
-    const path = `/proc/net/xt_recent/${listeningList(this.iptables.family)}`;
-    try {
-      writeFileSync(path, `${listening ? '+' : '-'}${address}\n`, { flag: 'r+' });
-    } catch (error) {
-      // The list exists only while a rule uses it.
-      if (codeOf(error) !== 'ENOENT') throw new SetupError('iptables', messageOf(error));
     }
   }
 
   /** Our rules and node-cache's. */
-  async #list(table: TableLayout): Promise<string[]> {
-    const lines = await this.iptables.list(table.name, [
-      ...table.hooks.map(({ from }) => from),
-      ...table.chains,
-    ]);
+  async #list({ name, hooks, chains }: TableLayout): Promise<string[]> {
+    const lines = await this.iptables.list(name, [...hooks.map(({ from }) => from), ...chains]);
+    for (const hook of hooks) {
+      const wasListed = lines.some((line) => line.startsWith(`-P ${hook.from} `));
+      if (!wasListed && (await this.iptables.has(name, jumpOf(hook)))) lines.push(`-A ${jumpOf(hook)}`);
+    }
     return lines.filter((line) => isOurs(line) || PREDECESSOR.test(line));
   }
 
@@ -120,9 +110,7 @@ export class Firewall {
       await this.iptables.change(table.name, [
         ...table.chains.map((chain) => `:${chain} - [0:0]`),
         ...rules,
-        ...table.hooks
-          .filter(({ from, to }) => !found.includes(`-A ${from} -j ${to}`))
-          .map(({ from, to }) => `${table.first ? '-I' : '-A'} ${from} -j ${to}`),
+        ...table.hooks.map(jumpOf).flatMap((jump) => (found.includes(`-A ${jump}`) ? [] : `-I ${jump}`)),
         ...found.filter((line) => PREDECESSOR.test(line)).map(toDeletion),
       ]);
       this.#matches = matches;

@@ -6,6 +6,7 @@ export type IpFamily = 4 | 6;
 export type BackEnd = 'nft' | 'legacy';
 
 const LOCK_WAIT_SECONDS = '5';
+const BUILT_IN = /^(PREROUTING|INPUT|FORWARD|OUTPUT|POSTROUTING|)$/;
 /** kubelet and kube-proxy keep these chains in the back end that they use. */
 const KUBERNETES_CHAINS = /^-N KUBE-(IPTABLES-HINT|KUBELET-CANARY|PROXY-CANARY)$/;
 
@@ -35,15 +36,26 @@ export class Iptables {
 
   /**
    * The chains as `iptables -S` prints them, up to the first one that does not exist. An empty name
-   * stands for the whole table.
+   * stands for the whole table. A built-in chain is left out if it holds a rule that only nft can show.
    */
   async list(table: string, chains: readonly string[]): Promise<string[]> {
-    // A built-in chain always exists, so without its policy line the listing itself has failed.
-    const outcome = await this.#restore(table, ['-S OUTPUT', ...chains.map((chain) => `-S ${chain}`)]);
+    if (chains.length === 0) return [];
+    const outcome = await this.#restore(
+      table,
+      chains.map((chain) => `-S ${chain}`),
+    );
     const lines = outcome.output.split('\n').filter((line) => line.startsWith('-'));
-    if (lines.length === 0 || outcome.status === -1) throw this.#failure(`list the ${table} table`, outcome);
-    const start = lines.findIndex((line, at) => at > 0 && !line.startsWith('-A OUTPUT '));
-    return start === -1 ? [] : lines.slice(start);
+    if (outcome.status === 0) return lines;
+    const listed = lines.filter((line) => !line.startsWith('-A ')).length;
+    const isBuiltIn = BUILT_IN.test(chains[listed] ?? '');
+    if (outcome.status === -1 || (isBuiltIn && !outcome.complaint.includes('is incompatible')))
+      throw this.#failure(`list the ${table} table`, outcome);
+    return isBuiltIn ? [...lines, ...(await this.list(table, chains.slice(listed + 1)))] : lines;
+  }
+
+  /** `rule` begins with its chain. It is found even where the chain cannot be listed. */
+  async has(table: string, rule: string): Promise<boolean> {
+    return (await this.#restore(table, [`-C ${rule}`])).status === 0;
   }
 
   /** Applies all of `commands` or none. */

@@ -1,23 +1,32 @@
-import { sleep } from '../base/clock.ts';
+import { sleep, waitAtMost } from '../base/clock.ts';
 import { messageOf } from '../base/errors.ts';
 import type { Runtime } from '../base/runtime.ts';
+import { HEALTH } from '../chain/capabilities.ts';
 import type { Host } from '../chain/plugin.ts';
 import type { ParseSettings } from '../corefile/corefile.ts';
 import type { RelayProvider } from '../relay/provider.ts';
 import type { Server } from '../server/server.ts';
+import { isWildcard } from '../transport/udp-common.ts';
+import type { ServerFacts } from './family-rules.ts';
 import { NodeNetwork } from './node-network.ts';
 import { NodeServer } from './node-server.ts';
+import { withoutTakenAddresses } from './other-listeners.ts';
 import { Peers } from './peers.ts';
+import { ping, resolvesRoot } from './ping.ts';
+import { serveProbeFiles } from './probe-files.ts';
 import type { NodeSettings } from './settings.ts';
 import { SetupErrors } from './setup-errors.ts';
 import { startWatchdog } from './watchdog.ts';
 
-const WAIT_POLL = 20;
-const WAIT_NOTICE = 5000;
+/** How often the central servers are tried while this one depends on them or has no fallback. */
+const REVIEW_INTERVAL = 2000;
+/** A process that dies of its first queries must not have been ready, since that ends its predecessor. */
+const PROBATION = 5000;
+const SUCCESSOR_POLL = 100;
 /** Well inside a pod's usual 30 s of grace. */
 const MAX_SUCCESSOR_WAIT = 20_000;
 
-/** The server on a node, with everything around it. */
+/** The server on a node, with everything around it. It decides when the server takes queries, and says how it fares. */
 export class NodeAgent {
   readonly #settings: NodeSettings;
   readonly #runtime: Runtime;
@@ -25,16 +34,23 @@ export class NodeAgent {
   readonly #peers: Peers;
   readonly #dns: NodeServer;
   readonly #network: NodeNetwork;
-  #hasServed = false;
+  #server: Server | undefined;
+  #hasKnownCentral = false;
+  #isListening = false;
+  #readyAt = Number.POSITIVE_INFINITY;
+  /** Whether passing a query on leads anywhere, as of the last review that had to know. */
+  #canForward = false;
+  #ending = false;
+  #wake: () => void = () => {};
 
-  constructor(
+  private constructor(
     settings: NodeSettings,
     parsing: ParseSettings,
     runtime: Runtime,
     relay: RelayProvider | undefined,
+    peers: Peers,
   ) {
     const errors = new SetupErrors(runtime);
-    const peers = new Peers(runtime.clock);
     this.#settings = settings;
     this.#runtime = runtime;
     this.#errors = errors;
@@ -44,40 +60,136 @@ export class NodeAgent {
       runtime,
       errors,
       relay,
-      extend: (host) => this.#servePages(host),
+      extend: (host) => this.#extend(host),
     });
-    this.#network = new NodeNetwork(settings, { runtime, errors, peers, facts: () => this.#dns.facts });
+    this.#network = new NodeNetwork(settings, {
+      runtime,
+      errors,
+      peers,
+      facts: () => this.#facts(),
+      isAnswering: () => this.#isAnswering,
+    });
   }
 
-  get hasServed(): boolean {
-    return this.#hasServed;
+  /** Changes nothing on the node. @throws if there is no Corefile to read or no address to serve. */
+  static async create(
+    settings: NodeSettings,
+    parsing: ParseSettings,
+    runtime: Runtime,
+    relay: RelayProvider | undefined,
+  ): Promise<NodeAgent> {
+    const peers = new Peers(runtime.clock);
+    return new NodeAgent(
+      await withoutTakenAddresses(settings, peers, runtime.log),
+      parsing,
+      runtime,
+      relay,
+      peers,
+    );
   }
 
-  /** If it fails, the rules stay: they keep sending queries to the central servers. */
+  /** Resolves once it listens. Call `shutDown` even if it has failed or is still under way. */
   async start(): Promise<Server> {
     const runtime = this.#runtime;
+    const { probeDirectory } = this.#settings;
+    if (probeDirectory) serveProbeFiles(probeDirectory, () => this.#isReady, runtime);
     await this.#network.setUp();
     const server = await this.#dns.start();
-    await this.#untilSynced();
-    await server.listen();
-    this.#hasServed = true;
+    this.#server = server;
+    let known = '';
+    const follow = (): void => {
+      const facts = JSON.stringify(this.#facts());
+      if (facts !== known) void this.#network.sync();
+      known = facts;
+      this.#wake();
+    };
+    this.#dns.onChange(follow);
+    const hasPredecessor = await this.#untilNeeded(server);
+    await this.#network.beginServing(() => server.listen());
+    this.#isListening = true;
+    this.#readyAt = runtime.clock.now() + (hasPredecessor ? PROBATION : 0);
     // Only now: a slow start harms nobody while no socket is bound.
     await startWatchdog(runtime).catch((error) =>
       runtime.log.warning(`node: no watchdog: ${messageOf(error)}`),
     );
-    this.#dns.onChange(() => void this.#network.sync());
-    await this.#network.beginServing();
+    void this.#keepReviewing();
     return server;
   }
 
   async shutDown(): Promise<void> {
-    if (this.#hasServed) await this.#awaitSuccessor();
+    this.#ending = true;
+    if (this.#isListening) await this.#awaitSuccessor();
     await this.#network.endServing();
     await this.#dns.shutDown();
     await this.#network.leave(!this.#settings.skipTeardown);
   }
 
-  /** The two share their probes' ports, so kubelet may take this process's answer for the new one's. */
+  get #isAnswering(): boolean {
+    return this.#dns.state === 'answering';
+  }
+
+  /** Whether pods get answers, from this server or through the rules. */
+  get #isHealthy(): boolean {
+    return this.#isAnswering || this.#network.fallbacks.includes(true) || this.#canForward;
+  }
+
+  get #isReady(): boolean {
+    return this.#runtime.clock.now() >= this.#readyAt && this.#dns.state !== 'unsynced' && this.#isHealthy;
+  }
+
+  /** Waits until its sockets do pods more good than harm. Tells whether another process serves then. */
+  async #untilNeeded(server: Server): Promise<boolean> {
+    const { log } = this.#runtime;
+    let hadPredecessor: boolean | undefined;
+    for (; ; await this.#pause()) {
+      if (this.#ending) continue;
+      const hasPredecessor = this.#peers.others().some(({ serving }) => serving);
+      if (this.#isAnswering) return hasPredecessor;
+      // The two would share the ports, and this one's bad news would be taken for the other's.
+      if (!hasPredecessor) await server.servePages();
+      if (hadPredecessor && !hasPredecessor) await this.#network.sync();
+      await this.#review();
+      const isUnsynced = this.#dns.state === 'unsynced';
+      const isNeeded = hasPredecessor
+        ? !isUnsynced && this.#isHealthy
+        : !isUnsynced || this.#network.fallbacks.includes(false);
+      if (isNeeded && !this.#ending) return hasPredecessor;
+      if (hasPredecessor !== hadPredecessor) {
+        const who = hasPredecessor ? 'the earlier process answers' : 'the central servers answer';
+        log.info(`node: not listening until the cluster has been read; ${who} meanwhile`);
+      }
+      hadPredecessor = hasPredecessor;
+    }
+  }
+
+  async #keepReviewing(): Promise<void> {
+    for (; !this.#ending; await this.#pause()) {
+      if (!this.#isAnswering || this.#network.fallbacks.includes(false)) await this.#review();
+    }
+  }
+
+  async #review(): Promise<void> {
+    const { centralAddress, localAddresses, nodeAddresses } = this.#settings;
+    await this.#network.checkFallbacks();
+    if (this.#isAnswering || this.#network.fallbacks.includes(true)) {
+      this.#canForward = false;
+      return;
+    }
+    const [host = ''] = [...localAddresses, ...nodeAddresses];
+    this.#canForward =
+      (centralAddress !== undefined &&
+        (await ping({ host: centralAddress, port: 53 }, this.#runtime.clock))) ||
+      (this.#isListening && (await resolvesRoot({ host, port: this.#facts().port })));
+  }
+
+  #pause(): Promise<unknown> {
+    const woken = new Promise<void>((resolve) => {
+      this.#wake = resolve;
+    });
+    return waitAtMost(this.#runtime.clock, REVIEW_INTERVAL, woken);
+  }
+
+  /** The central servers would do, but a node that has begun to start will soon do better. */
   async #awaitSuccessor(): Promise<void> {
     const { clock, log } = this.#runtime;
     const isStarting = (): boolean => {
@@ -86,10 +198,27 @@ export class NodeAgent {
     };
     if (isStarting()) log.info('node: serving on until the new process does');
     const deadline = clock.now() + MAX_SUCCESSOR_WAIT;
-    while (isStarting() && clock.now() < deadline) await sleep(clock, 5 * WAIT_POLL);
+    while (isStarting() && clock.now() < deadline) await sleep(clock, SUCCESSOR_POLL);
   }
 
-  async #servePages(host: Host): Promise<void> {
+  #facts(): ServerFacts {
+    const { central } = this.#dns.facts;
+    const listeners = this.#server?.configuration.plan.listeners.filter(({ scheme }) => scheme === 'dns');
+    // A key that names port 53 overrides -dns.port.
+    const isMoved = listeners?.some(({ port }) => port === this.#settings.port) ?? true;
+    const port = isMoved ? this.#settings.port : 53;
+    this.#hasKnownCentral ||= central.length > 0;
+    return {
+      port,
+      wildcard:
+        listeners?.some((one) => one.port === port && (one.host === '' || isWildcard(one.host))) ?? false,
+      udpOnly: this.#server?.udpOnly.filter((one) => one.port === port).map(({ host }) => host) ?? [],
+      central: this.#hasKnownCentral ? central : undefined,
+    };
+  }
+
+  async #extend(host: Host): Promise<void> {
+    host.provide(HEALTH, () => (this.#isHealthy ? undefined : 'not synced, and no other server replies'));
     const { metricsAddress } = this.#settings;
     if (!metricsAddress) return;
     const contentType = 'text/plain; version=0.0.4; charset=utf-8';
@@ -98,17 +227,5 @@ export class NodeAgent {
       body: this.#errors.page(),
       contentType,
     }));
-  }
-
-  /** A bound socket takes queries from the central servers, so none is bound until it can answer them all. */
-  async #untilSynced(): Promise<void> {
-    const { clock, log } = this.#runtime;
-    const notice = clock.after(WAIT_NOTICE, () =>
-      log.warning(
-        'node: not listening until the cluster has been read; the central servers answer meanwhile',
-      ),
-    );
-    while (this.#dns.state === 'unsynced') await new Promise<void>((resolve) => this.#dns.onChange(resolve));
-    notice.cancel();
   }
 }

@@ -1,16 +1,15 @@
-import { formatHostPort, type HostPort } from '../base/address.ts';
 import type { IpFamily } from './iptables.ts';
 
 /**
- * The rules for one address family, as text.
+ * The iptables rules for one address family, as text. They decide which queries skip conntrack and
+ * reach this node's server. All others are tracked, and so take the way in fallback-rules.ts.
  *
- * A pod's query skips conntrack only while a socket is bound to the address that it asks. The moment
- * the socket is gone, the query is tracked again and NAT sends it to a central server. The kernel
- * decides this for each packet, so it holds however the process ends.
+ * A query skips conntrack while a socket is bound to the address that it asks, and that address has a
+ * fresh mark on a `recent` list. The server renews the marks for as long as it wants queries and its
+ * loop turns. The kernel decides for each packet, so that holds however the process ends or stalls.
  *
- * A host-network client's query passes OUTPUT, where no socket can be looked up. It skips conntrack
- * while the address is on a `recent` list. The server puts it there once it listens, and the first
- * query from anyone that finds no socket takes it off.
+ * A host-network client's query passes OUTPUT, where no socket can be looked up, so it follows the
+ * mark alone. The first query from anyone that finds no socket takes the mark off.
  */
 
 export interface RulePlan {
@@ -21,7 +20,11 @@ export interface RulePlan {
   readonly nodeAddresses: readonly string[];
   /** The networks that may ask the node's own addresses. */
   readonly clients: readonly string[];
-  readonly central: readonly HostPort[];
+  /** Those of `nodeAddresses` whose port is someone's host port. They keep only their guard against strangers. */
+  readonly ceded: readonly string[];
+  /** Addresses whose TCP port another program holds. */
+  readonly udpOnly: readonly string[];
+  readonly port: number;
   readonly healthPort: number;
   /** The server binds the wildcard address, so a wildcard socket counts as ours. */
   readonly wildcard: boolean;
@@ -40,8 +43,6 @@ export interface Hook {
 
 export interface TableLayout {
   readonly name: 'raw' | 'filter' | 'nat';
-  /** Whether our jumps go ahead of everyone else's. */
-  readonly first: boolean;
   readonly hooks: readonly Hook[];
   readonly chains: readonly string[];
 }
@@ -49,26 +50,11 @@ export interface TableLayout {
 const IN = 'TRUENAME-IN';
 const OUT = 'TRUENAME-OUT';
 const UNTRACK = 'TRUENAME-UNTRACK';
-const FALLBACK = 'TRUENAME-FALLBACK';
-const MASQUERADE = 'TRUENAME-MASQUERADE';
-export const CENTRAL = 'TRUENAME-CENTRAL';
 
-/** In the order of installation: the way out and the permissions exist before anything skips conntrack. */
+/** In the order of installation: the permissions exist before anything skips conntrack. */
 export const TABLES: readonly TableLayout[] = [
   {
-    name: 'nat',
-    // For an address that kube-proxy knows, its rules are better: it keeps them fresh while we are gone.
-    first: false,
-    hooks: [
-      { from: 'PREROUTING', to: FALLBACK },
-      { from: 'OUTPUT', to: FALLBACK },
-      { from: 'POSTROUTING', to: MASQUERADE },
-    ],
-    chains: [FALLBACK, MASQUERADE, CENTRAL],
-  },
-  {
     name: 'filter',
-    first: true,
     hooks: [
       { from: 'INPUT', to: IN },
       { from: 'OUTPUT', to: OUT },
@@ -77,7 +63,6 @@ export const TABLES: readonly TableLayout[] = [
   },
   {
     name: 'raw',
-    first: true,
     hooks: [
       { from: 'PREROUTING', to: IN },
       { from: 'OUTPUT', to: OUT },
@@ -86,22 +71,40 @@ export const TABLES: readonly TableLayout[] = [
   },
 ];
 
+/** Where version 0.1.0 has its fallback, which an upgrade removes. */
+export const OLD_NAT: TableLayout = {
+  name: 'nat',
+  hooks: [
+    { from: 'PREROUTING', to: 'TRUENAME-FALLBACK' },
+    { from: 'OUTPUT', to: 'TRUENAME-FALLBACK' },
+    { from: 'POSTROUTING', to: 'TRUENAME-MASQUERADE' },
+  ],
+  chains: ['TRUENAME-FALLBACK', 'TRUENAME-MASQUERADE', 'TRUENAME-CENTRAL'],
+};
+
+/** Less than the 5 s after which a resolver asks again. */
+const MARK_SECONDS = 3;
 const PROTOCOLS = ['udp', 'tcp'];
 const NOTRACK = '-j CT --notrack';
 
-/** The `recent` list of the addresses on which a server listens. */
+/** The `recent` list of the addresses at which a server wants queries. */
 export function listeningList(family: IpFamily): string {
   return `truename-listening-${family}`;
 }
 
 /** Calls `rules` with the matches for queries to, and replies from, each address in each protocol. */
 function eachFlow(
+  { port, udpOnly }: RulePlan,
   addresses: readonly string[],
-  rules: (queries: string, replies: string) => readonly string[],
+  rules: (queries: string, replies: string, protocol: string) => readonly string[],
 ): string[] {
   return addresses.flatMap((address) =>
-    PROTOCOLS.flatMap((protocol) =>
-      rules(`-d ${address} -p ${protocol} --dport 53`, `-s ${address} -p ${protocol} --sport 53`),
+    (udpOnly.includes(address) ? ['udp'] : PROTOCOLS).flatMap((protocol) =>
+      rules(
+        `-d ${address} -p ${protocol} --dport ${port}`,
+        `-s ${address} -p ${protocol} --sport ${port}`,
+        protocol,
+      ),
     ),
   );
 }
@@ -111,12 +114,19 @@ function rawRules(plan: RulePlan, matches: Matches): string[] {
   const isLocal = '-m addrtype --dst-type LOCAL';
   const bound = matches.socket ? ` -m socket${plan.wildcard ? ' --nowildcard' : ''}` : '';
   const list = `-m recent --name ${listeningList(plan.family)} --rdest`;
+  const marked = matches.recent ? ` ${list} --rcheck --seconds ${MARK_SECONDS}` : '';
+  const served = [...plan.localAddresses, ...plan.nodeAddresses].filter(
+    (address) => !plan.ceded.includes(address),
+  );
   return [
     `-A ${UNTRACK} ${NOTRACK}`,
-    ...eachFlow([...plan.localAddresses, ...plan.nodeAddresses], (queries, replies) => [
-      `-A ${IN} ${queries}${bound} ${isLocal} -g ${UNTRACK}`,
+    ...eachFlow(plan, served, (queries, replies, protocol) => [
+      // The mark decides where a connection begins, and it stays there.
+      ...(protocol === 'tcp' ? [marked, ' ! --syn'] : [marked]).flatMap((condition) => [
+        `-A ${IN} ${queries}${condition}${bound} ${isLocal} -g ${UNTRACK}`,
+        `-A ${OUT} ${queries}${condition} ${isLocal} ${NOTRACK}`,
+      ]),
       ...(matches.recent ? [`-A ${IN} ${queries} ${list} --remove`] : []),
-      `-A ${OUT} ${queries} ${matches.recent ? `${list} --rcheck ` : ''}${isLocal} ${NOTRACK}`,
       `-A ${OUT} ${replies} ${NOTRACK}`,
     ]),
     // kubelet's probe must pass even when the conntrack table is full.
@@ -129,45 +139,20 @@ function rawRules(plan: RulePlan, matches: Matches): string[] {
 
 function filterRules(plan: RulePlan): string[] {
   return [
-    ...eachFlow(plan.localAddresses, (queries) => [`-A ${IN} ${queries} -j ACCEPT`]),
-    ...eachFlow(plan.nodeAddresses, (queries) => [
+    ...eachFlow(plan, plan.localAddresses, (queries) => [`-A ${IN} ${queries} -j ACCEPT`]),
+    ...eachFlow(plan, plan.nodeAddresses, (queries) => [
       `-A ${IN} ${queries} -i lo -j ACCEPT`,
       ...plan.clients.map((network) => `-A ${IN} -s ${network} ${queries} -j ACCEPT`),
       // Otherwise a node with a public address would be an open resolver.
       `-A ${IN} ${queries} -j REJECT`,
     ]),
-    ...eachFlow([...plan.localAddresses, ...plan.nodeAddresses], (_, replies) => [
+    ...eachFlow(plan, [...plan.localAddresses, ...plan.nodeAddresses], (_, replies) => [
       `-A ${OUT} ${replies} -j ACCEPT`,
     ]),
   ];
 }
 
-function natRules(plan: RulePlan): string[] {
-  const { central } = plan;
-  return [
-    ...eachFlow(plan.localAddresses, (queries) => [`-A ${FALLBACK} ${queries} -j ${CENTRAL}`]),
-    ...eachFlow(plan.nodeAddresses, (queries) => [
-      `-A ${FALLBACK} ${queries} -m addrtype --src-type LOCAL -j ${CENTRAL}`,
-      ...plan.clients.map((network) => `-A ${FALLBACK} -s ${network} ${queries} -j ${CENTRAL}`),
-    ]),
-    ...PROTOCOLS.flatMap((protocol) =>
-      central.map((server, index) => {
-        const left = central.length - index;
-        const share = left > 1 ? ` -m statistic --mode random --probability ${(1 / left).toFixed(5)}` : '';
-        return `-A ${CENTRAL} -p ${protocol}${share} -j DNAT --to-destination ${formatHostPort(server)}`;
-      }),
-    ),
-    // A host-network client's source is the very address that it asks, which no other node can route to.
-    ...[...plan.localAddresses, ...plan.nodeAddresses].map(
-      (address) =>
-        `-A ${MASQUERADE} -m conntrack --ctstate DNAT --ctorigdst ${address} --ctorigdstport 53 ` +
-        '-j MASQUERADE --random-fully',
-    ),
-  ];
-}
-
-/** The contents of our own chains in one table. */
+/** The contents of our own chains in one of `TABLES`. */
 export function rulesFor(table: TableLayout, plan: RulePlan, matches: Matches): string[] {
-  if (table.name === 'raw') return rawRules(plan, matches);
-  return table.name === 'filter' ? filterRules(plan) : natRules(plan);
+  return table.name === 'raw' ? rawRules(plan, matches) : filterRules(plan);
 }

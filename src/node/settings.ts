@@ -16,6 +16,8 @@ export interface NetworkSettings {
   readonly setUpRules: boolean;
   /** Undefined to detect it. */
   readonly backEnd: BackEnd | undefined;
+  /** That of `-dns.port`. */
+  readonly port: number;
   readonly healthPort: number;
   readonly syncInterval: number;
   readonly skipTeardown: boolean;
@@ -42,4 +44,5 @@ export interface NodeSettings extends NetworkSettings, CorefileSettings {
   readonly centralService: ObjectName;
   readonly metricsAddress: HostPort | undefined;
   readonly completeSearchPath: boolean;
+  readonly probeDirectory: string | undefined;
 }

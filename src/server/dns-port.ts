@@ -1,7 +1,9 @@
+import { codeOf } from '../base/errors.ts';
 import type { Runtime } from '../base/runtime.ts';
 import type { Channel, Listener, Receiver } from '../transport/channel.ts';
 import { TcpListener } from '../transport/tcp.ts';
 import { combineListeners, listenUdp } from '../transport/udp.ts';
+import { isWildcard } from '../transport/udp-common.ts';
 import { bindError } from './bind-error.ts';
 import type { ListenerPlan } from './listener-plan.ts';
 import type { Network } from './network.ts';
@@ -15,6 +17,7 @@ export interface Port extends Listener {
 
 /** The sockets of one address and port. A reload gives them a new router and leaves them open. */
 export class DnsPort implements Receiver, Port {
+  isUdpOnly = false;
   readonly #responder: Responder;
   readonly #tcp: TcpListener;
   #router: Router;
@@ -38,13 +41,31 @@ export class DnsPort implements Receiver, Port {
     const port = new DnsPort(router, responder, network, runtime);
     const { binding, release } = network.claim('dns', plan);
     port.#release = release;
+    // On a node, the host's own resolver may hold every address. UDP can be bound beside it; TCP cannot.
+    const mayGiveWay = (error: unknown): boolean =>
+      Boolean(binding.handsOver) &&
+      plan.scheme === 'dns' &&
+      plan.host !== '' &&
+      !isWildcard(plan.host) &&
+      codeOf(error) === 'EADDRINUSE';
     try {
       port.adopt(plan, router);
       // UDP comes first, so that whoever waits for the TCP port to open finds both.
       if (plan.scheme === 'dns') {
-        port.#sockets = combineListeners([port.#tcp, await listenUdp(network.libc, binding, port, runtime)]);
+        const listen = (besideWildcard: boolean): Promise<Listener> =>
+          listenUdp(network.libc, { ...binding, besideWildcard }, port, runtime);
+        const udp = await listen(false).catch((error) =>
+          mayGiveWay(error) ? listen(true) : Promise.reject(error),
+        );
+        port.#sockets = combineListeners([port.#tcp, udp]);
       }
-      await port.#tcp.listen(network.libc, binding);
+      await port.#tcp.listen(network.libc, binding).catch((error) => {
+        if (!mayGiveWay(error)) throw error;
+        port.isUdpOnly = true;
+        runtime.log.warning(
+          `another program holds the TCP port of ${plan.server}, so only UDP is served there`,
+        );
+      });
       return port;
     } catch (error) {
       port.close();

@@ -1,7 +1,7 @@
 import type { HostPort } from '../base/address.ts';
 import type { Logger } from '../base/log.ts';
 import type { ListenerTls } from '../chain/block-settings.ts';
-import type { HttpHandler } from '../chain/plugin.ts';
+import type { Host, HttpHandler } from '../chain/plugin.ts';
 import { bindError } from './bind-error.ts';
 import { HttpEndpoint } from './http-endpoint.ts';
 import { socketKey } from './listener-plan.ts';
@@ -14,13 +14,39 @@ export class HttpPages {
   readonly #log: Logger;
   readonly #endpoints = new SharedResources();
 
-  constructor(network: Network, log: Logger) {
+  /** Opens each page that waits for `release`. Undefined once nothing has to wait. */
+  #held: Set<() => Promise<void>> | undefined;
+
+  /** With `hold`, no port is opened until `release`. */
+  constructor(network: Network, log: Logger, hold: boolean) {
+    this.#held = hold ? new Set() : undefined;
     this.#network = network;
     this.#log = log;
   }
 
   /** Gives the function that stops serving the path. */
-  async serve(
+  async serve(...page: Parameters<Host['serveHttp']>): Promise<() => Promise<void>> {
+    const held = this.#held;
+    if (!held) return this.#serveNow(...page);
+    let stop: (() => Promise<void>) | undefined;
+    const open = async (): Promise<void> => {
+      stop = await this.#serveNow(...page);
+    };
+    held.add(open);
+    return async () => {
+      held.delete(open);
+      await stop?.();
+    };
+  }
+
+  /** @throws if a port cannot be bound. */
+  async release(): Promise<void> {
+    const held = this.#held ?? [];
+    this.#held = undefined;
+    for (const open of held) await open();
+  }
+
+  async #serveNow(
     { host, port }: HostPort,
     path: string,
     handler: HttpHandler,

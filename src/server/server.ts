@@ -36,7 +36,7 @@ export interface ServerOptions {
   readonly provisions?: readonly Provision[];
   readonly plugins?: readonly CustomPlugin[];
   readonly role?: Surroundings['role'];
-  /** False binds no DNS port until `listen` is called. HTTP pages are served all the same. */
+  /** False binds no DNS port until `listen` is called, and no HTTP port until that or `servePages` is. */
   readonly listen?: boolean;
   /** Told when another configuration serves. */
   onSwitch?(configuration: Configuration): void;
@@ -55,6 +55,7 @@ export class Server {
   readonly #options: ServerOptions;
   readonly #directives: Directives;
   readonly #network: Network;
+  readonly #pages: HttpPages;
   readonly #table: AnswerTable;
   readonly #responder: Responder;
   readonly #surroundings: Surroundings;
@@ -83,13 +84,13 @@ export class Server {
     this.#network = new Network(runtime, options.batched ?? true, options.reusePort ?? false);
     this.#table = new AnswerTable(runtime.versions);
     this.#responder = new Responder(runtime, options.table === false ? undefined : this.#table);
-    const pages = new HttpPages(this.#network, runtime.log);
+    this.#pages = new HttpPages(this.#network, runtime.log, !this.#listening);
     this.#surroundings = {
       runtime,
       shared: new SharedResources(),
       provisions: options.provisions ?? [],
       role: options.role,
-      serveHttp: (...page) => pages.serve(...page),
+      serveHttp: (...page) => this.#pages.serve(...page),
       reloadIfChanged: async () => void (await this.#inTurn(() => this.#reload(false, RELOAD_PATIENCE))),
     };
     this.#failedReloads = runtime.metrics
@@ -126,10 +127,23 @@ export class Server {
     this.#workers?.followTap();
   }
 
+  /** The listeners whose TCP port another program holds. Only a server with `reusePort` goes on then. */
+  get udpOnly(): ListenerPlan[] {
+    return this.#current.plan.listeners.filter(
+      (listener) => (this.#ports.get(portKey(listener, 0)) as DnsPort | undefined)?.isUdpOnly,
+    );
+  }
+
+  /** For a server that was started without. @throws Error if a port cannot be bound. */
+  servePages(): Promise<void> {
+    return this.#inTurn(() => this.#pages.release());
+  }
+
   /** For a server that was started without. @throws Error if a port cannot be bound, and then none is. */
   listen(): Promise<void> {
     return this.#inTurn(async () => {
       if (this.#listening || this.#ending) return;
+      await this.#pages.release();
       this.#adopt(this.#current, await this.#openPorts(this.#current));
       this.#listening = true;
     });

@@ -34,6 +34,7 @@ function bindUdp(libc: Libc, binding: Binding): number {
     [SocketOption.SEND_BUFFER, UDP_BUFFER_SIZE],
     [ipv6 ? SocketOption.IPV6_PACKET_INFO : SocketOption.IPV4_PACKET_INFO, Number(isWildcard(binding.host))],
   ];
+  if (binding.besideWildcard) settings.push([SocketOption.REUSE_ADDRESS, 1]);
   if (ipv6) settings.push([SocketOption.IPV6_ONLY, 1]);
   return bindSocket(libc, 'udp', binding, settings);
 }

@@ -43,6 +43,8 @@ export interface Binding extends HostPort {
   readonly shared: boolean;
   /** Another process may be there to take over when this one stops. */
   readonly handsOver?: boolean;
+  /** Binds one address for UDP although another program, which allows that, holds them all. */
+  readonly besideWildcard?: boolean;
 }
 
 export interface Listener {

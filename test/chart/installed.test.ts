@@ -24,18 +24,18 @@ const MONITORING = {
 const NET_BIND_SERVICE = '0000000000000400';
 
 /** Without the operator's schemas, so the API server checks only the objects' metadata. */
-const customResource = (kind: string) => {
-  const plural = `${kind.toLowerCase()}s`;
+const customResource = (kind: string, group = 'monitoring.coreos.com', version = 'v1') => {
+  const plural = `${kind.toLowerCase().replace(/y$/, 'ie')}s`;
   const schema = { openAPIV3Schema: { type: 'object', 'x-kubernetes-preserve-unknown-fields': true } };
   return {
     apiVersion: 'apiextensions.k8s.io/v1',
     kind: 'CustomResourceDefinition',
-    metadata: { name: `${plural}.monitoring.coreos.com` },
+    metadata: { name: `${plural}.${group}` },
     spec: {
-      group: 'monitoring.coreos.com',
+      group,
       scope: 'Namespaced',
       names: { kind, plural },
-      versions: [{ name: 'v1', served: true, storage: true, schema }],
+      versions: [{ name: version, served: true, storage: true, schema }],
     },
   };
 };
@@ -51,7 +51,11 @@ describeWith([...CHART_SITE, ...LIBC_CLIENTS], 'the images in a cluster', () => 
     [cluster, glibc] = await Promise.all([sharedCluster(), compileResolver('glibc')]);
     shop = await cluster.newNamespace();
     web = (await cluster.api.create(service(shop, 'web'))).spec.clusterIP;
-    await cluster.api.createAll(customResource('ServiceMonitor'), customResource('PrometheusRule'));
+    await cluster.api.createAll(
+      customResource('ServiceMonitor'),
+      customResource('PrometheusRule'),
+      customResource('CiliumLocalRedirectPolicy', 'cilium.io', 'v2'),
+    );
   });
 
   /** A node with kube-proxy and a client pod, and another for the central servers. */
@@ -87,8 +91,8 @@ describeWith([...CHART_SITE, ...LIBC_CLIENTS], 'the images in a cluster', () => 
     expect(await sent()).toBeGreaterThan(0);
   }
 
-  async function expectFallback(pod: RunningPod, client: Host, servers: string[], to: RunningPod) {
-    await expect.poll(() => pod.output).toContain(`go to ${to.host.addresses[0]}:53`);
+  async function expectFallback(pod: RunningPod, client: Host, servers: string[]) {
+    await expect.poll(() => pod.output).toContain('go to the pods of the Service');
     await pod.container.stop('SIGKILL');
     for (const server of servers) expect(await lookUp(client, server)).toBe(web);
     expect(await lookUp(pod.host, LOCAL)).toBe(web);
@@ -124,7 +128,7 @@ describeWith([...CHART_SITE, ...LIBC_CLIENTS], 'the images in a cluster', () => 
     const late = await cluster.api.create(service(shop, 'late'));
     // The template's cache would keep the denial for 30 s.
     await expect.poll(() => lookUp(client, LOCAL, 'late'), { timeout: 20_000 }).toBe(late.spec.clusterIP);
-    await expectFallback(plain, client, [LOCAL, clusterIp], central);
+    await expectFallback(plain, client, [LOCAL, clusterIp]);
 
     // What the manual tells an operator to add to the stock pod.
     const ours = (await release.workload('node')).spec.template.spec;
@@ -140,7 +144,7 @@ describeWith([...CHART_SITE, ...LIBC_CLIENTS], 'the images in a cluster', () => 
     await expectAnsweredOnNode(worker, client, [LOCAL, clusterIp]);
   }, 240_000);
 
-  it('come up as a daemonset when every node is tainted, and take no query before they can answer', async () => {
+  it('come up as a daemonset when every node is tainted, and are not ready before they can answer', async () => {
     const values = { shape: 'daemonset', node: { startupTaint: TAINT }, monitoring: MONITORING };
     const [{ worker, other, client }, release] = await Promise.all([
       createSite('nft', [TAINT, 'CriticalAddonsOnly']),
@@ -159,10 +163,8 @@ describeWith([...CHART_SITE, ...LIBC_CLIENTS], 'the images in a cluster', () => 
       (await cluster.api.get(nodeObject(name))).spec.taints.map(({ key }) => key);
 
     const node = await RunningPod.launch(cluster, worker, await release.workload('node'));
-    await expect.poll(() => node.output).toContain('[WARNING] plugin/kubernetes: relay');
-    expect(await worker.namespace.run(['ss', '--listening', '--udp', '--tcp', 'sport = 53'])).not.toMatch(
-      /LISTEN|UNCONN/,
-    );
+    await expect.poll(() => node.output).toContain('no central server replies');
+    expect(await node.passes(node.object.spec.containers[0].startupProbe)).toBe(false);
     expect(await taintsOf(worker)).toContain(TAINT);
 
     const relay = await RunningPod.start(cluster, other, await release.workload('relay'));
@@ -186,7 +188,7 @@ describeWith([...CHART_SITE, ...LIBC_CLIENTS], 'the images in a cluster', () => 
     expect([...used].filter((name) => !new RegExp(`^${name}[ {]`, 'm').test(exposed))).toEqual([]);
 
     await expect.poll(() => node.output).toContain(`go to [${relay.host.addresses[1]}]:53`);
-    await expectFallback(node, client, servers, relay);
+    await expectFallback(node, client, servers);
     expect(relay.output + node.output).not.toMatch(/forbidden|\[ERROR\]/i);
   }, 240_000);
 
@@ -207,7 +209,25 @@ describeWith([...CHART_SITE, ...LIBC_CLIENTS], 'the images in a cluster', () => 
     await untilRouted(worker, 'nft', relay, 8443);
     const node = await RunningPod.start(cluster, worker, await release.workload('node'));
     await expectAnsweredOnNode(worker, client, [LOCAL]);
-    await expectFallback(node, client, [LOCAL, worker.addresses[0]], server);
+    await expectFallback(node, client, [LOCAL, worker.addresses[0]]);
     expect(server.output + relay.output).not.toMatch(/forbidden|\[ERROR\]/i);
+  }, 240_000);
+
+  it('serve on each node as ordinary pods, for a local redirect', async () => {
+    const [{ worker, other, client }, release] = await Promise.all([
+      createSite('nft'),
+      Release.install(cluster, { shape: 'daemonset', node: { localRedirect: true } }),
+    ]);
+    const relay = await RunningPod.start(cluster, other, await release.workload('relay'));
+    await untilRouted(worker, 'nft', relay, 8443);
+    const node = await RunningPod.start(cluster, worker, await release.workload('node'));
+    expect(['Uid', 'CapPrm'].map((field) => node.container.status(field))).toEqual([
+      '65532',
+      NET_BIND_SERVICE,
+    ]);
+    await relay.container.stop('SIGKILL');
+    for (const address of node.host.addresses) expect(await lookUp(client, address)).toBe(web);
+    expect(await worker.allRules()).not.toMatch(/TRUENAME|table ip truename/);
+    expect(node.output).not.toContain('[ERROR]');
   }, 240_000);
 });

@@ -9,6 +9,9 @@ import { describeWith } from '../lab/suite.ts';
 
 const read = (path: string) => readFileSync(join(CHART, path), 'utf8');
 
+const objectOf = async (kind: string, component: string, values: object) =>
+  (await render(values)).find((one) => one.kind === kind && one.metadata.name === `truename-${component}`);
+
 /** Every right of every role, as `component: verb resource`. */
 async function rightsOf(values: object) {
   const roles = (await render(values)).filter(({ kind }) => kind === 'ClusterRole');
@@ -51,11 +54,68 @@ describeWith(['helm', 'promtool'], 'the chart', () => {
     expect(spec.template.spec.containers[0]).not.toHaveProperty('ports');
   });
 
-  it("does not let the old pod's answers to shared probes carry a new one that is never ready", async () => {
-    const { spec } = (await render({ shape: 'daemonset' })).find(({ kind }) => kind === 'DaemonSet');
-    const { periodSeconds, failureThreshold } = spec.template.spec.containers[0].readinessProbe;
-    expect(failureThreshold).toBe(1);
-    expect(0.5 ** (spec.minReadySeconds / periodSeconds)).toBeLessThan(1e-6);
+  it('gives a node no probe that its neighbour could answer, and none that makes a serving pod unready', async () => {
+    const { spec } = await objectOf('DaemonSet', 'node', { shape: 'daemonset' });
+    const probes = Object.entries(spec.template.spec.containers[0]).filter(([key]) => key.endsWith('Probe'));
+    expect(probes.map(([key, { exec }]) => [key, exec.command[0]])).toEqual([
+      ['startupProbe', 'unlink'],
+      ['livenessProbe', 'unlink'],
+    ]);
+    expect(spec).not.toHaveProperty('minReadySeconds');
+  });
+
+  it('points nodes at a Service of its own, which holds every pod of a Service that it joins', async () => {
+    const values = {
+      shape: 'both',
+      service: { create: false, name: 'kube-dns' },
+      server: { podLabels: { 'k8s-app': 'kube-dns' } },
+      relay: { clusterIP: '10.96.0.54' },
+    };
+    const pod = (await objectOf('DaemonSet', 'node', values)).spec.template.spec;
+    expect(pod.enableServiceLinks).toBe(true);
+    expect(pod.containers[0].args).toContain('--upstreamsvc=kube-system/truename-upstream');
+    expect((await objectOf('Service', 'upstream', values)).spec.selector).toEqual({ 'k8s-app': 'kube-dns' });
+  });
+
+  it.each([
+    [{}, ['truename-server', 'truename-relay']],
+    [{ server: { podLabels: { 'k8s-app': 'kube-dns' } } }, ['truename-relay']],
+    [{ service: { create: false, name: 'dns' } }, ['truename-relay']],
+    [
+      {
+        service: { create: false, name: 'dns' },
+        server: { disruptionBudget: true },
+        relay: { disruptionBudget: false },
+      },
+      ['truename-server'],
+    ],
+  ])('makes no disruption budget where another may apply: %j', async (values, names) => {
+    const budgets = (await render({ shape: 'both', ...values })).filter(
+      ({ kind }) => kind === 'PodDisruptionBudget',
+    );
+    expect(budgets.map(({ metadata }) => metadata.name)).toEqual(names);
+  });
+
+  it('spreads replicas by no label that a node may lack', async () => {
+    const { spec } = await objectOf('Deployment', 'server', {});
+    expect(spec.template.spec.topologySpreadConstraints.map(({ topologyKey }) => topologyKey)).toEqual([
+      'kubernetes.io/hostname',
+    ]);
+  });
+
+  it("needs nothing of the host for Cilium's redirect, whose policy names the pods' labels and ports", async () => {
+    const values = { shape: 'daemonset', node: { localRedirect: true } };
+    const { metadata, spec } = (await objectOf('DaemonSet', 'node', values)).spec.template;
+    expect(JSON.stringify(spec)).not.toMatch(/hostPath|"hostNetwork":true|NET_ADMIN|NET_RAW|"runAsUser":0/);
+    const { redirectBackend } = (await objectOf('CiliumLocalRedirectPolicy', 'node', values)).spec;
+    expect(metadata.labels).toMatchObject(redirectBackend.localEndpointSelector.matchLabels);
+    expect(redirectBackend.toPorts).toEqual(
+      spec.containers[0].ports.map(({ name, containerPort, protocol }) => ({
+        name,
+        port: `${containerPort}`,
+        protocol,
+      })),
+    );
   });
 
   it("has the package's version", () => {

@@ -1,6 +1,6 @@
 import { mkdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { dirname, join, resolve } from 'node:path';
-import { type Child, type Outcome, run } from './child.ts';
+import { Child, type Outcome, run } from './child.ts';
 import type { NetworkNamespace } from './namespace.ts';
 import { type Need, programPath } from './programs.ts';
 import { releaseLater, scratchDirectory } from './resources.ts';
@@ -75,8 +75,10 @@ export class Container {
   /** The process outside that waits for it. Its output is the container's. */
   readonly monitor: Child;
   readonly pid: number;
+  readonly #path: string;
 
-  private constructor(root: string, monitor: Child, pid: number) {
+  private constructor(root: string, monitor: Child, pid: number, path: string) {
+    this.#path = path;
     this.root = root;
     this.monitor = monitor;
     this.pid = pid;
@@ -114,7 +116,7 @@ export class Container {
     ]);
     const children = `/proc/${monitor.pid}/task/${monitor.pid}/children`;
     const pid = await waitFor('a container', () => Number(readFileSync(children, 'utf8')), { interval: 5 });
-    return new Container(root, monitor, pid);
+    return new Container(root, monitor, pid, image.path);
   }
 
   stop(signal: NodeJS.Signals): Promise<Outcome> {
@@ -124,6 +126,11 @@ export class Container {
       // It has just ended by itself.
     }
     return this.monitor.exited;
+  }
+
+  /** Runs one of the image's programs among the container's files. */
+  exec(command: readonly string[]): Promise<Outcome> {
+    return new Child(['chroot', `/proc/${this.pid}/root`, ...command], { env: { PATH: this.#path } }).exited;
   }
 
   /** A line of /proc/PID/status, such as `CapEff`. */

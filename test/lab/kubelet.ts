@@ -67,8 +67,6 @@ export class RunningPod {
       // With a kubelet, the node would lose this one at once.
       if (!isTolerated && key !== 'node.kubernetes.io/not-ready') throw new Error(`${key} is not tolerated`);
     }
-    const host = spec?.hostNetwork ? node : await node.addPod();
-    if (host !== node) await host.namespace.joinCluster(cluster.admin);
     const object = await cluster.api.create<Pod>({
       apiVersion: 'v1',
       kind: 'Pod',
@@ -78,9 +76,20 @@ export class RunningPod {
         name: `${workload.metadata?.name}-${podCount++}`,
       },
       spec: { containers: [], ...spec, nodeName: node.name },
-      status: { phase: 'Running', podIPs: host.addresses.map((ip) => ({ ip })), podIP: host.addresses[0] },
     });
-    const pod = new RunningPod(cluster, node, host, object);
+    return RunningPod.run(cluster, node, object);
+  }
+
+  /** For a pod that the API server holds and that is bound to `node`. */
+  static async run(cluster: Cluster, node: SiteNode, object: Pod): Promise<RunningPod> {
+    const host = object.spec?.hostNetwork ? node : await node.addPod();
+    if (host !== node) await host.namespace.joinCluster(cluster.admin);
+    const status = {
+      phase: 'Running',
+      podIPs: host.addresses.map((ip) => ({ ip })),
+      podIP: host.addresses[0],
+    };
+    const pod = new RunningPod(cluster, node, host, await cluster.api.patchStatus(object, status));
     await pod.startContainer();
     return pod;
   }
@@ -119,16 +128,20 @@ export class RunningPod {
     });
   }
 
-  /** Waits for its banner and both probes, and then tells the API server. */
+  /** Waits for its banner and its probes, and then tells the API server. */
   async untilReady(): Promise<void> {
-    const { livenessProbe, readinessProbe } = this.#spec;
+    const { startupProbe, livenessProbe, readinessProbe } = this.#spec;
     const isReady = async (): Promise<boolean> =>
-      /^truename-\d/m.test(this.output) && (await this.passes(livenessProbe)) && this.passes(readinessProbe);
-    await this.container.monitor.waitFor('readiness', isReady, { interval: 50 });
+      /^truename-\d/m.test(this.output) &&
+      (await this.passes(startupProbe)) &&
+      (await this.passes(livenessProbe)) &&
+      this.passes(readinessProbe);
+    await this.container.monitor.waitFor('readiness', isReady, { interval: 200 });
     await this.#cluster.api.setReady(this.object, true);
   }
 
   async passes(probe: Probe | undefined): Promise<boolean> {
+    if (probe?.exec) return (await this.container.exec(probe.exec.command ?? [])).status === 0;
     if (!probe?.httpGet) return true;
     const { host = this.host.addresses[0], port, path } = probe.httpGet;
     return (await this.#get(`http://${host}:${port}${path}`)).status === 200;
@@ -150,7 +163,10 @@ export class RunningPod {
     for (const { metadata, spec } of linked) {
       env[`${metadata?.name?.toUpperCase().replaceAll('-', '_')}_SERVICE_HOST`] = spec?.clusterIP ?? '';
     }
-    const fields: Files = { 'status.hostIPs': this.#node.addresses.join(',') };
+    const fields: Files = {
+      'status.hostIPs': this.#node.addresses.join(','),
+      'status.podIPs': this.host.addresses.join(','),
+    };
     for (const { name, value, valueFrom } of this.#spec.env ?? []) {
       env[name] = value ?? fields[valueFrom?.fieldRef?.fieldPath ?? ''] ?? '';
     }

@@ -1,5 +1,6 @@
 import { join } from 'node:path';
 import { codeOf } from '../../src/base/errors.ts';
+import { createAuthority } from '../support/certificates.ts';
 import { type AskOptions, ask } from '../support/dns-client.ts';
 import { answering } from '../support/mock-upstream.ts';
 import type { Child, ChildOptions, Command } from './child.ts';
@@ -10,6 +11,9 @@ import { type Host, Site, type SiteNode } from './node-site.ts';
 import { scratchDirectory } from './resources.ts';
 
 export const LOCAL_ADDRESSES = ['169.254.20.10', 'fd00:53::10'] as const;
+
+/** For a query that is repeated until the rules have changed, and may be dropped before. */
+export const HASTY: AskOptions = { timeout: 1000 };
 
 const ANSWERERS: Readonly<Record<string, string>> = { '192.0.2.1': 'node', '192.0.2.2': 'central' };
 
@@ -23,13 +27,23 @@ const TEMPLATE = `.:53 {
 }`;
 
 /** Who answers when `client` asks `address`: `node`, `central`, or an error such as `ECONNREFUSED`. */
-export function whoAnswers(client: Host, address: string, options?: AskOptions): Promise<string> {
+export function whoAnswers(
+  client: Host,
+  address: string,
+  { port = 53, ...options }: AskOptions & { port?: number } = {},
+): Promise<string> {
   return client.namespace
-    .inside(() => ask({ host: address, port: 53 }, 'who.example', 'A', options))
+    .inside(() => ask({ host: address, port }, 'who.example', 'A', options))
     .then(
       (reply) => ANSWERERS[outcomeOf(reply)] ?? outcomeOf(reply),
       (error) => codeOf(error) ?? 'no reply',
     );
+}
+
+/** For a relay that never answers. Needs OpenSSL. */
+export function deadRelayFlags(): string[] {
+  const token = join(scratchDirectory({ token: 'token' }), 'token');
+  return ['-relay=127.0.0.1:8443', `-relay-ca=${createAuthority().certFile}`, `-relay-token=${token}`];
 }
 
 export interface LaunchOptions extends ChildOptions {
@@ -52,8 +66,8 @@ export class LoneNode {
     this.central = central;
   }
 
-  static async create(): Promise<LoneNode> {
-    const site = await Site.create();
+  static async create(siteName?: string): Promise<LoneNode> {
+    const site = await Site.create(siteName);
     const [node, other] = await Promise.all([site.addNode(), site.addNode()]);
     const [pod, central] = await Promise.all([node.addPod(), other.addPod()]);
     for (const address of central.addresses) {

@@ -1,6 +1,7 @@
 import { symlinkSync } from 'node:fs';
 import { isIPv6 } from 'node:net';
 import { join } from 'node:path';
+import { PROBE_PORT } from '../../src/node/fallback-rules.ts';
 import { writeKubeconfig } from './api-access.ts';
 import type { Cluster } from './cluster.ts';
 import { NetworkNamespace } from './namespace.ts';
@@ -74,6 +75,13 @@ export class SiteNode implements Host {
     return this.namespace.run(['sh', '-ec', `iptables-${backEnd}-save; ip6tables-${backEnd}-save`]);
   }
 
+  /** Those of nftables and of both back ends. */
+  async allRules(): Promise<string> {
+    return (
+      (await this.namespace.run(['nft', '--stateless', 'list', 'ruleset'])) + (await this.rules('legacy'))
+    );
+  }
+
   /** The conntrack entries of DNS traffic that these addresses began. */
   async trackedQueries(sources: readonly string[]): Promise<string[]> {
     const lines = (await this.namespace.run(['cat', '/proc/net/nf_conntrack'])).split('\n');
@@ -83,12 +91,12 @@ export class SiteNode implements Host {
     );
   }
 
-  /** Gives the function that tells how many packets have left the node for a port 53 since this call. */
+  /** Gives the function that tells how many packets have left the node for a port 53 since this call, but for checks of the fallback. */
   async countQueriesLeaving(): Promise<() => Promise<number>> {
     const table = `table inet census
       delete table inet census
       table inet census {
-        chain leaving { type filter hook postrouting priority 1000; oifname eth0 meta l4proto { tcp, udp } th dport 53 counter; }
+        chain leaving { type filter hook postrouting priority 1000; meta l4proto udp ct original proto-dst ${PROBE_PORT} return; oifname eth0 meta l4proto { tcp, udp } th dport 53 counter; }
       }`;
     await this.namespace.run(['nft', '--file', '-'], { input: `${table}\n` });
     return async () =>
@@ -101,8 +109,9 @@ export class SiteNode implements Host {
     await cluster.api.create({ ...node(this.name, spec), status: { addresses } });
   }
 
-  /** The real one, in iptables mode. The node must be registered. */
-  async startKubeProxy(cluster: Cluster, backEnd: BackEnd = 'nft'): Promise<void> {
+  /** The real one, in nftables mode or in iptables mode on a back end. The node must be registered. */
+  async startKubeProxy(cluster: Cluster, mode: BackEnd | 'nftables' = 'nft'): Promise<void> {
+    const backEnd = mode === 'nftables' ? 'nft' : mode;
     await this.namespace.forwardTcp('127.0.0.1', cluster.admin.port, cluster.admin.port);
     const programs = scratchDirectory();
     for (const program of ['iptables', 'ip6tables']) {
@@ -115,6 +124,7 @@ export class SiteNode implements Host {
       `--kubeconfig=${writeKubeconfig(cluster.admin)}`,
       `--hostname-override=${this.name}`,
       '--cluster-cidr=10.64.0.0/16,fd00:64::/32',
+      `--proxy-mode=${mode === 'nftables' ? mode : 'iptables'}`,
       '--iptables-min-sync-period=200ms',
       // These settings belong to the whole machine.
       '--conntrack-max-per-core=0',
@@ -123,7 +133,7 @@ export class SiteNode implements Host {
       '--oom-score-adj=0',
     ];
     const proxy = this.namespace.spawn(command, { env: { PATH: `${programs}:${process.env.PATH}` } });
-    await proxy.waitFor('rules', async () => (await this.rules(backEnd)).includes('KUBE-SERVICES'), {
+    await proxy.waitFor('rules', async () => /KUBE-SERVICES|chain services/.test(await this.allRules()), {
       interval: 200,
     });
   }

@@ -1,21 +1,28 @@
-import { readFileSync, writeFileSync } from 'node:fs';
+import { readdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, it } from 'vitest';
 import { startUpstreamIn } from '../lab/dns-pod.ts';
 import { TRUENAME } from '../lab/dns-server.ts';
 import { httpRequest, metricIn } from '../lab/http.ts';
-import { LOCAL_ADDRESSES, LoneNode, whoAnswers } from '../lab/lone-node.ts';
+import { deadRelayFlags, LOCAL_ADDRESSES, LoneNode, whoAnswers } from '../lab/lone-node.ts';
 import { outcomeOf } from '../lab/lookups.ts';
 import { NODE_SITE, RESOLVER } from '../lab/node-site.ts';
-import { releaseLater } from '../lab/resources.ts';
+import { releaseLater, scratchDirectory } from '../lab/resources.ts';
 import { SteadyLoad, tally } from '../lab/steady-load.ts';
 import { describeWith } from '../lab/suite.ts';
-import { createAuthority } from '../support/certificates.ts';
 import { ask } from '../support/dns-client.ts';
 import { answering } from '../support/mock-upstream.ts';
 
 const [LOCAL] = LOCAL_ADDRESSES;
 const STALLABLE = [process.execPath, '--import', join(import.meta.dirname, '../lab/stall.mjs'), TRUENAME[1]];
+const UNSYNCED_TEMPLATE = `.:53 {
+  bind __PILLAR__LOCAL__DNS__
+  health
+  ready
+  kubernetes cluster.local {
+    startup_timeout 10ms
+  }
+}`;
 
 const get = ({ node }: LoneNode, url: string, options = {}) =>
   node.namespace.inside(() => httpRequest(url, options));
@@ -60,29 +67,24 @@ describeWith([...NODE_SITE, 'openssl'], "a node's server", () => {
     expect(await lone.node.rules()).not.toContain('TRUENAME');
   }, 240_000);
 
-  it('ends when it is stuck, as process 1 too, or stopped, and the central servers take over', async () => {
-    const [stuck, stopped] = await Promise.all([LoneNode.create(), LoneNode.create()]);
+  it('ends when it spins, as process 1 too, but not when it gets no CPU; the central servers take over', async () => {
+    const [stuck, starved] = await Promise.all([LoneNode.create(), LoneNode.create()]);
     const [init, plain] = await Promise.all([
       stuck.start([], { command: ['unshare', '--pid', '--fork', '--kill-child', ...STALLABLE] }),
-      stopped.start(),
+      starved.start(),
     ]);
-    const health = `http://${LOCAL}:8080/health`;
-    expect((await get(stuck, health)).status).toBe(200);
 
-    process.kill(Number(readFileSync(`/proc/${init.pid}/task/${init.pid}/children`, 'utf8')), 'SIGURG');
     plain.signal('SIGSTOP');
-    const probe = () =>
-      get(stuck, health, { signal: AbortSignal.timeout(1000) }).then(
-        ({ status }) => status,
-        () => 'failed',
-      );
-    await expect.poll(probe).toBe('failed');
-
+    process.kill(Number(readFileSync(`/proc/${init.pid}/task/${init.pid}/children`, 'utf8')), 'SIGURG');
     expect((await init.exited).status).toBe(14);
-    expect((await plain.exited).status).toBe(137);
-    expect(await stuck.answerers(stuck.pod)).toEqual(['central']);
-    expect(await stopped.answerers(stopped.pod)).toEqual(['central']);
-  });
+    for (const lone of [stuck, starved]) {
+      expect(await lone.answerers(lone.node)).toEqual(['central']);
+      expect(await lone.answerers(lone.pod)).toEqual(['central']);
+    }
+
+    plain.signal('SIGCONT');
+    await expect.poll(() => starved.answerers(starved.pod)).toEqual(['node']);
+  }, 240_000);
 
   it('has a Corefile that doctor accepts', async () => {
     const lone = await LoneNode.create();
@@ -114,16 +116,12 @@ describeWith([...NODE_SITE, 'openssl'], "a node's server", () => {
     expect(metricIn(body, 'coredns_nodecache_setup_errors_total', { errortype: 'configmap' })).toBe(1);
   });
 
-  it('leaves queries with the central servers while it waits for a relay, and cleans up if ended then', async () => {
+  it('leaves queries with the central servers while it waits for a relay, and if ended then', async () => {
     const lone = await LoneNode.create();
-    const template =
-      '.:53 {\n bind __PILLAR__LOCAL__DNS__\n health\n ready\n kubernetes cluster.local { startup_timeout 10ms\n}\n}';
-    writeFileSync(join(lone.directory, 'Corefile.base'), template);
-    writeFileSync(join(lone.directory, 'token'), 'token');
-    const relay = ['-relay=127.0.0.1:8443', `-relay-ca=${createAuthority().certFile}`];
-    const server = lone.launch([...relay, `-relay-token=${join(lone.directory, 'token')}`]);
-    await expect.poll(() => server.output).toContain('still waiting');
-    // A failed liveness probe would end it, and take the fallback away.
+    writeFileSync(join(lone.directory, 'Corefile.base'), UNSYNCED_TEMPLATE);
+    const server = lone.launch(deadRelayFlags());
+    await expect.poll(() => server.output).toContain('not listening');
+    // A failed liveness probe would end it for nothing.
     expect((await get(lone, `http://${LOCAL}:8080/health`)).status).toBe(200);
     expect((await get(lone, `http://${LOCAL}:8181/ready`)).status).toBe(503);
     expect(await lone.answerers(lone.node)).toEqual(['central']);
@@ -132,6 +130,31 @@ describeWith([...NODE_SITE, 'openssl'], "a node's server", () => {
     expect((await server.stop('SIGTERM')).status).toBe(0);
     expect(server.output).not.toContain('FATAL');
     expect(await lone.node.rules()).not.toContain('TRUENAME');
+    expect(await lone.answerers(lone.node)).toEqual(['central']);
+    expect(await lone.answerers(lone.pod)).toEqual(['central']);
+  });
+
+  it('touches nothing of a serving process while it cannot serve itself, and answers its own probes', async () => {
+    const lone = await LoneNode.create();
+    const [oldProbes, newProbes] = [scratchDirectory(), scratchDirectory()];
+    await lone.start([`-probe-directory=${oldProbes}`]);
+    const rules = await lone.node.allRules();
+    writeFileSync(join(lone.directory, 'broken'), UNSYNCED_TEMPLATE);
+    const broken = lone.launch([
+      ...deadRelayFlags(),
+      `-basecorefile=${join(lone.directory, 'broken')}`,
+      `-probe-directory=${newProbes}`,
+      '-clients=192.0.2.0/24',
+    ]);
+    await expect.poll(() => broken.output).toContain('the earlier process answers meanwhile');
+
+    await expect.poll(() => readdirSync(oldProbes)).toEqual(['alive', 'ready']);
+    await expect.poll(() => readdirSync(newProbes)).toEqual(['alive']);
+    expect(await lone.node.namespace.run(['ss', '-Hlntup'])).not.toContain(`pid=${broken.pid},`);
+    expect(await lone.node.allRules()).toBe(rules);
+    await broken.stop('SIGTERM');
+    expect(await lone.node.allRules()).toBe(rules);
+    expect(await lone.answerers(lone.pod)).toEqual(['node']);
   });
 
   it('leaves queries with the central servers if its Corefile is broken', async () => {

@@ -1,12 +1,14 @@
-import { writeFileSync } from 'node:fs';
+import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, it } from 'vitest';
+import { startUpstreamIn } from '../lab/dns-pod.ts';
 import { httpRequest, metricIn } from '../lab/http.ts';
-import { LOCAL_ADDRESSES, LoneNode, whoAnswers } from '../lab/lone-node.ts';
+import { HASTY, LOCAL_ADDRESSES, LoneNode, whoAnswers } from '../lab/lone-node.ts';
 import { NODE_SITE } from '../lab/node-site.ts';
 import { programPath } from '../lab/programs.ts';
 import { scratchDirectory } from '../lab/resources.ts';
 import { describeWith } from '../lab/suite.ts';
+import { answering } from '../support/mock-upstream.ts';
 
 const [LOCAL] = LOCAL_ADDRESSES;
 const SKIP = '-m comment --comment "NodeLocal DNS Cache: skip conntrack" -j NOTRACK';
@@ -21,7 +23,7 @@ const leaveNodeCacheRules = (iptables: string) => `
   ${iptables} -t raw -I OUTPUT -p udp -d ${LOCAL} --dport 53 ${SKIP}
   ${iptables} -I INPUT -p udp -d ${LOCAL} --dport 53 ${ALLOW}`;
 
-describeWith(NODE_SITE, "a node's rules", () => {
+describeWith([...NODE_SITE, 'dnsmasq'], "a node's rules", () => {
   describe.each([
     ['nft', 'legacy'],
     ['legacy', 'nft'],
@@ -60,7 +62,7 @@ describeWith(NODE_SITE, "a node's rules", () => {
       expect(installed?.filter((line) => line === '-A PREROUTING -j TRUENAME-IN')).toHaveLength(2);
       await shell(
         lone,
-        `iptables-${backEnd} -t raw -F; iptables-${backEnd} -t nat -F; ip6tables-${backEnd} -F
+        `iptables-${backEnd} -t raw -F; nft flush chain ip truename translate; ip6tables-${backEnd} -F
          ip6tables-${backEnd} -t raw -D TRUENAME-IN 1; ip link delete nodelocaldns`,
       );
       await expect.poll(rulesOnly, { interval: 200 }).toEqual(installed);
@@ -111,6 +113,102 @@ describeWith(NODE_SITE, "a node's rules", () => {
     expect(await lone.node.trackedQueries(lone.pod.addresses)).toEqual([]);
     await successor.stop('SIGTERM');
     expect(await shell(lone, 'ip -brief address')).not.toContain('nodelocaldns');
+  });
+
+  it("leave the node's own port to another listener, and serve the other addresses beside it", async () => {
+    const lone = await LoneNode.create();
+    const dnsmasq = lone.node.namespace.spawn(
+      'dnsmasq -k --conf-file=/dev/null --no-resolv --pid-file= --user=root --group=root --address=/example/192.0.2.3'.split(
+        ' ',
+      ),
+    );
+    const [nodeAddress] = lone.node.addresses;
+    const ownPort = () =>
+      Promise.all(
+        [lone.pod, lone.node].flatMap((client) =>
+          [false, true].map((tcp) => whoAnswers(client, nodeAddress, { tcp })),
+        ),
+      );
+    await dnsmasq.waitFor('answers', async () => (await ownPort()).every((who) => who === '192.0.2.3'));
+
+    const server = await lone.start();
+    expect(server.output).toContain(`another program listens on port 53 of ${nodeAddress}`);
+    expect(await ownPort()).toEqual(Array(4).fill('192.0.2.3'));
+    for (const client of [lone.pod, lone.node]) {
+      expect(await whoAnswers(client, LOCAL)).toBe('node');
+      expect(await whoAnswers(client, LOCAL, { tcp: true })).toBe('central');
+    }
+    await server.stop('SIGKILL');
+    expect(await ownPort()).toEqual(Array(4).fill('192.0.2.3'));
+    expect(await whoAnswers(lone.pod, LOCAL)).toBe('central');
+  });
+
+  it('give way to a host port, also to one that comes later, for as long as it is there', async () => {
+    const lone = await LoneNode.create();
+    const { router } = lone.site;
+    const [nodeAddress] = lone.node.addresses;
+    const owner = await lone.node.addPod();
+    await startUpstreamIn(owner.namespace, owner.addresses[0], answering('192.0.2.3'));
+    await router.namespace.addAddresses(['203.0.113.9']);
+    const outsiders = (options = {}) =>
+      Promise.all(
+        ['10.0.0.254', '203.0.113.9'].map((from) => whoAnswers(router, nodeAddress, { from, ...options })),
+      );
+    await lone.start(['-syncinterval=200ms', `-localip=${LOCAL}`, `-nodeip=${nodeAddress}`]);
+
+    // As the portmap plugin writes them.
+    await shell(
+      lone,
+      `iptables-nft -t nat -N CNI-HOSTPORT-DNAT; iptables-nft -t nat -N CNI-DN-1
+       iptables-nft -t nat -A CNI-DN-1 -p udp --dport 53 -j DNAT --to-destination ${owner.addresses[0]}:53
+       iptables-nft -t nat -A CNI-HOSTPORT-DNAT -p udp -m multiport --dports 123,53 -j CNI-DN-1
+       iptables-nft -t nat -A PREROUTING -m addrtype --dst-type LOCAL -j CNI-HOSTPORT-DNAT`,
+    );
+    await expect.poll(() => outsiders(HASTY), { interval: 500 }).toEqual(['192.0.2.3', '192.0.2.3']);
+    expect(await outsiders({ tcp: true })).toEqual(['node', 'ECONNREFUSED']);
+    expect(await whoAnswers(lone.pod, LOCAL)).toBe('node');
+
+    await shell(lone, 'iptables-nft -t nat -F CNI-HOSTPORT-DNAT');
+    await expect
+      .poll(() => lone.node.rules())
+      .toContain(`-A TRUENAME-IN -d ${nodeAddress}/32 -p udp -m udp --dport 53 -m recent`);
+    expect(await outsiders()).toEqual(['node', 'ECONNREFUSED']);
+  });
+
+  it('follow -dns.port', async () => {
+    const lone = await LoneNode.create();
+    const template = readFileSync(join(lone.directory, 'Corefile.base'), 'utf8');
+    writeFileSync(join(lone.directory, 'Corefile.base'), template.replace('.:53', '.'));
+    const server = await lone.start(['-dns.port=5300']);
+    expect(await whoAnswers(lone.pod, LOCAL, { port: 5300 })).toBe('node');
+    expect(await lone.node.allRules()).not.toMatch(/dport 53\b/);
+    await server.stop('SIGKILL');
+    expect(await whoAnswers(lone.pod, LOCAL, { port: 5300 })).toBe('central');
+    expect(await whoAnswers(lone.pod, LOCAL)).toBe('ECONNREFUSED');
+  });
+
+  it("keep one jump in a chain that iptables cannot list, and remove all of the last release's", async () => {
+    const lone = await LoneNode.create();
+    await shell(
+      lone,
+      `iptables-nft -t nat -N TRUENAME-FALLBACK; iptables-nft -t raw -A PREROUTING -j RETURN
+       for copy in 1 2 3; do iptables-nft -t nat -A PREROUTING -j TRUENAME-FALLBACK; done
+       for table in raw nat; do nft add rule ip $table PREROUTING 'udp dport { 1, 2 } ct state new'; done`,
+    );
+    const server = await lone.start([
+      '-syncinterval=100ms',
+      `-localip=${LOCAL}`,
+      '-nodeip=',
+      '-iptables-backend=nft',
+    ]);
+    await shell(lone, 'ip link delete nodelocaldns');
+    await expect.poll(() => server.output).toContain('something changed the interface');
+    expect(server.output).not.toMatch(/ERROR|changed the IPv4/);
+    expect((await lone.node.allRules()).match(/jump TRUENAME-(IN|FALLBACK)/g)).toEqual(
+      Array(2).fill('jump TRUENAME-IN'),
+    );
+    await server.stop('SIGTERM');
+    expect(await lone.node.allRules()).not.toContain('TRUENAME');
   });
 
   it('serve a Corefile that binds every address', async () => {

@@ -1,5 +1,6 @@
 import { formatHostPort } from '../../base/address.ts';
 import { sleep } from '../../base/clock.ts';
+import { HEALTH } from '../../chain/capabilities.ts';
 import type { Configure } from '../../chain/plugin.ts';
 import {
   allAsOne,
@@ -24,7 +25,13 @@ export const configure: Configure = (directives) => {
   });
 
   return async (host) => {
-    await host.serveHttp(address, '/health', () => ({ status: 200, body: 'OK' }));
+    await host.serveHttp(address, '/health', () => {
+      const problem = host
+        .provided(HEALTH)
+        .map((check) => check())
+        .find(Boolean);
+      return problem ? { status: 503, body: problem } : { status: 200, body: 'OK' };
+    });
     await host.share(`health probe ${formatHostPort(address)}`, (runtime) => probeSelf(address, runtime));
     if (lameduck.duration === 0) return;
     host.onShutdown(() => {
