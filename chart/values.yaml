@@ -22,7 +22,8 @@ service:
   ipFamilyPolicy: PreferDualStack
   annotations: {}
 
-# Served by the central servers, and by relays in the daemonset shape. It passes through Helm's tpl.
+# The one Corefile of every shape: central servers and relays run it, and nodes get it from the relays.
+# It passes through Helm's tpl.
 corefile: |
   .:53 {
       errors
@@ -114,22 +115,15 @@ node:
   maxSurge: 10%
   # On the host's network. The Corefile must say the same.
   ports: { health: 9254, ready: 9255, metrics: 9253 }
+  # What is a node's own. Names that it forwards to the central servers are answered as `corefile` says.
   # It passes through Helm's tpl, and is then a node-cache template.
   corefile: |
     .:53 {
-        errors
         bind __PILLAR__LOCAL__DNS__
         health :{{ .Values.node.ports.health }}
         ready :{{ .Values.node.ports.ready }}
-        kubernetes {{ .Values.clusterDomain }} in-addr.arpa ip6.arpa {
-            pods insecure
-            fallthrough in-addr.arpa ip6.arpa
-        }
         prometheus :{{ .Values.node.ports.metrics }}
-        forward . __PILLAR__UPSTREAM__SERVERS__
-        cache 30
-        loop
-        loadbalance
+        forward . __PILLAR__CLUSTER__DNS__
     }
   priorityClassName: system-node-critical
   resources:

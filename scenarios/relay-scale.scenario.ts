@@ -1,3 +1,5 @@
+import { writeFileSync } from 'node:fs';
+import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { urlOf } from '../test/lab/api-access.ts';
 import { ControlPlane } from '../test/lab/control-plane.ts';
@@ -7,8 +9,10 @@ import { lookUp } from '../test/lab/lookups.ts';
 import { type EndpointSlice, service } from '../test/lab/objects.ts';
 import { CONTROL_PLANE } from '../test/lab/programs.ts';
 import { RelayLab, type RelayProcess } from '../test/lab/relay.ts';
+import { scratchDirectory } from '../test/lab/resources.ts';
 import { type SeededService, seedCluster, slicesOfSeeded } from '../test/lab/seed.ts';
 import { inParallel, range, waitFor } from '../test/lab/waiting.ts';
+import { freePort } from '../test/support/free-port.ts';
 import type { Report, Scenario } from './scenario.ts';
 import { timeUntil } from './support/incident.ts';
 import { SimulatedNodes } from './support/simulated-nodes.ts';
@@ -83,6 +87,17 @@ async function measureChurn(
   );
 }
 
+async function timeEdit(relay: RelayProcess, nodes: SimulatedNodes): Promise<number> {
+  const start = performance.now();
+  const arrivals = (): number[] =>
+    [...nodes.frames.values()].flatMap(({ offer, arrivals: all }) =>
+      offer ? all.filter((at) => at > start) : [],
+    );
+  relay.process.signal('SIGUSR1');
+  await waitFor('the edit at every node', () => arrivals().length >= NODES, PATIENCE);
+  return Math.max(...arrivals()) - start;
+}
+
 export default {
   title: `${NODES} nodes on one relay, with 150,000 endpoints and 100 changes a second, and the relay's restart`,
   needs: CONTROL_PLANE,
@@ -97,7 +112,16 @@ export default {
       const count = (): Promise<number> => apiCount(plane, 'apiserver_longrunning_requests', 'WATCH');
       return Math.max(...(await inParallel(range(5), 1, () => sleep(100).then(count))));
     };
-    const relay = await lab.startRelay();
+    const corefile = join(scratchDirectory(), 'Corefile');
+    const dnsPort = await freePort();
+    const setTtl = (ttl: number): void =>
+      writeFileSync(
+        corefile,
+        `.:${dnsPort} {\n bind 127.0.0.1\n kubernetes cluster.local {\n ttl ${ttl}\n }\n}`,
+      );
+    setTtl(5);
+    const args = ['-conf', corefile];
+    const relay = await lab.startRelay({ args });
     const real = await DnsServer.start(COREFILE, {
       command: TRUENAME,
       args: lab.flagsFor([relay.url], await lab.nodeToken()),
@@ -121,6 +145,13 @@ export default {
       watchesForOne,
     );
     await measureChurn(plane, services, relay, nodes, report);
+    setTtl(7);
+    report.atMost(
+      "from the relay's reload until the last node has the edit",
+      await timeEdit(relay, nodes),
+      2000,
+      'ms',
+    );
     report.note("the relay's RSS", relay.process.rssMiB(), 'MiB');
     report.note("the relay's peak RSS", relay.process.peakRssMiB(), 'MiB');
     report.note("a real node's peak RSS", real.process.peakRssMiB(), 'MiB');
@@ -134,7 +165,7 @@ export default {
     const listsSoFar = (): Promise<number> => apiCount(plane, 'apiserver_request_total', 'LIST');
     const listsBefore = await listsSoFar();
     start = performance.now();
-    const successor = await lab.startRelay({ port: relay.port });
+    const successor = await lab.startRelay({ port: relay.port, args });
     report.note('restart: until the relay is ready', (performance.now() - start) / 1000, 's');
     await waitFor('all nodes', () => nodes.following === NODES, PATIENCE);
     const seconds = (performance.now() - start) / 1000;

@@ -3,6 +3,12 @@
 {{- $values := get $.Values $component }}
 {{- $isRelay := eq $component "relay" }}
 {{- $servesDns := eq $component (include "truename.central" $) }}
+{{- /* A relay runs the central Corefile too, and so needs the files that it imports and reads. */}}
+{{- $central := get $.Values (include "truename.central" $) }}
+{{- $volumes := dict }}
+{{- range concat $central.extraVolumes $values.extraVolumes }}{{ $_ := set $volumes .name . }}{{ end }}
+{{- $mounts := dict }}
+{{- range concat $central.extraVolumeMounts $values.extraVolumeMounts }}{{ $_ := set $mounts .mountPath . }}{{ end }}
 ---
 apiVersion: apps/v1
 kind: Deployment
@@ -42,9 +48,7 @@ spec:
             - --remove-taint={{ . }}
             {{- end }}
             {{- end }}
-            {{- if $servesDns }}
             - --conf=/etc/coredns/Corefile
-            {{- end }}
             {{- range $values.extraArgs }}
             - {{ quote . }}
             {{- end }}
@@ -69,25 +73,21 @@ spec:
           resources: {{ toJson $values.resources }}
           securityContext: {{- include "truename.unprivileged" $ | nindent 12 }}
           volumeMounts:
-            {{- if $servesDns }}
             - {name: corefile, mountPath: /etc/coredns, readOnly: true}
-            {{- end }}
             {{- if $isRelay }}
             - {name: tls, mountPath: /etc/truename/tls, readOnly: true}
             {{- end }}
-            {{- range $values.extraVolumeMounts }}
+            {{- range $mounts }}
             - {{ toJson . }}
             {{- end }}
       volumes:
-        {{- if $servesDns }}
         - name: corefile
-          configMap: {name: {{ include "truename.name" $this }}}
-        {{- end }}
+          configMap: {name: {{ include "truename.name" (list $ (include "truename.central" $)) }}}
         {{- if $isRelay }}
         - name: tls
           secret: {secretName: {{ include "truename.relaySecret" $ }}}
         {{- end }}
-        {{- range $values.extraVolumes }}
+        {{- range $volumes }}
         - {{ toJson . }}
         {{- end }}
 {{- /* Pods with another workload's labels may be under its budget, and two budgets forbid every eviction. */}}

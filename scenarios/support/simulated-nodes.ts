@@ -5,7 +5,7 @@ import { BackOff } from '../../src/base/back-off.ts';
 import { secureRandom } from '../../src/base/random.ts';
 import type { Kind } from '../../src/cluster/objects.ts';
 import { decodeFrame, FrameSplitter } from '../../src/relay/frames.ts';
-import { FEED_PATH, formatSubscription, type Position } from '../../src/relay/protocol.ts';
+import { FEED_PATH, formatSubscription, OFFER_HEADER, type Position } from '../../src/relay/protocol.ts';
 import { releaseLater } from '../../test/lab/resources.ts';
 
 const KINDS: readonly Kind[] = ['namespaces', 'services', 'endpointslices'];
@@ -14,6 +14,8 @@ const KINDS: readonly Kind[] = ['namespaces', 'services', 'endpointslices'];
 export interface Frame {
   /** Those of the slices that it patches. */
   readonly versions: readonly string[];
+  /** The digest of the Corefile that it completes. */
+  readonly offer: string | undefined;
   readonly positions: readonly (readonly [Kind, Position])[];
   readonly arrivals: number[];
 }
@@ -57,7 +59,11 @@ export class SimulatedNodes {
     const connect = (): void => {
       if (this.#closed) return;
       const url = `${this.#url}${FEED_PATH}?${new URLSearchParams(formatSubscription(subscription))}`;
-      get(url, { agent: this.#agent, localAddress, headers: { authorization: `Bearer ${token}` } })
+      get(url, {
+        agent: this.#agent,
+        localAddress,
+        headers: { authorization: `Bearer ${token}`, [OFFER_HEADER]: 'none' },
+      })
         .on('error', () => {})
         .on('close', () => setTimeout(connect, retries.next()).unref())
         .on('response', (response) => {
@@ -78,8 +84,8 @@ export class SimulatedNodes {
     response.on('data', (piece: Buffer) => {
       this.bytes += piece.length;
       for (const body of splitter.bodiesIn(piece)) {
-        const { versions, positions, arrivals } = this.#frameOf(body);
-        if (versions.length > 0) arrivals.push(performance.now());
+        const { versions, offer, positions, arrivals } = this.#frameOf(body);
+        if (versions.length > 0 || offer) arrivals.push(performance.now());
         for (const [kind, position] of positions) subscription.set(kind, position);
         if (isFollowing || positions.length === 0) continue;
         isFollowing = true;
@@ -97,6 +103,7 @@ export class SimulatedNodes {
       const messages = decodeFrame(body);
       frame = {
         versions: messages.flatMap((message) => (message[0] === 'patch' ? message[2].version : [])),
+        offer: messages.flatMap((message) => (message[0] === 'offer' && message[4] ? message[2] : [])).at(-1),
         positions: messages.flatMap((message) =>
           message[0] === 'state' ? [[message[1], message[2]] as const] : [],
         ),

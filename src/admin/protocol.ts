@@ -1,5 +1,6 @@
 import type { ServerBlock } from '../corefile/corefile.ts';
 import type { ForwardStatus } from '../plugins/forward/status.ts';
+import type { NodeStatus } from './node-status.ts';
 import type { CacheEntry, Explanation, Inquiry, Traffic } from './reports.ts';
 
 /**
@@ -86,6 +87,7 @@ export interface Status {
   readonly forwards: readonly ForwardStatus[];
   /** One for each `kubernetes` directive. */
   readonly clusters: readonly ClusterStatus[];
+  readonly node?: NodeStatus;
   /** Every counter and gauge, with or without `prometheus`. Only the counts of queries need that directive. */
   readonly metrics: readonly Sample[];
 }

@@ -4,8 +4,10 @@ import { VERSION } from '../base/package-version.ts';
 import { CLUSTER_VIEW, UNTRACKED } from '../cluster/view.ts';
 import type { ServerBlock } from '../corefile/corefile.ts';
 import { FORWARD_LINE } from '../plugins/forward/status.ts';
+import type { BlockPlan } from '../server/block-plan.ts';
 import { typeNames } from '../wire/mnemonics.ts';
 import { digestOf } from './digest.ts';
+import { NODE_STATUS } from './node-status.ts';
 import type { ClusterStatus, InputOf, NamedQuestion, Sample, Status } from './protocol.ts';
 import type { Subject } from './subject.ts';
 
@@ -19,9 +21,11 @@ function samplesOf(metrics: Metrics): Sample[] {
   });
 }
 
-/** Without the directives that the program added, such as a node's: a command would take them for mistakes. */
-function withoutCustom(block: ServerBlock, custom: readonly string[]): ServerBlock {
-  return { ...block, directives: block.directives.filter(({ name }) => !custom.includes(name)) };
+/** A command cannot read the files that a relay sent, so it is spared the directives that need them. */
+function servedBlock({ source: { remote, ...block }, files }: BlockPlan): ServerBlock {
+  const readsFiles = (name: string): boolean =>
+    (files.get(name)?.served.size || files.get(name)?.failures.size || 0) > 0;
+  return { ...block, directives: block.directives.filter(({ name }) => !remote || !readsFiles(name)) };
 }
 
 export function* status(subject: Subject, input: InputOf<'status'>): Generator<Status | undefined> {
@@ -40,7 +44,8 @@ export function* status(subject: Subject, input: InputOf<'status'>): Generator<S
     });
   }
   const { hash, warnings, blocks, listeners } = server.configuration.plan;
-  const served = blocks.map(({ source }) => withoutCustom(source, server.customDirectives));
+  const served = blocks.map(servedBlock);
+  const [node] = server.provided(NODE_STATUS);
   yield {
     version: VERSION,
     pid: process.pid,
@@ -55,6 +60,7 @@ export function* status(subject: Subject, input: InputOf<'status'>): Generator<S
     })),
     forwards: server.provided(FORWARD_LINE).map((line) => line.status()),
     clusters,
+    ...(node && { node: node() }),
     metrics: samplesOf(runtime.metrics),
   };
 }

@@ -88,3 +88,6 @@ export function parseHostPort(text: string, defaultPort?: number): HostPort | un
 export function formatHostPort({ host, port }: HostPort): string {
   return host.includes(':') ? `[${host}]:${port}` : `${host}:${port}`;
 }
+
+/** For an address as text. */
+export const isLoopback = (host: string): boolean => host.startsWith('127.') || host === '::1';

@@ -168,13 +168,18 @@ export class Trail {
     return this.#origin.dispatch(query, inner);
   }
 
+  /** For passing the query on to a server inside this one, which then takes its lookups too. */
+  enter(origin: TrailOrigin): Trail {
+    return this.#child(this.dependencies, origin);
+  }
+
   /** For work whose result does not go straight into our reply, such as filling a cache. Its observers never run. */
   detached(): Trail {
     return this.#child(new Dependencies());
   }
 
-  #child(dependencies: Dependencies): Trail {
-    const child = new Trail(this.#origin, this.#client, dependencies);
+  #child(dependencies: Dependencies, origin: TrailOrigin = this.#origin): Trail {
+    const child = new Trail(origin, this.#client, dependencies);
     child.route = this.route;
     child.explain = this.explain;
     child.#root = this.#root;

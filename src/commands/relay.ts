@@ -1,17 +1,15 @@
 import { formatHostPort, type HostPort, parseHostPort } from '../base/address.ts';
 import { messageOf } from '../base/errors.ts';
 import type { Runtime } from '../base/runtime.ts';
-import { CLUSTER_SOURCE } from '../cluster/feed.ts';
 import { EXPOSITION_TYPE, expose } from '../plugins/prometheus/exposition.ts';
 import { reportProcess } from '../plugins/prometheus/process-metrics.ts';
 import { type RelayServer, type RelaySettings, startRelay } from '../relay/server.ts';
 import { HttpEndpoint } from '../server/http-endpoint.ts';
-import { Server } from '../server/server.ts';
 import { COREFILE_FLAGS, corefileReader } from './corefile-source.ts';
 import { DAEMON_FLAGS, runDaemon, serviceOf } from './daemon.ts';
 import { describeFlags, Flags, UsageError } from './flags.ts';
 
-const FLAGS = {
+export const FLAGS = {
   listen: { value: 'ADDR', help: 'where nodes connect, such as :8443' },
   'tls-cert': { value: 'FILE', help: "the relay's certificate; read again as it rotates" },
   'tls-key': { value: 'FILE', help: 'its key' },
@@ -19,7 +17,7 @@ const FLAGS = {
   'remove-taint': { value: 'KEY', help: "take this taint off a node once that node's server is ready" },
   kubeconfig: { value: 'FILE', help: "reach the API server with this, not the pod's service account" },
   status: { value: 'ADDR', help: 'serve /health, /ready and /metrics there, over plain HTTP' },
-  conf: { value: 'FILE', help: 'also serve DNS from this Corefile, on the same watches' },
+  conf: { value: 'FILE', help: 'the central Corefile: nodes answer by it, and the relay serves it too' },
   'dns.port': COREFILE_FLAGS['dns.port'],
   ...DAEMON_FLAGS,
 } as const;
@@ -50,7 +48,8 @@ function addressOf(name: string, text: string): HostPort {
   return address;
 }
 
-function settingsOf(flags: RelayFlags): RelaySettings {
+/** @throws UsageError */
+export function settingsOf(flags: RelayFlags): RelaySettings {
   const listen = addressOf('listen', required(flags, 'listen'));
   const certFile = required(flags, 'tls-cert');
   const keyFile = required(flags, 'tls-key');
@@ -62,8 +61,17 @@ function settingsOf(flags: RelayFlags): RelaySettings {
   if (flags.all('remove-taint').length > 1 || (taint !== undefined && !TAINT_KEY.test(taint))) {
     throw new UsageError('--remove-taint takes the key of one taint, without a value or an effect');
   }
+  if (flags.has('status')) addressOf('status', flags.text('status') ?? '');
   const file = flags.text('kubeconfig');
-  return { listen, certFile, keyFile, allowed, taint, api: file ? { kubeconfig: { file } } : {} };
+  return {
+    listen,
+    certFile,
+    keyFile,
+    allowed,
+    taint,
+    hasCorefile: flags.has('conf'),
+    api: file ? { kubeconfig: { file } } : {},
+  };
 }
 
 async function serveStatus(address: HostPort, relay: RelayServer, { log, metrics }: Runtime): Promise<void> {
@@ -88,11 +96,7 @@ export async function run(args: readonly string[]): Promise<number> {
   return runDaemon(flags, async (runtime) => {
     const relay = await startRelay(settings, runtime);
     if (status) await serveStatus(status, relay, runtime);
-    const dns = readCorefile
-      ? serviceOf(
-          await Server.start({ readCorefile, runtime, provisions: [[CLUSTER_SOURCE, relay.provider]] }),
-        )
-      : undefined;
+    const dns = readCorefile ? serviceOf(await relay.serveDns(readCorefile)) : undefined;
     return {
       server: dns?.server,
       banner: () => [

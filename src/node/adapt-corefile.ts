@@ -1,6 +1,7 @@
-import { parseAddress, parseHostPort } from '../base/address.ts';
+import { formatHostPort, parseAddress, parseHostPort } from '../base/address.ts';
 import type { ServerBlock } from '../corefile/corefile.ts';
 import type { Directive, Place } from '../corefile/directive.ts';
+import { plainUpstream } from '../relay/portable.ts';
 import { isWithin, type LowerName, ROOT, toName } from '../wire/name.ts';
 import { IPV4_REVERSE_ZONE, IPV6_REVERSE_ZONE } from '../wire/reverse-name.ts';
 import type { CorefileSettings } from './settings.ts';
@@ -10,13 +11,17 @@ import type { CorefileSettings } from './settings.ts';
  * zones to the central servers behind `cache`, which is where stale cluster names come from.
  */
 
-type Settings = Pick<
+export type AdaptSettings = Pick<
   CorefileSettings,
-  'localAddresses' | 'nodeAddresses' | 'centralAddress' | 'clusterDomain' | 'hasRelay'
+  'localAddresses' | 'nodeAddresses' | 'centralAddress' | 'clusterDomain' | 'fallback'
 >;
 
 export interface Adapted {
   readonly blocks: readonly ServerBlock[];
+  /** The `forward` lines of `blocks` that lead to the central servers and nowhere else. */
+  readonly centralLines: ReadonlySet<Directive>;
+  /** The words that name the central servers in a `forward`. None is an address of this node. */
+  readonly centralServers: readonly string[];
   /** The cluster's domain, if some block forwards it and has no `kubernetes` of its own. */
   readonly forwardedDomain: LowerName | undefined;
   /** Some block listens on every address. */
@@ -29,24 +34,30 @@ const REVERSE_ZONES = [IPV4_REVERSE_ZONE, IPV6_REVERSE_ZONE];
 export function makeDirective(
   { file, line }: Place,
   [name = '', ...args]: readonly string[],
-  options: readonly (readonly string[])[] = [],
   plugin: string = name,
 ): Directive {
-  const lines = options.map((words) => makeDirective({ file, line }, words, [], plugin));
-  return { file, line, name, args, options: lines, plugin };
+  return { file, line, name, args, options: [], plugin };
 }
 
-const named = (block: ServerBlock, name: string): Directive[] =>
+export const named = (block: ServerBlock, name: string): Directive[] =>
   block.directives.filter((directive) => directive.name === name);
-const zonesOf = (block: ServerBlock): LowerName[] => block.keys.map(({ zone }) => zone);
+export const zonesOf = (block: ServerBlock): LowerName[] => block.keys.map(({ zone }) => zone);
 const isReverse = (zone: LowerName): boolean => REVERSE_ZONES.some((reverse) => isWithin(zone, reverse));
 /** Equal for every spelling of one address. */
-const identity = (server: string): string => parseAddress(parseHostPort(server, 53)?.host ?? '') ?? server;
+const identity = (server: string): string => parseAddress(plainUpstream(server) ?? '') ?? server;
 const upstreamsOf = (block: ServerBlock): string[] =>
   named(block, 'forward').flatMap(({ args }) => args.slice(1).map(identity));
 
+/** Whether a query to this upstream of a `forward` would come back to the node. */
+export function isOwnAddress(server: string, { localAddresses, nodeAddresses }: AdaptSettings): boolean {
+  const port = parseHostPort(server.replace(/^dns:\/\//, ''), 53)?.port ?? 53;
+  return (
+    port === 53 && [...localAddresses, ...nodeAddresses].some((own) => identity(own) === identity(server))
+  );
+}
+
 /** The stock template and its relatives begin with the cluster's domain. */
-function findClusterDomain(blocks: readonly ServerBlock[], { centralAddress }: Settings): LowerName {
+function findClusterDomain(blocks: readonly ServerBlock[], { centralAddress }: AdaptSettings): LowerName {
   const [first] = blocks;
   if (!first || blocks.some((block) => zonesOf(block).includes(USUAL_DOMAIN))) return USUAL_DOMAIN;
   const central = new Set(centralAddress === undefined ? [] : [identity(centralAddress)]);
@@ -64,26 +75,17 @@ function withoutCache(block: ServerBlock, clusterZones: readonly LowerName[]): D
     if (directive.name !== 'cache') return directive;
     if (onlyCluster) return [];
     const disabled = ['success', 'denial'].map((kind) =>
-      makeDirective(directive, ['disable', kind, ...clusterZones], [], 'cache'),
+      makeDirective(directive, ['disable', kind, ...clusterZones], 'cache'),
     );
     return { ...directive, options: [...directive.options, ...disabled] };
   });
 }
 
-/** What kubeadm's Corefile says, and so most likely the central servers'. */
-function kubernetesDirective(place: Place, domain: LowerName): Directive {
-  return makeDirective(
-    place,
-    ['kubernetes', domain, ...REVERSE_ZONES],
-    [
-      ['pods', 'insecure'],
-      ['fallthrough', ...REVERSE_ZONES],
-    ],
-  );
-}
-
 /** The node's own addresses get what the first local address gets. */
-function withNodeAddresses(block: ServerBlock, { localAddresses, nodeAddresses }: Settings): ServerBlock {
+function withNodeAddresses(
+  block: ServerBlock,
+  { localAddresses, nodeAddresses }: AdaptSettings,
+): ServerBlock {
   const binds = named(block, 'bind');
   const bound = binds.flatMap(({ args }) => args.map(identity));
   const missing = nodeAddresses.filter((address) => !bound.includes(identity(address)));
@@ -98,31 +100,48 @@ function bindsWildcard(block: ServerBlock): boolean {
   return everywhere && block.keys.some(({ port }) => port === 53);
 }
 
-export function adaptCorefile(blocks: readonly ServerBlock[], settings: Settings): Adapted {
+export function adaptCorefile(blocks: readonly ServerBlock[], settings: AdaptSettings): Adapted {
   const domain = settings.clusterDomain ?? findClusterDomain(blocks, settings);
   const clusterZones = [domain, ...REVERSE_ZONES];
+  const service = settings.centralAddress === undefined ? [] : [settings.centralAddress];
+  const isCache = (block: ServerBlock): boolean => named(block, 'kubernetes').length === 0;
   const central = new Set([
-    ...blocks.filter((block) => zonesOf(block).includes(domain)).flatMap(upstreamsOf),
-    ...(settings.centralAddress === undefined ? [] : [identity(settings.centralAddress)]),
+    ...blocks.filter((block) => isCache(block) && zonesOf(block).includes(domain)).flatMap(upstreamsOf),
+    ...service.map(identity),
   ]);
+  const isForeign = (server: string): boolean => !isOwnAddress(server, settings);
+  const firstForeign = (...choices: (readonly string[])[]): readonly string[] =>
+    choices.map((servers) => servers.filter(isForeign)).find(({ length }) => length > 0) ?? [];
+  const otherWays = firstForeign(service, settings.fallback.map(formatHostPort));
   const forwardsCluster = (block: ServerBlock): boolean =>
-    named(block, 'kubernetes').length === 0 &&
+    isCache(block) &&
     upstreamsOf(block).some((server) => central.has(server)) &&
     zonesOf(block).some((zone) =>
       clusterZones.some((other) => isWithin(zone, other) || isWithin(other, zone)),
     );
+  const centralLines = new Set<Directive>();
 
-  function adapt(block: ServerBlock): ServerBlock {
-    if (!forwardsCluster(block)) return block;
-    const directives = withoutCache(block, clusterZones);
-    // A block for a part of the domain is an exception that the operator made, so it is still forwarded.
-    const isException = zonesOf(block).every((zone) => zone !== domain && isWithin(zone, domain));
-    if (settings.hasRelay && !isException) directives.push(kubernetesDirective(block, domain));
-    return { ...block, directives };
+  function noteIfCentral(directive: Directive): Directive {
+    const [from = '', ...servers] = directive.args;
+    const passesOn = directive.options.some(({ name }) => name.startsWith('next'));
+    const isCentral = servers.length > 0 && servers.every((server) => central.has(identity(server)));
+    if (directive.name !== 'forward' || passesOn || !isCentral) return directive;
+    const foreign = firstForeign(servers, otherWays);
+    const line = foreign.length > 0 ? { ...directive, args: [from, ...foreign] } : directive;
+    centralLines.add(line);
+    return line;
   }
 
+  function adapt(block: ServerBlock): ServerBlock {
+    const directives = forwardsCluster(block) ? withoutCache(block, clusterZones) : block.directives;
+    return { ...block, directives: isCache(block) ? directives.map(noteIfCentral) : directives };
+  }
+
+  const adapted = blocks.map((block) => withNodeAddresses(adapt(block), settings));
   return {
-    blocks: blocks.map((block) => withNodeAddresses(adapt(block), settings)),
+    blocks: adapted,
+    centralLines,
+    centralServers: firstForeign([...centralLines][0]?.args.slice(1) ?? [], otherWays),
     forwardedDomain: blocks.some(forwardsCluster) ? domain : undefined,
     wildcard: blocks.some(bindsWildcard),
   };

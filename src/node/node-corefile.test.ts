@@ -5,7 +5,9 @@ import { scratchDirectory } from '../../test/lab/resources.ts';
 import { NODE_CACHE_TEMPLATE } from '../../test/lab/stock-manifests.ts';
 import { testRuntime } from '../../test/support/test-runtime.ts';
 import type { Directive } from '../corefile/directive.ts';
-import { NodeCorefile } from './node-corefile.ts';
+import { isWithin } from '../wire/name.ts';
+import { CENTRAL, effectiveCorefile } from './effective-corefile.ts';
+import { NodeCorefile, saveRendered } from './node-corefile.ts';
 import { SetupErrors } from './setup-errors.ts';
 
 const spell = ({ name, args, options }: Directive): string =>
@@ -22,35 +24,40 @@ function open(files: Record<string, string>, changes = {}) {
     nodeAddresses: [],
     centralAddress: '10.96.0.53',
     clusterDomain: undefined,
+    fallback: [],
     hasRelay: false,
     ...changes,
   };
-  const corefile = new NodeCorefile(
-    settings,
-    { defaultPort: 53, environment: {} },
-    runtime.log,
-    new SetupErrors(runtime),
+  const parsing = { defaultPort: 53, environment: {} };
+  const corefile = new NodeCorefile(settings, parsing, new SetupErrors(runtime), (text) =>
+    saveRendered(settings, text, runtime.log),
   );
+  const effective = () => effectiveCorefile(corefile.read(), undefined, settings);
+  /** Of these names, those that are handed to the central Corefile. */
+  const handedOver = (...names: string[]) => {
+    const { handOvers } = effective();
+    return names.filter((name) =>
+      [...handOvers].some(([{ keys }, takes]) => isWithin(name, keys[0].zone) && takes(name)),
+    );
+  };
   /** The directives of these names, by each block's first zone. */
   const read = (...names: string[]) =>
     Object.fromEntries(
-      corefile
-        .read()
-        .blocks.map(({ keys, directives }) => [
+      effective()
+        .blocks.filter(({ inner }) => !inner)
+        .map(({ keys, directives }) => [
           keys[0].zone,
           directives.filter(({ name }) => names.includes(name)).map(spell),
         ]),
     );
-  return { corefile, read, runtime, directory };
+  return { corefile, read, effective, handedOver, runtime, directory };
 }
 
 const STOCK = { 'Corefile.base': NODE_CACHE_TEMPLATE };
-const kubernetes = (domain: string) =>
-  `kubernetes ${domain} in-addr.arpa. ip6.arpa. { pods insecure; fallthrough in-addr.arpa. ip6.arpa. }`;
 
 describe("a node's Corefile", () => {
   it('fills in the stock template, saves it, and caches only outside names', () => {
-    const { read, directory, runtime } = open(STOCK);
+    const { read, directory, handedOver } = open(STOCK);
     const central = ['bind 169.254.20.10 10.96.0.10', 'forward . 10.96.0.53 { force_tcp }'];
     expect(read('cache', 'bind', 'forward', 'kubernetes')).toEqual({
       'cluster.local.': central,
@@ -59,34 +66,51 @@ describe("a node's Corefile", () => {
       '.': ['cache 30', 'bind 169.254.20.10 10.96.0.10', 'forward . /etc/resolv.conf'],
     });
     expect(readFileSync(join(directory, 'Corefile'), 'utf8')).not.toContain('PILLAR');
-    read();
-    expect(runtime.logLines).toEqual([expect.stringContaining('with -relay')]);
+    expect(handedOver('a.cluster.local.')).toEqual([]);
   });
 
-  it("with a relay, answers the cluster's zones itself, whatever the domain is called", () => {
-    const template =
-      NODE_CACHE_TEMPLATE.replace('cluster.local', 'k8s.example') +
-      'consul {\n cache\n forward . 10.96.0.53\n}';
-    const own = [kubernetes('k8s.example.')];
-    expect(open({ 'Corefile.base': template }, { hasRelay: true }).read('cache', 'kubernetes')).toEqual({
-      'k8s.example.': own,
-      'in-addr.arpa.': own,
-      'ip6.arpa.': own,
+  it('with a relay, hands over every name that it would send to the central servers, and no other', () => {
+    const template = `${NODE_CACHE_TEMPLATE.replace('cluster.local', 'k8s.example')}consul {
+      cache
+      forward own.consul 192.0.2.1
+      forward . 10.96.0.53 {\n except not.consul\n }\n}`;
+    const { read, handedOver } = open({ 'Corefile.base': template }, { hasRelay: true });
+    const central = ['a.k8s.example.', '1.in-addr.arpa.', 'a.consul.'];
+    expect(handedOver(...central, 'a.example.', 'a.own.consul.', 'a.not.consul.')).toEqual(central);
+    expect(read('cache', 'kubernetes')).toEqual({
+      'k8s.example.': [],
+      'in-addr.arpa.': [],
+      'ip6.arpa.': [],
       '.': ['cache 30'],
       'consul.': ['cache'],
     });
   });
 
   it('keeps the cache of a block that forwards everything, for all but the cluster', () => {
-    const { read } = open(
-      { Corefile: '. {\n cache { prefetch 10\n}\n forward . 10.96.0.53:53\n}' },
-      { hasRelay: true },
-    );
+    const { read } = open({ Corefile: '. {\n cache { prefetch 10\n}\n forward . 10.96.0.53:53\n}' });
     const zones = 'cluster.local. in-addr.arpa. ip6.arpa.';
-    expect(read('cache', 'kubernetes')['.']).toEqual([
+    expect(read('cache')['.']).toEqual([
       `cache { prefetch 10; disable success ${zones}; disable denial ${zones} }`,
-      kubernetes('cluster.local.'),
     ]);
+  });
+
+  it.each([
+    [{}, ['forward . 10.96.0.53 { force_tcp }']],
+    [
+      { centralAddress: '10.96.0.10', fallback: [{ host: '10.244.0.5', port: 5353 }] },
+      ['forward . 10.244.0.5:5353 { force_tcp }'],
+    ],
+    [{ centralAddress: '10.96.0.10' }, []],
+  ])('never asks an address of its own for the central servers, with %j', (changes, lines) => {
+    const template = 'cluster.local {\n forward . 10.96.0.10:53 {\n force_tcp\n }\n}';
+    const { blocks, warnings } = open(
+      { 'Corefile.base': template },
+      { hasRelay: true, ...changes },
+    ).effective();
+    expect(
+      blocks.filter(({ inner }) => inner === CENTRAL).flatMap(({ directives }) => directives.map(spell)),
+    ).toEqual(lines);
+    expect(warnings).toHaveLength(1 - lines.length);
   });
 
   it("leaves alone an operator's own kubernetes, and zones that go elsewhere", () => {

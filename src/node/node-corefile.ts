@@ -6,30 +6,36 @@ import { readTextFile } from '../base/text-file.ts';
 import type { Corefile, ParseSettings } from '../corefile/corefile.ts';
 import { MAX_COREFILE_BYTES } from '../corefile/limits.ts';
 import { parseCorefile } from '../corefile/parse.ts';
-import { adaptCorefile, USUAL_DOMAIN } from './adapt-corefile.ts';
+import { USUAL_DOMAIN } from './adapt-corefile.ts';
 import { type KubeDnsConfig, NO_KUBE_DNS_CONFIG, readKubeDnsConfig } from './kube-dns-config.ts';
 import type { CorefileSettings } from './settings.ts';
 import type { SetupErrors } from './setup-errors.ts';
 import { renderTemplate } from './template.ts';
 
-/** The Corefile of a node: the template and the kube-dns ConfigMap, rendered, parsed and adapted. */
+type Errors = Pick<SetupErrors, 'report' | 'count'>;
+
+/** A node's own part of its Corefile: the template and the kube-dns ConfigMap, rendered and parsed. */
 export class NodeCorefile {
-  /** Whether the Corefile that was last read without errors listens on every address. */
-  wildcard = false;
   readonly #settings: CorefileSettings;
   readonly #parsing: ParseSettings;
-  readonly #log: Logger;
-  readonly #errors: SetupErrors;
+  readonly #errors: Errors;
+  readonly #save: ((text: string) => void) | undefined;
   #kubeDns: KubeDnsConfig = NO_KUBE_DNS_CONFIG;
   #lastRead: string | undefined;
   #written: string | undefined;
   /** The files are read again and again, and the same thing need not be said each time. */
-  readonly #said = new Map<'kube-dns' | 'template' | 'zones', string>();
+  readonly #said = new Map<'kube-dns' | 'template', string>();
 
-  constructor(settings: CorefileSettings, parsing: ParseSettings, log: Logger, errors: SetupErrors) {
+  /** `save` gets each new rendering of the template. */
+  constructor(
+    settings: CorefileSettings,
+    parsing: ParseSettings,
+    errors: Errors,
+    save?: (text: string) => void,
+  ) {
     this.#settings = settings;
     this.#parsing = parsing;
-    this.#log = log;
+    this.#save = save;
     this.#errors = errors;
   }
 
@@ -48,13 +54,8 @@ export class NodeCorefile {
     const { text, path } = this.#source();
     this.#lastRead = text;
     const corefile = parseCorefile(text, path, this.#parsing);
-    const { blocks, forwardedDomain, wildcard } = adaptCorefile(corefile.blocks, this.#settings);
-    if (corefile.errors.length === 0) {
-      this.wildcard = wildcard;
-      if (path === this.#settings.templatePath) this.#write(text);
-      if (forwardedDomain) this.#explain(forwardedDomain);
-    }
-    return { ...corefile, blocks };
+    if (corefile.errors.length === 0 && path === this.#settings.templatePath) this.#rendered(text);
+    return corefile;
   }
 
   #source(): { text: string; path: string } {
@@ -94,30 +95,28 @@ export class NodeCorefile {
     }
   }
 
-  /** The copy is only for people to look at, so a read-only root is no reason to fail. */
-  #write(text: string): void {
-    const { templatePath, corefilePath } = this.#settings;
-    if (text === this.#written) return;
+  #rendered(text: string): void {
+    if (text !== this.#written) this.#save?.(text);
     this.#written = text;
-    if (resolve(corefilePath) === resolve(templatePath)) return;
-    try {
-      writeFileSync(corefilePath, text);
-    } catch (error) {
-      this.#log.info(`node: the rendered Corefile is used but not saved: ${messageOf(error)}`);
-    }
   }
 
-  #explain(domain: string): void {
-    const line = this.#settings.hasRelay
-      ? `node: ${domain} and the cluster's reverse names are answered from this node's own copy of the cluster`
-      : `node: ${domain} and the reverse zones are forwarded without caching, so that they are never stale; ` +
-        'with -relay this node would answer them itself, with no round trip and even while the central servers are down';
-    if (this.#isNews('zones', line)) this.#log.info(line);
-  }
-
-  #isNews(topic: 'kube-dns' | 'template' | 'zones', text: string): boolean {
+  #isNews(topic: 'kube-dns' | 'template', text: string): boolean {
     const isNews = this.#said.get(topic) !== text;
     this.#said.set(topic, text);
     return isNews;
+  }
+}
+
+/** The copy is only for people to look at, so a read-only root is no reason to fail. */
+export function saveRendered(
+  { templatePath, corefilePath }: CorefileSettings,
+  text: string,
+  log: Logger,
+): void {
+  if (resolve(corefilePath) === resolve(templatePath)) return;
+  try {
+    writeFileSync(corefilePath, text);
+  } catch (error) {
+    log.info(`node: the rendered Corefile is used but not saved: ${messageOf(error)}`);
   }
 }

@@ -1,16 +1,24 @@
+import { NODE_STATUS } from '../admin/node-status.ts';
 import type { HostPort } from '../base/address.ts';
 import type { Timer } from '../base/clock.ts';
 import type { Runtime } from '../base/runtime.ts';
 import { READINESS } from '../chain/capabilities.ts';
 import type { Host } from '../chain/plugin.ts';
 import { CLUSTER_SOURCE } from '../cluster/feed.ts';
-import { CLUSTER_VIEW } from '../cluster/view.ts';
-import type { ParseSettings } from '../corefile/corefile.ts';
+import type { Corefile, ParseSettings, ServerBlock } from '../corefile/corefile.ts';
 import type { RelayProvider } from '../relay/provider.ts';
 import type { Configuration } from '../server/configuration.ts';
 import { Server } from '../server/server.ts';
-import { centralServers } from './central-servers.ts';
-import { NodeCorefile } from './node-corefile.ts';
+import { CentralServers } from './central-servers.ts';
+import { describeNode } from './describe-node.ts';
+import {
+  type EffectiveCorefile,
+  type EffectiveSettings,
+  effectiveCorefile,
+  type Received,
+} from './effective-corefile.ts';
+import { HandOver } from './hand-over.ts';
+import { NodeCorefile, saveRendered } from './node-corefile.ts';
 import type { NodeSettings } from './settings.ts';
 import type { SetupErrors } from './setup-errors.ts';
 
@@ -32,23 +40,47 @@ export interface NodeServerParts {
 
 /** As in node-cache. */
 const FILE_POLL = 10_000;
+/** A first copy of a large cluster may wait its turn at a relay that thousands of nodes ask at once. */
+const FIRST_SYNC_PATIENCE = 120_000;
+
+/** What one configuration is made of. */
+interface Reading {
+  readonly template: Corefile;
+  readonly received: Received | undefined;
+  readonly corefile: EffectiveCorefile;
+  handOver?: HandOver;
+}
 
 /** The DNS side of a node: its Corefile, its connection to a relay, and the server that runs on them. */
 export class NodeServer {
   readonly #settings: NodeSettings;
   readonly #parts: NodeServerParts;
-  readonly #corefile: NodeCorefile;
+  readonly #template: NodeCorefile;
+  readonly #central: CentralServers;
   readonly #listeners: (() => void)[] = [];
-  readonly #timers: Timer[] = [];
+  #timer: Timer | undefined;
   #server: Server | undefined;
   #state: NodeState = 'unsynced';
+  /** The server reads, starts and switches one configuration at a time, so this is the one that it is at. */
+  #reading: Reading;
+  #served: Reading;
+  #latest: Received | undefined;
+  /** The latest one, once it has failed to run here. */
+  #rejected: Received | undefined;
+  /** That of the latest template, served or not. */
+  #templateHash = '';
+  #announced = '';
 
   /** @throws if there is no Corefile to read. */
   constructor(settings: NodeSettings, parts: NodeServerParts) {
     this.#settings = settings;
     this.#parts = parts;
-    this.#corefile = new NodeCorefile(settings, parts.parsing, parts.runtime.log, parts.errors);
-    this.#corefile.read();
+    this.#template = new NodeCorefile(settings, parts.parsing, parts.errors, (text) =>
+      saveRendered(settings, text, parts.runtime.log),
+    );
+    this.#central = new CentralServers(settings.centralService, () => this.#announce());
+    this.#reading = this.#combine(this.#template.read(), undefined);
+    this.#served = this.#reading;
   }
 
   get state(): NodeState {
@@ -57,12 +89,10 @@ export class NodeServer {
 
   /** Whether it binds every address, and the ready central servers as far as a relay has told. */
   get facts(): { readonly wildcard: boolean; readonly central: readonly HostPort[] } {
-    const [view] = this.#server?.provided(CLUSTER_VIEW) ?? [];
-    const central = view ? centralServers(view, this.#settings.centralService) : [];
-    return { wildcard: this.#corefile.wildcard, central };
+    return { wildcard: this.#served.corefile.wildcard, central: this.#central.list() };
   }
 
-  /** `listener` is told when `state` or `facts` may have changed. */
+  /** `listener` is told when `state` or `facts` have changed. */
   onChange(listener: () => void): void {
     this.#listeners.push(listener);
   }
@@ -70,48 +100,145 @@ export class NodeServer {
   /** Serves the HTTP pages. No DNS port is bound until the server's `listen` is called. */
   async start(): Promise<Server> {
     const { runtime, relay } = this.#parts;
+    await relay?.follow(
+      {
+        sink: this.#central,
+        onOffer: (offer, digest) => {
+          this.#latest = { offer, digest };
+          void this.#takeUpOffer();
+        },
+        isReady: () => this.#state !== 'unsynced',
+      },
+      runtime,
+    );
     const server = await Server.start({
-      readCorefile: () => this.#corefile.read(),
+      readCorefile: () => this.#read(),
       runtime,
       reusePort: true,
       listen: false,
-      provisions: relay ? [[CLUSTER_SOURCE, relay]] : [],
-      role: { name: 'node', extend: (host) => this.#extend(host) },
+      provisions: [
+        ...(relay ? [[CLUSTER_SOURCE, relay] as const] : []),
+        [
+          NODE_STATUS,
+          () => ({
+            ...describeNode(this.#served.corefile, this.#latest, this.#effective),
+            isBehind: this.#isBehind,
+          }),
+        ],
+      ],
+      role: { name: 'node', extend: (...block) => this.#extend(...block) },
       onSwitch: (configuration) => void this.#follow(configuration),
     });
     this.#server = server;
-    let known = '';
-    this.#timers.push(
-      runtime.clock.every(FILE_POLL, () => void (this.#corefile.hasChanged() && server.reload())),
-      runtime.clock.every(500, () => {
-        const facts = JSON.stringify(this.facts);
-        if (facts !== known) this.#announce();
-        known = facts;
-      }),
-    );
+    this.#timer = runtime.clock.every(FILE_POLL, () => void (this.#template.hasChanged() && server.reload()));
+    void this.#takeUpOffer();
     return server;
   }
 
   async shutDown(): Promise<void> {
-    for (const timer of this.#timers) timer.cancel();
-    await this.#server?.shutDown();
+    const server = this.#server;
+    this.#server = undefined;
+    this.#timer?.cancel();
+    await server?.shutDown();
+  }
+
+  get #isBehind(): boolean {
+    return this.#served.corefile.handOvers.size > 0 && this.#served.received?.digest !== this.#latest?.digest;
+  }
+
+  get #effective(): EffectiveSettings {
+    return { ...this.#settings, sharesLoopback: this.#parts.relay?.isOnLoopback ?? false };
+  }
+
+  #combine(template: Corefile, received: Received | undefined): Reading {
+    return { template, received, corefile: effectiveCorefile(template, received, this.#effective) };
+  }
+
+  /** A bad template does not keep out a good central Corefile, nor the reverse. */
+  #read(): Corefile {
+    const served = this.#served;
+    // A first start would serve a central Corefile before it has the cluster.
+    const isUsable = this.#server !== undefined && this.#latest !== this.#rejected;
+    const received = isUsable ? this.#latest : served.received;
+    const isOfferDue = isUsable && this.#isBehind;
+    const hasNewTemplate = this.#template.hasChanged();
+    const isSkipped = isOfferDue && !hasNewTemplate;
+    const template = isSkipped ? served.template : this.#template.read();
+    if (!isSkipped) this.#templateHash = template.hash;
+    this.#reading = this.#combine(template, received);
+    return this.#reading.corefile;
+  }
+
+  async #takeUpOffer(): Promise<void> {
+    const latest = this.#latest;
+    while (this.#server && latest === this.#latest && latest !== this.#rejected && this.#isBehind) {
+      const server = this.#server;
+      const isTemplateKnown = !this.#template.hasChanged();
+      await server.reload(this.#state === 'unsynced' ? FIRST_SYNC_PATIENCE : undefined);
+      if (server.awaitsData) return;
+      if (!this.#server || latest !== this.#latest || !this.#isBehind || !isTemplateKnown) continue;
+      this.#rejected = latest;
+      const instead = this.#served.corefile.absence
+        ? 'the central servers are asked'
+        : 'its last good one stays';
+      this.#parts.runtime.log.error(`node: the central Corefile cannot run on this node, so ${instead}`);
+    }
   }
 
   async #follow(configuration: Configuration): Promise<void> {
-    await configuration.whenNeedsMet();
-    this.#state = 'answering';
+    const reading = this.#reading;
+    const { corefile, received } = reading;
+    const notice = noticeOf(corefile, received);
+    if (notice && (!this.#server || notice !== noticeOf(this.#served.corefile, this.#served.received)))
+      this.#parts.runtime.log.info(`node: ${notice}`);
+    this.#served = reading;
+    // An edit of the template that was put aside for this central Corefile has its turn.
+    if (reading.template.hash !== this.#templateHash) void this.#server?.reload();
+    if (configuration.unmetNeeds.size > 0) await configuration.whenNeedsMet();
+    if (this.#served !== reading) return;
+    if (corefile.handOvers.size > 0 && !received) this.#state = 'unsynced';
+    else this.#state = corefile.handsOverAll && corefile.absence ? 'forwarding' : 'answering';
     this.#announce();
   }
 
   #announce(): void {
+    const news = JSON.stringify([this.#state, this.facts]);
+    if (news === this.#announced) return;
+    this.#announced = news;
     for (const listener of this.#listeners) listener();
   }
 
-  async #extend(host: Host): Promise<void> {
+  async #extend(host: Host, block: ServerBlock, configuration: Configuration): Promise<void> {
+    const reading = this.#reading;
+    reading.handOver ??= new HandOver(
+      reading.corefile,
+      configuration,
+      this.#parts.relay,
+      this.#parts.runtime,
+    );
+    reading.handOver.extend(host, block);
+    if (block.inner) return;
     host.provide(READINESS, { plugin: 'node', isReady: () => this.#state !== 'unsynced' });
     await this.#parts.extend?.(host);
     if (!this.#settings.completeSearchPath) return;
     const { startSearchCompletion } = await import('./search-sources.ts');
-    await startSearchCompletion(host);
+    await startSearchCompletion(host, reading.corefile.handOvers.has(block));
   }
+}
+
+function noticeOf(
+  { handOvers, absence, forwardedDomain }: EffectiveCorefile,
+  received: Received | undefined,
+): string {
+  if (handOvers.size > 0 && !received) return '';
+  if (handOvers.size > 0) {
+    const how = absence
+      ? `are asked of them, uncached, since ${absence}`
+      : 'are answered here, as their Corefile says';
+    return `the names of the central servers ${how}`;
+  }
+  return forwardedDomain
+    ? `${forwardedDomain} and the reverse zones are forwarded without caching, so that they are never stale; ` +
+        'with -relay this node would answer them itself, with no round trip and even while the central servers are down'
+    : '';
 }

@@ -5,8 +5,8 @@ import { CLUSTER_VIEW, NODE_PODS } from '../cluster/view.ts';
 import { OwnPods } from './own-pods.ts';
 import { searchCompletion } from './search-completion.ts';
 
-/** Adds search-path completion to a block, if that block serves the cluster's names. */
-export async function startSearchCompletion(host: Host): Promise<void> {
+/** Adds search-path completion to a block, if it serves the cluster's names or, with `handsOver`, the central Corefile does. */
+export async function startSearchCompletion(host: Host, handsOver: boolean): Promise<void> {
   const [relay] = host.provided(CLUSTER_SOURCE, 'server');
   if (!relay) return;
   // The server's pod has `dnsPolicy: Default`, so its resolv.conf is the one that kubelet starts from.
@@ -15,7 +15,7 @@ export async function startSearchCompletion(host: Host): Promise<void> {
   host.provide(NODE_PODS, pods);
   // A search is completed for the name as the client wrote it.
   host.use((next) => {
-    const [view] = host.provided(CLUSTER_VIEW);
+    const [view] = host.provided(CLUSTER_VIEW, handsOver ? 'server' : 'block');
     return view
       ? searchCompletion(host, { view, nodeDomains, podAt: (address) => pods.at(address) })(next)
       : next;

@@ -37,6 +37,7 @@ export interface CorefileSettings {
   readonly centralAddress: string | undefined;
   /** Undefined to take it from the Corefile. */
   readonly clusterDomain: LowerName | undefined;
+  readonly fallback: readonly HostPort[];
   readonly hasRelay: boolean;
 }
 

@@ -36,11 +36,21 @@ export function renderTemplate(template: string, values: TemplateValues): string
   return filled + [...stubDomains].map(([domain, servers]) => stubBlock(domain, servers, bind)).join('');
 }
 
-/** For looking at a template away from its node. Any other Corefile comes back unchanged. */
+/** For looking at a template away from its node. */
+export const STAND_INS = {
+  localAddresses: ['169.254.20.10'],
+  nodeAddresses: [],
+  centralAddress: '192.0.2.1',
+  clusterDomain: undefined,
+  fallback: [],
+  hasRelay: false,
+  sharesLoopback: false,
+} as const;
+
+/** Any Corefile but a template comes back unchanged. */
 export function withStandIns(text: string): string {
   return renderTemplate(text, {
-    localAddresses: ['169.254.20.10'],
-    centralAddress: '192.0.2.1',
+    ...STAND_INS,
     clusterDomain: 'cluster.local',
     kubeDns: { stubDomains: new Map(), upstreamNameservers: ['192.0.2.2'] },
   });

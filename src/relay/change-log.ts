@@ -1,11 +1,12 @@
+import type { Kind } from '../cluster/objects.ts';
 import { isOlder } from '../cluster/resource-version.ts';
 import { encodeFrames } from './frames.ts';
-import type { Message, SharedKind } from './protocol.ts';
+import type { Message } from './protocol.ts';
 
 const MAX_ENTRIES = 8192;
 const MAX_BYTES = 16 << 20;
 
-type Versions = Readonly<Partial<Record<SharedKind, string>>>;
+type Versions = Readonly<Partial<Record<Kind, string>>>;
 
 interface Entry {
   readonly bytes: Buffer;
@@ -39,13 +40,13 @@ export class ChangeLog {
   }
 
   /** The kind's history starts at this version. */
-  open(kind: SharedKind, version: string): void {
+  open(kind: Kind, version: string): void {
     this.#sealed = { ...this.#sealed, [kind]: version };
     this.#latest = { ...this.#latest, [kind]: version };
   }
 
   /** The messages go into one entry, so no node starts in their midst. */
-  add(kind: SharedKind, version: string, messages: Iterable<Message>): void {
+  add(kind: Kind, version: string, messages: Iterable<Message>): void {
     for (const message of messages) this.#pending.push(message);
     this.#latest = { ...this.#latest, [kind]: version };
   }
@@ -71,7 +72,7 @@ export class ChangeLog {
   }
 
   /** Where a copy at `version` can go on from. Undefined if the log does not reach back so far. */
-  cursorFor(kind: SharedKind, version: string): number | undefined {
+  cursorFor(kind: Kind, version: string): number | undefined {
     const reaches = ({ [kind]: before }: Versions): boolean =>
       before !== undefined && !isOlder(version, before);
     if (reaches(this.#sealed)) return this.head;

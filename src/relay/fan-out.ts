@@ -5,6 +5,7 @@ import type { Cell, Family } from '../base/metrics.ts';
 import type { Runtime } from '../base/runtime.ts';
 import { encodeFrame } from './frames.ts';
 import type { Hub } from './hub.ts';
+import type { Notices } from './offer-feed.ts';
 import { HEARTBEAT_INTERVAL, type Subscription } from './protocol.ts';
 import { Snapshots } from './snapshots.ts';
 import { type Heartbeat, Subscriber } from './subscriber.ts';
@@ -33,6 +34,7 @@ export class FanOut {
   readonly #drops: Cell;
   readonly #timer: Timer;
   #stallCheck: Timer | undefined;
+  readonly #stopMetrics: () => void;
   #heartbeat: Heartbeat = { bytes: encodeFrame([]), cursor: 0 };
   #isHeartbeatDue = false;
   #isRoundDue = false;
@@ -64,10 +66,20 @@ export class FanOut {
         help: 'Open feeds that wait for their turn to get a snapshot.',
       })
       .with();
-    metrics.beforeCollect(() => {
-      open.value = this.#subscribers.size;
-      waiting.value = this.#awaitingSnapshot.size;
-    });
+    // Each selection has a fan-out, and adds its share.
+    let shown = { open: 0, waiting: 0 };
+    const show = (now: typeof shown): void => {
+      open.value += now.open - shown.open;
+      waiting.value += now.waiting - shown.waiting;
+      shown = now;
+    };
+    const stopCollecting = metrics.beforeCollect(() =>
+      show({ open: this.#subscribers.size, waiting: this.#awaitingSnapshot.size }),
+    );
+    this.#stopMetrics = () => {
+      stopCollecting();
+      show({ open: 0, waiting: 0 });
+    };
     hub.onChange = () => this.#askForRound();
     this.#timer = clock.every(HEARTBEAT_INTERVAL, () => {
       this.#isHeartbeatDue = true;
@@ -76,7 +88,7 @@ export class FanOut {
   }
 
   /** The hub must have every kind of the subscription. The feed lasts until the outlet closes. */
-  add(subscription: Subscription, node: string, outlet: Writable): void {
+  add(subscription: Subscription, node: string, outlet: Writable, notices?: Notices): void {
     if (outlet.destroyed) return;
     const subscriber = new Subscriber(
       this.#hub,
@@ -85,6 +97,7 @@ export class FanOut {
       outlet,
       this.#bytesSent,
       this.#runtime.clock.now(),
+      notices,
     );
     this.#subscribers.add(subscriber);
     // By way of the event loop, since an outlet that is always ready would otherwise keep it to itself.
@@ -101,7 +114,12 @@ export class FanOut {
     this.#admit();
   }
 
+  get isEmpty(): boolean {
+    return this.#subscribers.size === 0;
+  }
+
   close(): void {
+    this.#stopMetrics();
     this.#timer.cancel();
     this.#stallCheck?.cancel();
     for (const { outlet } of this.#subscribers) outlet.destroy();

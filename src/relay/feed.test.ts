@@ -14,6 +14,7 @@ import { encodeFrame } from './frames.ts';
 import { Hub } from './hub.ts';
 import { HEARTBEAT_INTERVAL } from './protocol.ts';
 import { RESTORED_AFTER, Receiver } from './receiver.ts';
+import { PLAIN } from './selection.ts';
 import { applyPatch, makePatch } from './slice-patch.ts';
 
 const KIND = 'endpointslices';
@@ -61,7 +62,12 @@ class TestNode {
   #reading: Promise<void> | undefined;
 
   constructor(clock: ManualClock, kind: Kind = KIND) {
-    this.receiver = new Receiver([kind], this.sink, clock, new AbortController().signal);
+    this.receiver = new Receiver(
+      { kinds: [kind], selection: PLAIN },
+      this.sink,
+      clock,
+      new AbortController().signal,
+    );
   }
 
   async attach(relay: TestRelay) {

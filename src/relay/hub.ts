@@ -6,7 +6,7 @@ import type { ClusterObject, Kind, ObjectName, ObjectsByKind, Pod, Slice } from 
 import { ChangeLog } from './change-log.ts';
 import { Mirror } from './mirror.ts';
 import { NodePods } from './node-pods.ts';
-import type { Message, SharedKind } from './protocol.ts';
+import type { Message } from './protocol.ts';
 import { makePatch } from './slice-patch.ts';
 
 /** The relay's copy of the cluster. It turns what the API server says into messages in the log. */
@@ -16,13 +16,16 @@ export class Hub implements VersionedSink {
   /** Called when there is something new for the nodes. */
   onChange: () => void = () => {};
   readonly #runtime: Runtime;
+  readonly #sharesPods: boolean;
   readonly #mirrors = new Map<Kind, Mirror>();
   readonly #reached = new Map<Kind, string>();
   /** Has the kinds that have had a snapshot. */
   readonly #heardAt = new Map<Kind, number>();
   readonly #skipped: Family<Cell>;
 
-  constructor(runtime: Runtime) {
+  /** With `sharesPods`, every node gets every pod. Otherwise each gets its own. */
+  constructor(runtime: Runtime, sharesPods = false) {
+    this.#sharesPods = sharesPods;
     const { metrics } = runtime;
     const labels = ['kind'];
     this.#runtime = runtime;
@@ -31,22 +34,24 @@ export class Hub implements VersionedSink {
       help: 'Objects that made no sense and were not passed on.',
       labels,
     });
-    const ages = metrics.gauge({
-      name: 'truename_relay_data_age_seconds',
-      help: "Time since the relay's objects were last known to be current.",
-      labels,
-    });
-    metrics.beforeCollect(() => {
-      for (const [kind, heardAt] of this.#heardAt)
-        ages.with(kind).value = (runtime.clock.now() - heardAt) / 1000;
-    });
+  }
+
+  /** Whether every node gets every object of the kind. */
+  isShared(kind: Kind): boolean {
+    return kind !== 'pods' || this.#sharesPods;
+  }
+
+  /** Milliseconds since each kind was last known to be current. */
+  ages(): [Kind, number][] {
+    const now = this.#runtime.clock.now();
+    return [...this.#heardAt].map(([kind, at]) => [kind, now - at]);
   }
 
   isSynced(kind: Kind): boolean {
     return this.#heardAt.has(kind);
   }
 
-  /** That of pods holds their version alone. */
+  /** That of a kind which is not shared holds its version alone. */
   mirror(kind: Kind): Mirror {
     const mirror = this.#mirrors.get(kind) ?? new Mirror();
     this.#mirrors.set(kind, mirror);
@@ -54,13 +59,7 @@ export class Hub implements VersionedSink {
   }
 
   states(): Message[] {
-    const now = this.#runtime.clock.now();
-    return [...this.#heardAt].map(([kind, at]) => [
-      'state',
-      kind,
-      this.mirror(kind).position,
-      Math.round(now - at),
-    ]);
+    return this.ages().map(([kind, age]) => ['state', kind, this.mirror(kind).position, Math.round(age)]);
   }
 
   reaching(kind: Kind, version: string): void {
@@ -79,11 +78,12 @@ export class Hub implements VersionedSink {
 
   upsert<K extends Kind>(kind: K, object: ObjectsByKind[K]): void {
     this.heard(kind);
-    if (kind === 'pods') {
+    if (!this.isShared(kind)) {
       if (this.pods.put(object as Pod)) this.onChange();
       return;
     }
     const mirror = this.mirror(kind);
+    if (kind === 'pods' && mirror.twinOf(object)) return;
     const old = kind === 'endpointslices' && mirror.get(object);
     const patch = old && makePatch(old as Slice, object as Slice);
     mirror.put(object);
@@ -92,7 +92,7 @@ export class Hub implements VersionedSink {
 
   remove(kind: Kind, name: ObjectName): void {
     this.heard(kind);
-    if (kind === 'pods') {
+    if (!this.isShared(kind)) {
       if (this.pods.remove(name)) this.onChange();
       return;
     }
@@ -101,7 +101,7 @@ export class Hub implements VersionedSink {
   }
 
   beginSnapshot<K extends Kind>(kind: K): Snapshot<ObjectsByKind[K]> {
-    if (kind !== 'pods') return this.#relist(kind);
+    if (this.isShared(kind)) return this.#relist(kind);
     return this.pods.beginSnapshot(() => {
       this.heard(kind);
       this.onChange();
@@ -109,7 +109,7 @@ export class Hub implements VersionedSink {
   }
 
   /** Nodes get only the difference, or each restart of the API server would send them all the whole cluster. */
-  #relist(kind: SharedKind): Snapshot<ClusterObject> {
+  #relist(kind: Kind): Snapshot<ClusterObject> {
     const old = this.mirror(kind);
     const next = new Mirror();
     const changes: Message[] = [];
@@ -143,7 +143,7 @@ export class Hub implements VersionedSink {
     return this.#reached.get(kind) ?? '';
   }
 
-  #publish(kind: SharedKind, messages: readonly Message[]): void {
+  #publish(kind: Kind, messages: readonly Message[]): void {
     this.log.add(kind, this.#versionOf(kind), messages);
     this.onChange();
   }

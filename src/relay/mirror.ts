@@ -2,9 +2,14 @@ import { hashText } from '../cluster/hash.ts';
 import { type ClusterObject, idOf, type ObjectName } from '../cluster/objects.ts';
 import type { Position } from './protocol.ts';
 
+/** Most changes to a pod leave what is kept of it alone. They reach no node, so its version must not count. */
+function contentOf(object: ClusterObject): string {
+  return JSON.stringify('hostNetwork' in object ? { ...object, version: '' } : object);
+}
+
 /** Of the content, since a restored etcd gives out the same versions again. */
 function digestOf(object: ClusterObject | undefined): number {
-  return object ? hashText(JSON.stringify(object)) : 0;
+  return object ? hashText(contentOf(object)) : 0;
 }
 
 /** Every object of one kind at one resource version. Relay and node each keep one, and compare digests. */
@@ -38,9 +43,7 @@ export class Mirror {
   /** The object that is held, if it equals this one. Reusing it keeps a second copy out of memory. */
   twinOf(object: ClusterObject): ClusterObject | undefined {
     const held = this.get(object);
-    return held?.version === object.version && JSON.stringify(held) === JSON.stringify(object)
-      ? held
-      : undefined;
+    return held && contentOf(held) === contentOf(object) ? held : undefined;
   }
 
   copy(): Mirror {

@@ -8,16 +8,14 @@ export const FEED_PATH = '/v1/feed';
 /** Followed by `/NAMESPACE/SERVICE`. */
 export const SLICES_PATH = '/v1/slices';
 export const READY_PATH = '/v1/ready';
+export const QUERY_PATH = '/v1/query';
+/** Asks for the central Corefile, with the digest of the one that the node has. A relay that is too old ignores it. */
+export const OFFER_HEADER = 'truename-corefile';
 export const HEARTBEAT_INTERVAL = 2000;
 
-/** The kinds of which every node gets every object. */
-export type SharedKind = Exclude<Kind, 'pods'>;
-export const SHARED_KINDS: readonly SharedKind[] = [
-  'services',
-  'endpointslices',
-  'namespaces',
-  'serviceimports',
-];
+/** What every relay watches, and every node follows. */
+export const BASE_KINDS: readonly Kind[] = ['namespaces', 'services', 'endpointslices'];
+const KINDS: readonly Kind[] = [...BASE_KINDS, 'serviceimports', 'pods'];
 
 /** A run of the old packed endpoints, as start and length, or new text. */
 export type PatchPart = readonly [start: number, length: number] | string;
@@ -38,12 +36,14 @@ export interface Position {
 }
 
 export type Message =
-  | readonly ['put', SharedKind, ClusterObject]
+  | readonly ['put', Kind, ClusterObject]
   | readonly ['patch', 'endpointslices', SlicePatch]
-  | readonly ['remove', SharedKind, ObjectName, version: string]
+  | readonly ['remove', Kind, ObjectName, version: string]
   /** What follows up to `commit` takes effect together. It starts from nothing, or from version `from`. */
-  | readonly ['begin', SharedKind, version: string, from: string | null]
-  | readonly ['commit', SharedKind, digest: number]
+  | readonly ['begin', Kind, version: string, from: string | null]
+  | readonly ['commit', Kind, digest: number]
+  /** A piece of the central Corefile. It is empty if the node has that already. */
+  | readonly ['offer', 'corefile', digest: string, piece: string, isLast: boolean]
   /** All pods of the node that the token names. */
   | readonly ['pods', 'pods', readonly Pod[], version: string]
   /** Where everything sent so far leads, and how many milliseconds ago the relay knew that to be current. */
@@ -64,7 +64,7 @@ export function formatSubscription(subscription: Subscription): Record<string, s
 export function parseSubscription(query: URLSearchParams): Subscription | undefined {
   const subscription = new Map<Kind, Position | undefined>();
   for (const [name, value] of query) {
-    const kind = name === 'pods' ? name : SHARED_KINDS.find((known) => known === name);
+    const kind = KINDS.find((known) => known === name);
     const [, version, digest] = /^(\d+)\.(\d{1,10})$/.exec(value) ?? [];
     if (!kind || (value !== 'all' && !isVersion(version))) return undefined;
     subscription.set(kind, version ? { version, digest: Number(digest) } : undefined);

@@ -1,9 +1,20 @@
+import { isLoopback } from '../base/address.ts';
 import { BackOff, pause } from '../base/back-off.ts';
 import { messageOf } from '../base/errors.ts';
 import type { Runtime } from '../base/runtime.ts';
+import type { HttpClient } from '../cluster/api/client.ts';
 import { parseServerUrl, readBearer, readPem } from '../cluster/api/credentials.ts';
-import type { SourceProvider } from '../cluster/feed.ts';
-import type { RelayAccess, RelaySource } from './source.ts';
+import type { Sink, Source, SourceProvider } from '../cluster/feed.ts';
+import type { Kind } from '../cluster/objects.ts';
+import type { Fields } from '../cluster/untrusted.ts';
+import type { Offer } from './offer.ts';
+import { OfferReceiver } from './offer-feed.ts';
+import { BASE_KINDS } from './protocol.ts';
+import type { Receiver } from './receiver.ts';
+import { openClients, type RelayAccess, RelayFeed } from './relay-feed.ts';
+import { type FeedRequest, keyOf, PLAIN } from './selection.ts';
+import { SharedSink } from './shared-sink.ts';
+import { type Delivery, SplitSource } from './split-source.ts';
 
 const READINESS_POLL_INTERVAL = 100;
 
@@ -16,11 +27,28 @@ export interface RelayFlags {
   readonly serverName?: string | undefined;
 }
 
-/** Give it to the server as `CLUSTER_SOURCE`. */
+/** What a node wants to hear, whatever its Corefile says. */
+export interface Follower {
+  /** Gets the Services and their slices. */
+  readonly sink: Sink;
+  onOffer(offer: Offer, digest: string): void;
+  isReady(): boolean;
+}
+
+interface Standing {
+  readonly feed: RelayFeed;
+  readonly receiver: Receiver;
+  readonly sinks: SharedSink;
+  readonly follower: Follower;
+}
+
+/** A process's connection to its relays. Give it to the server as `CLUSTER_SOURCE`. */
 export class RelayProvider implements SourceProvider {
   readonly key: string;
   readonly #access: RelayAccess;
-  #sources: RelaySource[] = [];
+  readonly #feeds = new Set<RelayFeed>();
+  #clients: Promise<readonly HttpClient[]> | undefined;
+  #standing: Standing | undefined;
 
   /** Undefined if no flag is set. @throws Error that names the flag or the file that is wrong. */
   static fromFlags({ urls: given, caFile, tokenFile, serverName }: RelayFlags): RelayProvider | undefined {
@@ -42,11 +70,40 @@ export class RelayProvider implements SourceProvider {
     this.key = `relay ${access.urls.map(({ origin }) => origin).join(', ')}`;
   }
 
-  async open(runtime: Runtime): Promise<RelaySource> {
-    const { RelaySource } = await import('./source.ts');
-    const source = await RelaySource.open(this.#access, runtime);
-    this.#sources = [...this.#sources.filter(({ isClosed }) => !isClosed), source];
-    return source;
+  /** Whether the relays run in this process's own network namespace. */
+  get isOnLoopback(): boolean {
+    return this.#access.urls.every(({ hostname }) => isLoopback(hostname.replace(/[[\]]/g, '')));
+  }
+
+  /**
+   * Opens the feed that outlasts every configuration. It brings the central Corefile, and stores fill from its
+   * copy of the cluster, so that a reload asks nothing of the relay.
+   */
+  async follow(follower: Follower, runtime: Runtime): Promise<void> {
+    const feed = new RelayFeed(this.#access.urls, await this.#openClients(runtime), runtime);
+    const sinks = new SharedSink(runtime.clock);
+    sinks.add(follower.sink, ['services', 'endpointslices']);
+    const offers = new OfferReceiver((offer, digest) => follower.onOffer(offer, digest));
+    const receiver = feed.start({ selection: PLAIN, kinds: BASE_KINDS }, sinks, offers);
+    this.#standing = { feed, receiver, sinks, follower };
+  }
+
+  /** After `follow`. Has a relay's own DNS server answer a query. */
+  proxy(query: Fields): Promise<Fields> {
+    return (this.#standing as Standing).feed.proxy(query);
+  }
+
+  async open(runtime: Runtime): Promise<Source> {
+    const clients = await this.#openClients(runtime);
+    return new SplitSource(({ selection, kinds }, sink) => {
+      const standing = keyOf(selection) === keyOf(PLAIN) ? this.#standing : undefined;
+      const held = standing ? kinds.filter((kind) => BASE_KINDS.includes(kind)) : [];
+      const others = kinds.filter((kind) => !held.includes(kind));
+      return [
+        ...(standing && held.length > 0 ? [join(standing, held, sink)] : []),
+        ...(others.length > 0 ? [this.#openFeed({ selection, kinds: others }, sink, clients, runtime)] : []),
+      ];
+    });
   }
 
   /**
@@ -56,10 +113,12 @@ export class RelayProvider implements SourceProvider {
   async reportReady({ clock, log, random }: Runtime, signal: AbortSignal): Promise<void> {
     const retries = new BackOff(random, 1000, 30_000);
     while (!signal.aborted) {
-      const sources = this.#sources.filter(({ isClosed }) => !isClosed);
+      const feeds = [...this.#feeds];
+      const feed = this.#standing?.feed ?? feeds[0];
       let delay = READINESS_POLL_INTERVAL;
       try {
-        if (sources[0] && sources.every(({ isSynced }) => isSynced)) return await sources[0].reportReady();
+        const isReady = this.#standing?.follower.isReady() ?? feeds.every(({ isSynced }) => isSynced);
+        if (feed && isReady) return await feed.reportReady();
       } catch (error) {
         if (!signal.aborted)
           log.warning(`cannot tell the relay that this node is ready: ${messageOf(error)}`);
@@ -68,4 +127,37 @@ export class RelayProvider implements SourceProvider {
       await pause(clock, delay, signal);
     }
   }
+
+  #openClients(runtime: Runtime): Promise<readonly HttpClient[]> {
+    this.#clients ??= openClients(this.#access, runtime);
+    return this.#clients;
+  }
+
+  #openFeed(request: FeedRequest, sink: Sink, clients: readonly HttpClient[], runtime: Runtime): Delivery {
+    const feed = new RelayFeed(this.#access.urls, clients, runtime);
+    feed.start(request, sink);
+    this.#feeds.add(feed);
+    return {
+      kinds: request.kinds,
+      readSlices: (...read) => feed.readSlices(...read),
+      close: () => {
+        this.#feeds.delete(feed);
+        feed.close();
+      },
+    };
+  }
+}
+
+function join({ feed, receiver, sinks }: Standing, kinds: readonly Kind[], sink: Sink): Delivery {
+  const closing = new AbortController();
+  // It fails only if the sink leaves meanwhile.
+  receiver.replay(kinds, sink, closing.signal, () => sinks.add(sink, kinds)).catch(() => undefined);
+  return {
+    kinds,
+    readSlices: (...read) => feed.readSlices(...read),
+    close(): void {
+      closing.abort();
+      sinks.delete(sink);
+    },
+  };
 }

@@ -5,7 +5,9 @@ import type { ClusterObject, Kind, ObjectsByKind, Pod, Slice } from '../cluster/
 import { isOlder } from '../cluster/resource-version.ts';
 import { decodeFrame, FrameSplitter } from './frames.ts';
 import { Mirror } from './mirror.ts';
-import type { Message, Position, SharedKind, Subscription } from './protocol.ts';
+import type { OfferReceiver } from './offer-feed.ts';
+import type { Message, Position, Subscription } from './protocol.ts';
+import type { FeedRequest } from './selection.ts';
 import { applyPatch } from './slice-patch.ts';
 
 /**
@@ -25,20 +27,32 @@ interface Copy {
 /** A node's end of the feed. It outlives connections, and never lets the sink go back in time. */
 export class Receiver {
   readonly #kinds: readonly Kind[];
+  readonly #hasOwnPods: boolean;
+  readonly #offers: OfferReceiver | undefined;
   readonly #sink: Sink;
   readonly #clock: Clock;
   readonly #signal: AbortSignal;
   readonly #copies = new Map<Kind, Copy>();
   /** Between `begin` and `commit`. Null while a difference that we are past goes by. */
-  readonly #gathering = new Map<SharedKind, Mirror | null>();
+  readonly #gathering = new Map<Kind, Mirror | null>();
   readonly #relayAges = new Map<Kind, number>();
   #frames = new FrameSplitter();
   /** From a relay that has yet to catch up with the pods that we have. */
   #earlyPods: readonly Pod[] | undefined;
   #turnStartedAt = 0;
+  /** Pieces of the feed and replays take their turns. */
+  #queue: Promise<unknown> = Promise.resolve();
 
-  constructor(kinds: readonly Kind[], sink: Sink, clock: Clock, signal: AbortSignal) {
+  constructor(
+    { kinds, selection }: FeedRequest,
+    sink: Sink,
+    clock: Clock,
+    signal: AbortSignal,
+    offers?: OfferReceiver,
+  ) {
     this.#kinds = kinds;
+    this.#hasOwnPods = selection.pods === 'own';
+    this.#offers = offers;
     this.#sink = sink;
     this.#clock = clock;
     this.#signal = signal;
@@ -60,6 +74,7 @@ export class Receiver {
   /** Forgets whatever the last connection left unfinished, and gives what to ask of the next. */
   reconnect(): Subscription {
     this.#frames = new FrameSplitter();
+    this.#offers?.reconnect();
     this.#gathering.clear();
     this.#earlyPods = undefined;
     this.#relayAges.clear();
@@ -72,12 +87,34 @@ export class Receiver {
   }
 
   /** One call at a time. @throws if the feed cannot go on. The next connection mends that. */
-  async take(piece: Buffer): Promise<void> {
+  take(piece: Buffer): Promise<void> {
+    return this.#inTurn(() => this.#take(piece));
+  }
+
+  /** Gives another sink what has come so far, and calls `done` before anything newer is taken. */
+  replay(kinds: readonly Kind[], sink: Sink, signal: AbortSignal, done: () => void): Promise<void> {
+    return this.#inTurn(async () => {
+      for (const [kind, { mirror }] of this.#copies) {
+        if (kinds.includes(kind)) await this.#fill(sink, kind, mirror.values(), signal);
+      }
+      signal.throwIfAborted();
+      done();
+    });
+  }
+
+  #inTurn(work: () => Promise<void>): Promise<void> {
+    const result = this.#queue.then(work);
+    this.#queue = result.catch(() => undefined);
+    return result;
+  }
+
+  async #take(piece: Buffer): Promise<void> {
     this.#turnStartedAt = this.#clock.now();
     for (const body of this.#frames.bodiesIn(piece)) {
       for (const message of decodeFrame(body)) {
         this.#signal.throwIfAborted();
-        const work = this.#kinds.includes(message[1]) && this.#apply(message);
+        this.#offers?.take(message);
+        const work = message[0] !== 'offer' && this.#kinds.includes(message[1]) && this.#apply(message);
         if (work) await work;
       }
       if (this.#isTurnOver) await this.#rest();
@@ -94,7 +131,7 @@ export class Receiver {
     this.#turnStartedAt = this.#clock.now();
   }
 
-  #apply(message: Message): Promise<void> | undefined {
+  #apply(message: Exclude<Message, { 0: 'offer' }>): Promise<void> | undefined {
     const copy = this.#copies.get(message[1]);
     switch (message[0]) {
       case 'begin': {
@@ -161,13 +198,14 @@ export class Receiver {
     const { mirror } = copy;
     const ownAge = this.#clock.now() - copy.changedAt;
     const isAhead = isOlder(theirs.version, mirror.version);
-    const agrees = kind === 'pods' ? !this.#earlyPods : theirs.digest === mirror.position.digest;
+    const isOwnPods = kind === 'pods' && this.#hasOwnPods;
+    const agrees = isOwnPods ? !this.#earlyPods : theirs.digest === mirror.position.digest;
     this.#relayAges.set(kind, age);
     if (agrees) {
       if (!isAhead) mirror.version = theirs.version;
       this.#sink.heard(kind, age);
     } else if (!isAhead || ownAge - age > RESTORED_AFTER) {
-      if (kind === 'pods') return this.#takeEarlyPods(theirs.version);
+      if (isOwnPods) return this.#takeEarlyPods(theirs.version);
       throw this.#broken(kind, copy);
     }
     return undefined;
@@ -187,17 +225,23 @@ export class Receiver {
   }
 
   async #replace(kind: Kind, mirror: Mirror, objects: Iterable<ClusterObject>): Promise<void> {
-    const snapshot = this.#sink.beginSnapshot(kind);
+    await this.#fill(this.#sink, kind, objects, this.#signal);
+    this.#copies.set(kind, { mirror, changedAt: this.#clock.now(), isBroken: false });
+  }
+
+  async #fill(sink: Sink, kind: Kind, objects: Iterable<ClusterObject>, signal: AbortSignal): Promise<void> {
+    signal.throwIfAborted();
+    const snapshot = sink.beginSnapshot(kind);
     try {
       for (const object of objects) {
         snapshot.add(object as ObjectsByKind[Kind]);
         if (this.#isTurnOver) await this.#rest();
+        signal.throwIfAborted();
       }
     } catch (error) {
       snapshot.abandon();
       throw error;
     }
     await snapshot.commit();
-    this.#copies.set(kind, { mirror, changedAt: this.#clock.now(), isBroken: false });
   }
 }

@@ -10,44 +10,46 @@ import { isOlder } from '../cluster/resource-version.ts';
 import { SharedReads, TIMED_OUT } from '../cluster/shared-reads.ts';
 import { FanOut } from './fan-out.ts';
 import { Hub } from './hub.ts';
-import type { Subscription } from './protocol.ts';
+import type { Notices } from './offer-feed.ts';
+import { BASE_KINDS, type Subscription } from './protocol.ts';
 import { Refusal } from './refusal.ts';
+import type { Selection } from './selection.ts';
 
-const ALWAYS_WATCHED: readonly Kind[] = ['services', 'endpointslices', 'namespaces'];
-const EVERYTHING: Wanted = {
-  kinds: [],
-  labelSelector: '',
-  namespaceSelector: '',
-  podsOnNode: '',
-  podLabels: false,
-};
 const SYNC_PATIENCE = 3000;
 const SYNC_POLL_INTERVAL = 25;
 
-/** One watch per kind and one budget of reads, however many nodes there are. It knows nothing of who asks. */
+/** One selection: one watch per kind and one budget of reads, however many nodes there are. It knows nothing of who asks. */
 export class Relay {
   readonly #client: ApiClient;
   readonly #runtime: Runtime;
   readonly #signal: AbortSignal;
+  readonly #wanted: Wanted;
   readonly #hub: Hub;
   readonly #fanOut: FanOut;
   readonly #reads: SharedReads;
   readonly #watched = new Set<Kind>();
 
   /** It runs until `signal` aborts. */
-  constructor(client: ApiClient, runtime: Runtime, signal: AbortSignal) {
-    const reader = new SliceReader(client, runtime.clock, '');
+  constructor(client: ApiClient, runtime: Runtime, signal: AbortSignal, selection: Selection) {
+    const { labelSelector, namespaceSelector, pods } = selection;
+    const reader = new SliceReader(client, runtime.clock, labelSelector);
+    this.#wanted = {
+      kinds: [],
+      labelSelector,
+      namespaceSelector,
+      podsOnNode: '',
+      podLabels: pods === 'labelled',
+    };
     this.#client = client;
     this.#runtime = runtime;
     this.#signal = signal;
-    this.#hub = new Hub(runtime);
+    this.#hub = new Hub(runtime, pods !== 'own');
     this.#fanOut = new FanOut(this.#hub, runtime);
     this.#reads = new SharedReads(
       (service, cancelled) => reader.read(service, cancelled),
       runtime,
       'truename_relay_confirmation_reads_total',
     );
-    for (const kind of ALWAYS_WATCHED) this.#watch(kind);
     signal.addEventListener('abort', () => {
       this.#fanOut.close();
       this.#reads.close();
@@ -55,14 +57,27 @@ export class Relay {
   }
 
   get isReady(): boolean {
-    return !this.#signal.aborted && ALWAYS_WATCHED.every((kind) => this.#hub.isSynced(kind));
+    return !this.#signal.aborted && BASE_KINDS.every((kind) => this.#hub.isSynced(kind));
   }
 
-  /** Pods and ServiceImports are watched from the first time that a node wants them. @throws Refusal */
+  get isUnused(): boolean {
+    return this.#fanOut.isEmpty;
+  }
+
+  ages(): [Kind, number][] {
+    return this.#hub.ages();
+  }
+
+  /** Has every feed look for notices. */
+  announce(): void {
+    this.#hub.onChange();
+  }
+
+  /** A kind is watched from the first time that a node wants it. @throws Refusal */
   async prepare(kinds: readonly Kind[]): Promise<void> {
     const { clock } = this.#runtime;
     const deadline = clock.now() + SYNC_PATIENCE;
-    for (const kind of kinds) this.#watch(kind);
+    for (const kind of kinds) this.watch(kind);
     for (const kind of kinds) {
       while (!this.#hub.isSynced(kind)) {
         if (clock.now() > deadline || this.#signal.aborted)
@@ -73,8 +88,8 @@ export class Relay {
   }
 
   /** After `prepare`. */
-  feed(subscription: Subscription, node: string, outlet: Writable): void {
-    this.#fanOut.add(subscription, node, outlet);
+  feed(subscription: Subscription, node: string, outlet: Writable, notices?: Notices): void {
+    this.#fanOut.add(subscription, node, outlet, notices);
   }
 
   /** The slices newer than `since`, from a read that begins after this call. @throws Refusal */
@@ -96,9 +111,9 @@ export class Relay {
     return slice.endpoints.length > (held?.endpoints.length ?? 0);
   }
 
-  #watch(kind: Kind): void {
+  watch(kind: Kind): void {
     if (this.#watched.has(kind)) return;
     this.#watched.add(kind);
-    void new Reflector(this.#client, this.#runtime, kind, EVERYTHING, this.#hub, this.#signal).run();
+    void new Reflector(this.#client, this.#runtime, kind, this.#wanted, this.#hub, this.#signal).run();
   }
 }

@@ -1,22 +1,40 @@
 import type { IncomingMessage, ServerResponse } from 'node:http';
 import type { Socket } from 'node:net';
+import { json } from 'node:stream/consumers';
 import { pause } from '../base/back-off.ts';
 import { messageOf } from '../base/errors.ts';
 import type { Runtime } from '../base/runtime.ts';
+import type { Router } from '../server/router.ts';
 import type { Authenticator, Identity } from './authenticator.ts';
-import { FEED_PATH, parseSubscription, READY_PATH, SLICES_PATH } from './protocol.ts';
+import type { OfferSender } from './offer-feed.ts';
+import {
+  FEED_PATH,
+  OFFER_HEADER,
+  parseSubscription,
+  QUERY_PATH,
+  READY_PATH,
+  SLICES_PATH,
+} from './protocol.ts';
+import { answerProxiedQuery } from './proxied-query.ts';
 import { Refusal } from './refusal.ts';
-import type { Relay } from './relay.ts';
+import type { Relays } from './relays.ts';
+import { takeSelection } from './selection.ts';
 import type { Strangers } from './strangers.ts';
 
 export interface RouteParts {
-  readonly relay: Relay;
+  readonly relays: Relays;
+  readonly offers: OfferSender;
+  /** Where the relay's own DNS server takes the queries of pods. */
+  router(): Router | undefined;
   readonly authenticator: Authenticator;
   readonly strangers: Strangers;
   /** Undefined unless taint removal is switched on. */
   readonly removeTaint: ((node: string) => Promise<void>) | undefined;
   readonly runtime: Runtime;
 }
+
+/** The largest query in base 64, and room to spare. */
+const MAX_BODY_BYTES = 16 << 10;
 
 function sendJson(response: ServerResponse, status: number, body: object): void {
   const headers = { 'content-type': 'application/json', ...(status === 429 && { 'retry-after': '1' }) };
@@ -25,7 +43,9 @@ function sendJson(response: ServerResponse, status: number, body: object): void 
 
 /** The relay's HTTP interface. Nothing is answered before the token has been accepted. */
 export function relayRoutes({
-  relay,
+  relays,
+  offers,
+  router,
   authenticator,
   strangers,
   removeTaint,
@@ -64,10 +84,13 @@ export function relayRoutes({
     strangers.forget(socket);
     const [path = '', search] = url.split('?');
     const query = new URLSearchParams(search);
+    const selection = takeSelection(query);
+    if (!selection) throw new Refusal(400, 'the relay does not understand this selection');
     if (method === 'GET' && path === FEED_PATH) {
+      const relay = relays.of(selection);
       const subscription = parseSubscription(query);
       if (!subscription) throw new Refusal(400, 'the relay does not understand this subscription');
-      if (subscription.has('pods') && !identity.node)
+      if (subscription.has('pods') && selection.pods === 'own' && !identity.node)
         log.warning(`${socket.remoteAddress} gets no pods: its token names no node`);
       await relay.prepare([...subscription.keys()]);
       // Without chunked encoding, the same bytes can go straight to every socket.
@@ -75,16 +98,27 @@ export function relayRoutes({
       response
         .writeHead(200, { 'content-type': 'application/octet-stream', connection: 'close' })
         .flushHeaders();
-      relay.feed(subscription, identity.node, socket);
+      const held = headers[OFFER_HEADER];
+      relay.feed(
+        subscription,
+        identity.node,
+        socket,
+        held === undefined ? undefined : offers.noticesFor(String(held)),
+      );
       void endWithToken(socket, identity, authenticate);
     } else if (method === 'GET' && path.startsWith(`${SLICES_PATH}/`)) {
       const [namespace = '', name = ''] = path.slice(SLICES_PATH.length + 1).split('/');
-      const slices = await relay.readSlices(
-        { namespace, name },
-        query.get('since') ?? '',
-        query.has('urgent'),
-      );
+      const slices = await relays
+        .of(selection)
+        .readSlices({ namespace, name }, query.get('since') ?? '', query.has('urgent'));
       sendJson(response, 200, { slices });
+    } else if (method === 'POST' && path === QUERY_PATH) {
+      if (!(Number(headers['content-length']) <= MAX_BODY_BYTES))
+        throw new Refusal(413, `a query must state its length, of at most ${MAX_BODY_BYTES} bytes`);
+      const body = await json(request).catch(() => undefined);
+      const dns = router();
+      if (!dns) throw new Refusal(503, 'the relay has no Corefile to answer by');
+      sendJson(response, 200, await answerProxiedQuery(Object(body), dns, socket.localAddress ?? ''));
     } else if (method === 'POST' && path === READY_PATH) {
       await removeTaint?.(identity.node);
       // It is asked once, and an idle connection for every node would only take memory.

@@ -5,13 +5,21 @@ import { createSecureContext } from 'node:tls';
 import { formatHostPort, type HostPort } from '../base/address.ts';
 import { messageOf } from '../base/errors.ts';
 import type { Runtime } from '../base/runtime.ts';
+import { loadAccess } from '../cluster/api/access.ts';
 import { openApiClient } from '../cluster/api/api-client.ts';
 import { readPem } from '../cluster/api/credentials.ts';
 import type { ApiSettings } from '../cluster/api/settings.ts';
-import type { SourceProvider } from '../cluster/feed.ts';
+import { CLUSTER_SOURCE } from '../cluster/feed.ts';
+import type { Corefile } from '../corefile/corefile.ts';
+import type { Configuration } from '../server/configuration.ts';
+import type { Router } from '../server/router.ts';
+import { Server } from '../server/server.ts';
 import { Authenticator } from './authenticator.ts';
 import { localProvider } from './local-source.ts';
-import { Relay } from './relay.ts';
+import { centralListener, makeOffer, namesSeveralClusters } from './make-offer.ts';
+import { noticesOf, type Offer } from './offer.ts';
+import { OfferSender } from './offer-feed.ts';
+import { Relays } from './relays.ts';
 import { relayRoutes } from './routes.ts';
 import { Strangers } from './strangers.ts';
 import { taintRemover } from './taint.ts';
@@ -21,6 +29,7 @@ const MAX_CONNECTIONS = 20_000;
 const HANDSHAKE_LIMIT = 10_000;
 /** Longer than a node keeps an idle connection, so that it is the node that closes it. */
 const IDLE_LIMIT = 75_000;
+const DATA_CHANGE_DELAY = 100;
 const CERTIFICATE_CHECK_INTERVAL = 30_000;
 
 export interface RelaySettings {
@@ -32,12 +41,14 @@ export interface RelaySettings {
   /** The key of the start-up taint. Without one, no node is ever written to. */
   readonly taint?: string | undefined;
   readonly api: ApiSettings;
+  /** If so, no node is served before `serveDns` has begun. */
+  readonly hasCorefile: boolean;
 }
 
 export interface RelayServer {
   readonly port: number;
-  /** For a DNS server in the same process, which then shares the watches. */
-  readonly provider: SourceProvider;
+  /** Serves the Corefile on the relay's own watches, and hands the nodes each version that runs. */
+  serveDns(readCorefile: () => Corefile): Promise<Server>;
   isReady(): boolean;
   close(): void;
 }
@@ -50,6 +61,12 @@ function readKeyPair({ certFile, keyFile }: RelaySettings): { cert: string; key:
     throw new Error(`${certFile} and ${keyFile} are not a certificate and its key: ${messageOf(error)}`);
   }
   return pair;
+}
+
+/** Reads the files that a start would. A pod's own credentials are left out, since only a pod has them. @throws Error */
+export async function checkRelay(settings: RelaySettings): Promise<void> {
+  readKeyPair(settings);
+  if (settings.api.kubeconfig) await loadAccess(settings.api);
 }
 
 /** @throws Error if a file cannot be used or the address cannot be bound. */
@@ -77,20 +94,26 @@ export async function startRelay(settings: RelaySettings, runtime: Runtime): Pro
   const closing = new AbortController();
   const { signal } = closing;
   setMaxListeners(0, signal);
-  const relay = new Relay(client, runtime, signal);
+  const relays = new Relays(client, runtime, signal);
+  const offers = new OfferSender();
+  const isReady = (): boolean => relays.plain.isReady && offers.hasOffer;
+  let router: Router | undefined;
   const authenticator = new Authenticator(client, allowed, runtime, signal);
   const removeTaint = taint ? taintRemover(client, taint, runtime, signal) : undefined;
   const strangers = new Strangers();
   const [beginHandshake] = server.listeners('connection') as [(socket: Socket) => void];
   server.removeAllListeners('connection').on('connection', (socket: Socket) => {
     // Every node knocks at once after a restart. Their handshakes and tokens would starve the lists that they wait for.
-    if (!relay.isReady) socket.destroy();
+    if (!isReady()) socket.destroy();
     else {
       beginHandshake.call(server, socket);
       strangers.arrived(socket);
     }
   });
-  server.on('request', relayRoutes({ relay, authenticator, strangers, removeTaint, runtime }));
+  server.on(
+    'request',
+    relayRoutes({ relays, offers, router: () => router, authenticator, strangers, removeTaint, runtime }),
+  );
   server.on('error', (error) => runtime.log.warning(`relay: ${error.message}`));
   const rotation = runtime.clock.every(CERTIFICATE_CHECK_INTERVAL, () => {
     try {
@@ -100,10 +123,46 @@ export async function startRelay(settings: RelaySettings, runtime: Runtime): Pro
     }
   });
 
+  function publish(offer: Offer): void {
+    if (!offers.publish(offer)) return;
+    relays.plain.announce();
+    for (const notice of noticesOf(offer)) runtime.log.info(`relay: ${notice}`);
+  }
+  if (!settings.hasCorefile) publish({ absent: 'the relay has no Corefile' });
+
   return {
     port: (server.address() as AddressInfo).port,
-    provider: localProvider(relay, client),
-    isReady: () => relay.isReady,
+    serveDns(readCorefile): Promise<Server> {
+      let served: Configuration | undefined;
+      let isSeveral = false;
+      let isDue = false;
+      const provider = localProvider(relays, () => isSeveral);
+      return Server.start({
+        readCorefile(): Corefile {
+          const corefile = readCorefile();
+          isSeveral = namesSeveralClusters(corefile.blocks);
+          return corefile;
+        },
+        runtime,
+        provisions: [[CLUSTER_SOURCE, provider]],
+        onSwitch(configuration): void {
+          const listener = centralListener(configuration.plan);
+          served = configuration;
+          router = listener && configuration.routers.get(listener);
+          publish(makeOffer(configuration.plan));
+        },
+        onDataChange(): void {
+          if (isDue) return;
+          isDue = true;
+          // A directory of zones changes many files in a row.
+          runtime.clock.after(DATA_CHANGE_DELAY, () => {
+            isDue = false;
+            if (served) publish(makeOffer(served.plan));
+          });
+        },
+      });
+    },
+    isReady,
     close(): void {
       rotation.cancel();
       closing.abort();

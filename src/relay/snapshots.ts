@@ -1,8 +1,9 @@
 import type { Clock } from '../base/clock.ts';
+import type { Kind } from '../cluster/objects.ts';
 import { encodeFrames } from './frames.ts';
 import type { Hub } from './hub.ts';
 import type { Mirror } from './mirror.ts';
-import type { Message, SharedKind } from './protocol.ts';
+import type { Message } from './protocol.ts';
 
 /** Later nodes get the same bytes and the changes since, so a crowd costs one encoding. */
 const SNAPSHOT_LIFE = 10_000;
@@ -21,14 +22,14 @@ interface Cached extends EncodedSnapshot {
 export class Snapshots {
   readonly #hub: Hub;
   readonly #clock: Clock;
-  readonly #cached = new Map<SharedKind, Cached>();
+  readonly #cached = new Map<Kind, Cached>();
 
   constructor(hub: Hub, clock: Clock) {
     this.#hub = hub;
     this.#clock = clock;
   }
 
-  of(kind: SharedKind): EncodedSnapshot {
+  of(kind: Kind): EncodedSnapshot {
     const { log } = this.#hub;
     const mirror = this.#hub.mirror(kind);
     const now = this.#clock.now();

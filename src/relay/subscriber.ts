@@ -1,9 +1,11 @@
 import type { Writable } from 'node:stream';
 import type { Cell } from '../base/metrics.ts';
+import type { Kind } from '../cluster/objects.ts';
 import { encodeFrame } from './frames.ts';
 import type { Hub } from './hub.ts';
 import type { PodsOfNode } from './node-pods.ts';
-import { SHARED_KINDS, type SharedKind, type Subscription } from './protocol.ts';
+import type { Notices } from './offer-feed.ts';
+import type { Subscription } from './protocol.ts';
 import type { Snapshots } from './snapshots.ts';
 
 const NOTHING_YET = encodeFrame([]);
@@ -23,7 +25,8 @@ export class Subscriber {
   readonly #subscription: Subscription;
   readonly #node: string;
   readonly #bytesSent: Cell;
-  readonly #kinds: readonly SharedKind[];
+  readonly #notices: Notices | undefined;
+  readonly #kinds: readonly Kind[];
   /** Undefined until the feed has begun. */
   #cursor: number | undefined;
   /** Last first. */
@@ -38,14 +41,16 @@ export class Subscriber {
     outlet: Writable,
     bytesSent: Cell,
     now: number,
+    notices?: Notices,
   ) {
+    this.#notices = notices;
     this.#hub = hub;
     this.#subscription = subscription;
     this.#node = node;
     this.outlet = outlet;
     this.#bytesSent = bytesSent;
     this.progressAt = now;
-    this.#kinds = SHARED_KINDS.filter((kind) => subscription.has(kind));
+    this.#kinds = [...subscription.keys()].filter((kind) => hub.isShared(kind));
   }
 
   get needsSnapshot(): boolean {
@@ -84,7 +89,7 @@ export class Subscriber {
     outlet.uncork();
   }
 
-  #resumeAt(kind: SharedKind): number | undefined {
+  #resumeAt(kind: Kind): number | undefined {
     const { log } = this.#hub;
     const position = this.#subscription.get(kind);
     if (!position) return undefined;
@@ -94,9 +99,15 @@ export class Subscriber {
 
   #next(heartbeat: Heartbeat): Buffer | undefined {
     const hub = this.#hub;
+    const notice = this.#notices?.();
+    if (notice) return notice;
     if (this.#cursor === undefined) return this.#once(heartbeat) && NOTHING_YET;
     if (this.#snapshotFrames.length > 0) return this.#snapshotFrames.pop();
-    if (this.#subscription.has('pods') && this.#sentPods !== hub.pods.of(this.#node)) {
+    if (
+      this.#subscription.has('pods') &&
+      !hub.isShared('pods') &&
+      this.#sentPods !== hub.pods.of(this.#node)
+    ) {
       this.#sentPods = hub.pods.of(this.#node);
       return encodeFrame([['pods', 'pods', [...(this.#sentPods?.pods ?? [])], hub.mirror('pods').version]]);
     }

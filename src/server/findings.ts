@@ -3,8 +3,12 @@ import { CorefileError, type Directive, describeProblem, type Place } from '../c
 
 /** Everything that is wrong or doubtful in a Corefile. A line that several blocks import counts once. */
 export class Findings {
-  readonly errors = new Set<string>();
+  readonly errors: Set<string>;
   readonly warnings = new Set<string>();
+
+  constructor(errors: Set<string> = new Set()) {
+    this.errors = errors;
+  }
 
   error(place: Place | Directive, problem: string, remedy: string): void {
     this.errors.add(describeProblem(place, problem, remedy));

@@ -26,13 +26,16 @@ export async function makePlan(
   onDataChange?: PlanSettings['onDataChange'],
 ): Promise<Plan> {
   const findings = new Findings();
+  // What is untidy in an inner server has been said where its lines were written.
+  const unwarned = new Findings(findings.errors);
+  const findingsFor = (inner: string | undefined): Findings => (inner === undefined ? findings : unwarned);
   const blocks: BlockPlan[] = [];
   const pace = pacer();
   for (const block of corefile.blocks) {
     await pace(block.directives.length);
-    blocks.push(await planBlock(block, { known, workingDirectory, onDataChange }, findings));
+    blocks.push(await planBlock(block, { known, workingDirectory, onDataChange }, findingsFor(block.inner)));
     if (block.directives.length === 0 && corefile.errors.length === 0) {
-      findings.warn(
+      findingsFor(block.inner).warn(
         block,
         'this block is empty, so its names are refused',
         'add a directive or remove the block',
@@ -42,7 +45,7 @@ export async function makePlan(
   const listenersOf = (name: string | undefined): ListenerPlan[] =>
     planListeners(
       blocks.filter(({ source }) => source.inner === name),
-      findings,
+      findingsFor(name),
     );
   const listeners = listenersOf(undefined);
   const inner = new Map<string, ListenerPlan>();

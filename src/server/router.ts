@@ -45,7 +45,7 @@ export class Router implements TrailOrigin {
   /** A DS record belongs to the parent's side, so the shortest zone is first, but the root last. */
   readonly #delegationRoutes: readonly ChainRoute[];
   readonly #unrouted: ChainRoute;
-  readonly #allowsAnyClass: boolean;
+  readonly allowsAnyClass: boolean;
 
   constructor(
     versions: Versions,
@@ -56,7 +56,7 @@ export class Router implements TrailOrigin {
     const depth = ({ zone }: Route): number => (zone === ROOT ? Number.MAX_SAFE_INTEGER : zone.length);
     this.versions = versions;
     this.port = listener.port;
-    this.#allowsAnyClass = listener.allowsAnyClass;
+    this.allowsAnyClass = listener.allowsAnyClass;
     this.#routes = routes.toSorted((one, other) => other.zone.length - one.zone.length);
     this.#delegationRoutes = routes.toSorted((one, other) => depth(one) - depth(other));
     this.#unrouted = {
@@ -69,7 +69,7 @@ export class Router implements TrailOrigin {
   }
 
   dispatch(query: Query, trail: Trail): Reply | Promise<Reply> {
-    if (query.class !== RecordClass.IN && !this.#allowsAnyClass) {
+    if (query.class !== RecordClass.IN && !this.allowsAnyClass) {
       trail.route = this.#unrouted;
       return refuseClass(query, trail);
     }

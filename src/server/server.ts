@@ -108,8 +108,9 @@ export class Server {
     return server;
   }
 
-  get customDirectives(): string[] {
-    return (this.#options.plugins ?? []).map(({ name }) => name);
+  /** The last reload failed only for lack of data, and is tried again when that arrives. */
+  get awaitsData(): boolean {
+    return this.#unfinished !== undefined;
   }
 
   get configuration(): Configuration {

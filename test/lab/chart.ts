@@ -26,6 +26,12 @@ export async function render(values: object): Promise<ApiObject[]> {
   return parseAllDocuments(text).flatMap((document) => document.toJS() ?? []);
 }
 
+/** What the chart gives a node as its template. */
+export async function chartNodeTemplate(): Promise<string> {
+  const objects = (await render({ shape: 'both' })) as { data?: Record<string, string> }[];
+  return objects.flatMap(({ data }) => data?.['Corefile.base'] ?? []).join('');
+}
+
 /** The chart as installed under the name `truename`, in a namespace of its own. */
 export class Release {
   readonly namespace: string;

@@ -3,13 +3,17 @@ import { type Authority, type Certificate, createAuthority } from '../support/ce
 import { freePort } from '../support/free-port.ts';
 import { type ApiAccess, writeKubeconfig } from './api-access.ts';
 import { ApiClient, type TokenOptions } from './api-client.ts';
-import { Child } from './child.ts';
+import { Child, type ChildOptions, type Command } from './child.ts';
 import type { Cluster } from './cluster.ts';
 import { TRUENAME } from './dns-server.ts';
-import { httpRequest, metricIn } from './http.ts';
+import { type HttpReply, httpRequest, metricIn } from './http.ts';
+import type { NetworkNamespace } from './namespace.ts';
 import { pod, service } from './objects.ts';
 import { scratchDirectory } from './resources.ts';
 import { waitFor } from './waiting.ts';
+
+/** Where a relay inside a namespace listens. */
+export const RELAY_ADDRESS = '10.96.0.54';
 
 const RBAC = 'rbac.authorization.k8s.io';
 const WATCHING = ['list', 'watch'];
@@ -28,7 +32,10 @@ export interface RelayProcess {
   metric(name: string, labels?: Readonly<Record<string, string>>): Promise<number>;
 }
 
-export interface RelayOptions {
+export interface RelayOptions extends ChildOptions {
+  readonly command?: Command;
+  /** Runs it there, at `RELAY_ADDRESS`. The API server's port must lead out of it. */
+  readonly namespace?: NetworkNamespace;
   /** The port of a proxy in front of the API server. */
   readonly apiPort?: number;
   readonly port?: number;
@@ -39,7 +46,7 @@ export interface RelayOptions {
 export class RelayLab {
   readonly namespace: string;
   readonly authority: Authority = createAuthority();
-  readonly #certificate: Certificate = this.authority.issue(['127.0.0.1']);
+  readonly #certificate: Certificate = this.authority.issue(['127.0.0.1', RELAY_ADDRESS]);
   readonly #cluster: Cluster;
   readonly #access: ApiAccess;
 
@@ -70,30 +77,35 @@ export class RelayLab {
     apiPort = this.#access.port,
     port,
     args = [],
+    command = TRUENAME,
+    namespace,
+    ...options
   }: RelayOptions = {}): Promise<RelayProcess> {
     const listenPort = port ?? (await freePort());
     const status = `127.0.0.1:${await freePort()}`;
-    const process = new Child([
-      ...TRUENAME,
+    const host = namespace ? RELAY_ADDRESS : '127.0.0.1';
+    const get = (path: string): Promise<HttpReply> => {
+      const request = (): Promise<HttpReply> => httpRequest(`http://${status}${path}`);
+      return namespace ? namespace.inside(request) : request();
+    };
+    const words = [
+      ...command,
       'relay',
-      `--listen=127.0.0.1:${listenPort}`,
+      `--listen=${host}:${listenPort}`,
       `--tls-cert=${this.#certificate.certFile}`,
       `--tls-key=${this.#certificate.keyFile}`,
       `--allow=${this.namespace}/node`,
       `--kubeconfig=${writeKubeconfig({ ...this.#access, port: apiPort })}`,
       `--status=${status}`,
       ...args,
-    ]);
-    await process.waitFor(
-      'readiness',
-      async () => (await httpRequest(`http://${status}/ready`)).status === 200,
-    );
+    ];
+    const process = namespace ? namespace.spawn(words, options) : new Child(words, options);
+    await process.waitFor('readiness', async () => (await get('/ready')).status === 200);
     return {
       process,
       port: listenPort,
-      url: `https://127.0.0.1:${listenPort}`,
-      metric: async (name, labels) =>
-        metricIn((await httpRequest(`http://${status}/metrics`)).body, name, labels),
+      url: `https://${host}:${listenPort}`,
+      metric: async (name, labels) => metricIn((await get('/metrics')).body, name, labels),
     };
   }
 

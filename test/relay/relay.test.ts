@@ -7,7 +7,7 @@ import { DnsServer, TRUENAME } from '../lab/dns-server.ts';
 import { FaultProxy } from '../lab/fault-proxy.ts';
 import { httpRequest } from '../lab/http.ts';
 import { lookUp } from '../lab/lookups.ts';
-import { endpoint, headlessService, node, pod, service, slice } from '../lab/objects.ts';
+import { endpoint, headlessService, namespaceObject, node, pod, service, slice } from '../lab/objects.ts';
 import { CONTROL_PLANE } from '../lab/programs.ts';
 import { RelayLab, type RelayProcess } from '../lab/relay.ts';
 import { scratchDirectory } from '../lab/resources.ts';
@@ -230,19 +230,36 @@ describeWith(CONTROL_PLANE, 'the relay', () => {
     await expect.poll(() => sink.all('pods')).toEqual([]);
   });
 
-  it.each(['labels app=web', 'namespace_labels team=a', 'pods verified'])(
-    'refuses to start a server with "%s"',
-    async (option) => {
-      const server = await DnsServer.launch(corefile(option), {
-        command: TRUENAME,
-        args: lab.flagsFor([relay.url], token),
-      });
-      expect((await server.process.exited).status).toBe(1);
-      expect(server.process.output).toMatch(
-        new RegExp(`"${option.split(' ')[0]}.*does not work through a relay`),
+  it('selects by labels, and verifies pods of other nodes, on watches that the nodes share', async () => {
+    const team = await cluster.newNamespace('team');
+    const [shown, hidden] = [`${team}-shown`, `${team}-hidden`];
+    const [address, unlabelled] = [cluster.newPodAddress(), cluster.newPodAddress()];
+    await cluster.api.createAll(namespaceObject(shown, { team }), namespaceObject(hidden));
+    const web = await cluster.api.create(service(shown, 'web', {}, { team }));
+    await cluster.api.createAll(service(shown, 'other'), service(hidden, 'web', {}, { team }));
+    const options = `labels team=${team}\nnamespace_labels team=${team}\npods verified`;
+    const start = () =>
+      DnsServer.start(corefile(options), { command: TRUENAME, args: lab.flagsFor([relay.url], token) });
+    const servers = [await start(), await start()];
+    const member = await cluster.api.create(pod(shown, 'member', [address], { labels: { team } }));
+    await cluster.api.create(pod(shown, 'stranger', [unlabelled]));
+    const podName = (of: string) => `${of.replaceAll('.', '-')}.${shown}.pod.cluster.local`;
+    for (const server of servers) {
+      await expect.poll(() => lookUp(server, podName(address))).toBe(address);
+      const names = [`web.${shown}`, `other.${shown}`, `web.${hidden}`].map(
+        (name) => `${name}.svc.cluster.local`,
       );
-    },
-  );
+      expect(await Promise.all([...names, podName(unlabelled)].map((name) => lookUp(server, name)))).toEqual([
+        web.spec?.clusterIP,
+        ...Array(3).fill('NXDOMAIN'),
+      ]);
+    }
+    await cluster.api.delete(member);
+    await expect.poll(() => lookUp(servers[0], podName(address))).toBe('NXDOMAIN');
+    const selected = () =>
+      proxy.openWatches.filter(({ url }) => url.search.includes(team)).map(({ resource }) => resource);
+    await expect.poll(() => selected().sort()).toEqual(['endpointslices', 'namespaces', 'pods', 'services']);
+  });
 
   it.each([
     ['relay --listen :0 --tls-cert a --tls-key b', '--allow NAMESPACE/NAME is required'],

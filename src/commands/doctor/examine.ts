@@ -14,6 +14,7 @@ import type { Examination } from './examination.ts';
 import { type Finding, Notebook } from './findings.ts';
 import { checkLog } from './log-check.ts';
 import { checkMetrics } from './metrics-check.ts';
+import { compareWithCentral } from './node-check.ts';
 import { checkPods } from './pods-check.ts';
 import { PROGRAMS, type Program } from './program.ts';
 import { isUrl, type Readings, readMetrics } from './readings.ts';
@@ -80,6 +81,10 @@ export async function examine(request: Request, runtime: Runtime): Promise<Diagn
     const api =
       access && (await checkAccess(access.api, access.account, examination)) ? access.api : undefined;
     await ask({ ...request, names: [...new Set(names)].slice(0, MAX_NAMES) }, api, examination);
+    if (request.running && running?.node && running.address) {
+      const node = { status: running.node, admin: request.running, address: running.address };
+      await compareWithCentral(node, request.names, examination);
+    }
     apiRequests = access?.api.requests ?? 0;
     access?.api.close();
   }

@@ -6,6 +6,7 @@ export const AREAS = {
   api: 'API server',
   data: "The data's age",
   replicas: 'Replicas',
+  node: 'This node and the central servers',
   log: 'Log',
 } as const;
 

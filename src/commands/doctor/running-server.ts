@@ -1,11 +1,13 @@
 import { readlinkSync } from 'node:fs';
 import type { AdminClient } from '../../admin/client.ts';
+import type { NodeStatus } from '../../admin/node-status.ts';
 import type { Status } from '../../admin/protocol.ts';
 import type { HostPort } from '../../base/address.ts';
 import type { Corefile } from '../../corefile/corefile.ts';
 import { isWildcard } from '../../transport/udp-common.ts';
 import { counted } from '../outside/words.ts';
 import type { Notebook } from './findings.ts';
+import { reportNode } from './node-check.ts';
 import { Readings } from './readings.ts';
 
 /** The truename that runs beside this command. */
@@ -19,6 +21,7 @@ export interface RunningServer {
   readonly readings: Readings;
   /** A node that a relay feeds needs no access to the API server. */
   readonly usesRelay: boolean;
+  readonly node: NodeStatus | undefined;
 }
 
 function workingDirectoryOf(pid: number): string {
@@ -33,6 +36,7 @@ function workingDirectoryOf(pid: number): string {
 export async function examineRunningServer(client: AdminClient, notes: Notebook): Promise<RunningServer> {
   const status = await client.get('status', { digest: true });
   reportStatus(status, notes);
+  if (status.node) reportNode(status.node, notes);
   const { corefile, listeners, clusters, pid } = status;
   const plain = listeners.filter(({ scheme }) => scheme === 'dns');
   const listener = plain.find(({ zones }) => zones.includes('.')) ?? plain[0];
@@ -43,7 +47,8 @@ export async function examineRunningServer(client: AdminClient, notes: Notebook)
     directory: workingDirectoryOf(pid),
     address: listener && { host: isEverywhere ? '127.0.0.1' : listener.host, port: listener.port },
     readings: new Readings('this server', status.metrics),
-    usesRelay: clusters.some(({ origin }) => origin === 'a relay'),
+    usesRelay: clusters.some(({ origin }) => origin === 'a relay') || status.node?.absence !== undefined,
+    node: status.node,
   };
 }
 

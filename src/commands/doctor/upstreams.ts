@@ -1,4 +1,4 @@
-import { formatHostPort, type HostPort } from '../../base/address.ts';
+import { formatHostPort, type HostPort, isLoopback } from '../../base/address.ts';
 import { targetsOf } from '../../plugins/forward/sources.ts';
 import { isWildcard } from '../../transport/udp-common.ts';
 import { loopAdvice } from '../../upstream/loop-advice.ts';
@@ -11,8 +11,6 @@ export interface Upstream {
   /** The first line that forwards to it. */
   readonly forward: Forward;
 }
-
-const isLoopback = (host: string): boolean => host.startsWith('127.') || host === '::1';
 
 /** Whether the upstream is the very listener whose block forwards to it. */
 function isOwnListener({ target, forward }: Upstream, servers: readonly HostPort[]): boolean {

@@ -42,7 +42,10 @@ export interface Connected {
 
 /** Joins the store that already holds what these options need, or opens one. */
 export async function connect(host: Host, options: Options, podLabels: boolean): Promise<Connected> {
-  const [relay] = host.provided(CLUSTER_SOURCE, 'server');
+  const { endpoint, kubeconfig } = options.source.api;
+  const relay = host
+    .provided(CLUSTER_SOURCE, 'server')
+    .find((source) => !((endpoint || kubeconfig) && source.yieldsToCorefile?.()));
   const provider = relay ?? providerOf(options.source);
   const wanted = wantedBy(options, podLabels);
   const connection = await host.share(`cluster ${provider.key} ${JSON.stringify(wanted)}`, async (shared) => {

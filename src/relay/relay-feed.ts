@@ -5,10 +5,21 @@ import type { Runtime } from '../base/runtime.ts';
 import { type Call, collectJson, HttpClient } from '../cluster/api/client.ts';
 import { readBearer, readPem } from '../cluster/api/credentials.ts';
 import { StatusError } from '../cluster/api/errors.ts';
-import type { Sink, Source, Wanted } from '../cluster/feed.ts';
+import type { Sink } from '../cluster/feed.ts';
 import type { Kind, ObjectName, Slice } from '../cluster/objects.ts';
-import { FEED_PATH, formatSubscription, HEARTBEAT_INTERVAL, READY_PATH, SLICES_PATH } from './protocol.ts';
+import type { Fields } from '../cluster/untrusted.ts';
+import type { OfferReceiver } from './offer-feed.ts';
+import {
+  FEED_PATH,
+  formatSubscription,
+  HEARTBEAT_INTERVAL,
+  OFFER_HEADER,
+  QUERY_PATH,
+  READY_PATH,
+  SLICES_PATH,
+} from './protocol.ts';
 import { Receiver } from './receiver.ts';
+import { type FeedRequest, formatSelection, PLAIN, type Selection } from './selection.ts';
 
 export interface RelayAccess {
   readonly urls: readonly URL[];
@@ -33,66 +44,48 @@ const STALE_AFTER = 30_000;
 const STALE_JITTER = 15_000;
 const MAX_REPLY_BYTES = 32 << 20;
 
-/** What a relay cannot deliver, in words for the operator. */
-export function refusalOf({
-  kinds,
-  labelSelector,
-  namespaceSelector,
-  podsOnNode,
-}: Wanted): string | undefined {
-  const remedy = 'remove it, or run this server without --relay';
-  if (labelSelector)
-    return `"labels" does not work through a relay, which sends all nodes the same objects; ${remedy}`;
-  if (namespaceSelector) {
-    return '"namespace_labels" does not work through a relay, which sends all nodes the same objects; list them with "namespaces", or run this server without --relay';
-  }
-  if (kinds.includes('pods') && !podsOnNode) {
-    return `"pods verified" does not work through a relay, which tells a node of its own pods alone; ${remedy}`;
-  }
-  return undefined;
+/** One for each URL. All feeds of a process share them. */
+export function openClients(
+  { urls, caFile, tokenFile, serverName }: RelayAccess,
+  runtime: Runtime,
+): Promise<HttpClient[]> {
+  const credentials = (): { authorization: string; ca: string } => ({
+    authorization: readBearer(tokenFile),
+    ca: readPem(caFile),
+  });
+  return Promise.all(urls.map((server) => HttpClient.open({ server, serverName, credentials }, runtime)));
 }
 
-/** Cluster data from one of several relays. It never turns to the API server, which thousands would overrun. */
-export class RelaySource implements Source {
-  readonly #access: RelayAccess;
+/** One feed, from one of several relays. It never turns to the API server, which thousands would overrun. */
+export class RelayFeed {
+  readonly #urls: readonly URL[];
   readonly #clients: readonly HttpClient[];
   readonly #runtime: Runtime;
   readonly #closing = new AbortController();
   #current: number;
   #receiver: Receiver | undefined;
+  #selection: Selection = PLAIN;
+  #offers: OfferReceiver | undefined;
 
-  static async open(access: RelayAccess, runtime: Runtime): Promise<RelaySource> {
-    const { urls, caFile, tokenFile, serverName } = access;
-    const credentials = (): { authorization: string; ca: string } => ({
-      authorization: readBearer(tokenFile),
-      ca: readPem(caFile),
-    });
-    const clients = urls.map((server) => HttpClient.open({ server, serverName, credentials }, runtime));
-    return new RelaySource(access, await Promise.all(clients), runtime);
-  }
-
-  private constructor(access: RelayAccess, clients: readonly HttpClient[], runtime: Runtime) {
-    this.#access = access;
+  constructor(urls: readonly URL[], clients: readonly HttpClient[], runtime: Runtime) {
+    this.#urls = urls;
     this.#clients = clients;
     this.#runtime = runtime;
     this.#current = runtime.random.below(clients.length);
     setMaxListeners(0, this.#closing.signal);
   }
 
-  get isClosed(): boolean {
-    return this.#closing.signal.aborted;
-  }
-
   get isSynced(): boolean {
     return this.#receiver?.isSynced ?? false;
   }
 
-  /** @throws Error if a relay cannot deliver what is wanted. */
-  start(wanted: Wanted, sink: Sink): void {
-    const refusal = refusalOf(wanted);
-    if (refusal) throw new Error(refusal);
-    this.#receiver = new Receiver(wanted.kinds, sink, this.#runtime.clock, this.#closing.signal);
-    void this.#follow(this.#receiver, wanted.kinds);
+  /** With `offers`, it also asks for the central Corefile. */
+  start(request: FeedRequest, sink: Sink, offers?: OfferReceiver): Receiver {
+    this.#selection = request.selection;
+    this.#offers = offers;
+    this.#receiver = new Receiver(request, sink, this.#runtime.clock, this.#closing.signal, offers);
+    void this.#follow(this.#receiver, request.kinds);
+    return this.#receiver;
   }
 
   async readSlices(
@@ -100,10 +93,19 @@ export class RelaySource implements Source {
     signal: AbortSignal,
     urgent = false,
   ): Promise<readonly Slice[]> {
-    const query = { since: this.#receiver?.versionOf('endpointslices') ?? '', urgent: urgent ? 'true' : '' };
+    const query = {
+      ...formatSelection(this.#selection),
+      since: this.#receiver?.versionOf('endpointslices') ?? '',
+      urgent: urgent ? 'true' : '',
+    };
     const { slices } = await this.#ask({ path: `${SLICES_PATH}/${namespace}/${name}`, query, signal });
     if (!Array.isArray(slices)) throw new Error('the relay sent no slices');
     return slices;
+  }
+
+  /** Has the relay's own DNS server answer a query. */
+  proxy(body: Fields): Promise<Fields> {
+    return this.#ask({ method: 'POST', path: QUERY_PATH, body, signal: this.#closing.signal });
   }
 
   /** Tells the relay that this node can answer, upon which it may remove the start-up taint. */
@@ -113,7 +115,6 @@ export class RelaySource implements Source {
 
   close(): void {
     this.#closing.abort();
-    for (const client of this.#clients) client.close();
   }
 
   get #client(): HttpClient {
@@ -141,7 +142,7 @@ export class RelaySource implements Source {
       .with();
     const complaints = new Map<string, string>();
     for (let attempts = 1; !signal.aborted; attempts++) {
-      const { origin } = this.#access.urls[this.#current] as URL;
+      const { origin } = this.#urls[this.#current] as URL;
       let acceptedAt: number | undefined;
       const error = await this.#readFeed(receiver, () => {
         acceptedAt = clock.now();
@@ -169,7 +170,8 @@ export class RelaySource implements Source {
     const staleAfter = STALE_AFTER + random.below(STALE_JITTER);
     const call: Call = {
       path: FEED_PATH,
-      query: formatSubscription(receiver.reconnect()),
+      query: { ...formatSubscription(receiver.reconnect()), ...formatSelection(this.#selection) },
+      headers: this.#offers ? { [OFFER_HEADER]: this.#offers.digest } : {},
       signal: this.#closing.signal,
       patience: PATIENCE,
       maxBytes: Number.POSITIVE_INFINITY,

@@ -10,7 +10,8 @@ import { ManualClock } from '../../test/support/manual-clock.ts';
 import { RecordingSink } from '../../test/support/recording-sink.ts';
 import { testRuntime } from '../../test/support/test-runtime.ts';
 import { encodeFrame } from './frames.ts';
-import { RelaySource } from './source.ts';
+import { openClients, RelayFeed } from './relay-feed.ts';
+import { PLAIN } from './selection.ts';
 
 const KIND = 'services';
 const STEP = 5000;
@@ -33,16 +34,17 @@ it('leaves a relay whose data is stale even if it has one URL, which may be a Se
   const runtime = testRuntime(clock);
   const urls = [new URL(`https://127.0.0.1:${relay.address().port}`)];
   const tokenFile = join(scratchDirectory({ token: 'token' }), 'token');
-  const source = await RelaySource.open({ urls, caFile: authority.certFile, tokenFile }, runtime);
+  const source = new RelayFeed(
+    urls,
+    await openClients({ urls, caFile: authority.certFile, tokenFile }, runtime),
+    runtime,
+  );
   onTestFinished(() => {
     source.close();
     relay.close().closeAllConnections();
   });
   const sink = new RecordingSink();
-  source.start(
-    { kinds: [KIND], labelSelector: '', namespaceSelector: '', podsOnNode: '', podLabels: false },
-    sink,
-  );
+  source.start({ kinds: [KIND], selection: PLAIN }, sink);
   await expect.poll(() => source.isSynced).toBe(true);
 
   const hasLeft = () => runtime.metric('truename_relay_client_restarts_total') > 0;

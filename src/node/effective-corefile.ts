@@ -1,0 +1,129 @@
+import { createHash } from 'node:crypto';
+import type { Corefile, ServerBlock } from '../corefile/corefile.ts';
+import { type Directive, describeProblem } from '../corefile/directive.ts';
+import type { Offer } from '../relay/offer.ts';
+import { zonesIn } from '../relay/portable.ts';
+import { closestZone, type LowerName, ROOT } from '../wire/name.ts';
+import { type Adapted, adaptCorefile, makeDirective, named, zonesOf } from './adapt-corefile.ts';
+import { type Gap, type RelayedSettings, relayedBlocks } from './relayed-blocks.ts';
+
+/** The inner server that asks the central servers, with no cache. */
+export const CENTRAL = 'central servers';
+
+export interface EffectiveSettings extends RelayedSettings {
+  readonly hasRelay: boolean;
+}
+
+/** What a relay has said of the central Corefile. */
+export interface Received {
+  readonly offer: Offer;
+  readonly digest: string;
+}
+
+/** All that a node runs: its template's blocks, the central Corefile behind them, and a way to the central servers. */
+export interface EffectiveCorefile
+  extends Corefile,
+    Pick<Adapted, 'forwardedDomain' | 'wildcard' | 'centralServers'> {
+  /** For each block of the template that sends names to the central servers, the test for those names. */
+  readonly handOvers: ReadonlyMap<ServerBlock, (name: LowerName) => boolean>;
+  /** For each block of the central Corefile. */
+  readonly gaps: ReadonlyMap<ServerBlock, readonly Gap[]>;
+  /** Why the names that are handed over all go to the central servers. Undefined if their Corefile runs here. */
+  readonly absence: string | undefined;
+  /** The central servers would judge the node in place of the pod, if they were simply asked. */
+  readonly judgesClient: boolean;
+  /** The template does nothing with any name but to hand it over. */
+  readonly handsOverAll: boolean;
+}
+
+/** They leave an answer as it is. */
+const NEUTRAL: ReadonlySet<string> = new Set([
+  ...['bind', 'health', 'ready', 'prometheus', 'errors', 'log', 'debug', 'reload', 'multisocket', 'timeouts'],
+  ...['cache', 'loop', 'loadbalance'],
+]);
+
+const exceptionsOf = ({ options }: Directive): LowerName[] =>
+  zonesIn(options.filter(({ name }) => name === 'except').flatMap(({ args }) => args));
+
+/** As in `forward`, the first line that takes a name decides. */
+function handOverOf(block: ServerBlock, centralLines: Adapted['centralLines']): (name: LowerName) => boolean {
+  const rules = named(block, 'forward').map((line) => ({
+    from: zonesIn(line.args.slice(0, 1)),
+    except: exceptionsOf(line),
+    isCentral: centralLines.has(line),
+  }));
+  return (name) =>
+    rules.find(({ from, except }) => closestZone(name, from) && !closestZone(name, except))?.isCentral ??
+    false;
+}
+
+/** It keeps the options of the template's own line, such as `force_tcp`. */
+function centralBlock({ blocks, centralLines, centralServers }: Adapted): ServerBlock {
+  const [model] = centralLines;
+  const { file, line } = model ?? (blocks[0] as ServerBlock);
+  const forward = {
+    ...makeDirective({ file, line }, ['forward', '.', ...centralServers]),
+    options: model?.options.filter(({ name }) => name !== 'except') ?? [],
+  };
+  return {
+    file,
+    line,
+    keys: [{ file, line, scheme: 'dns', zone: ROOT, port: 53 }],
+    directives: [forward],
+    inner: CENTRAL,
+  };
+}
+
+/**
+ * The one place that decides what a node runs, for `node`, `check` and `doctor`. It reads nothing but its arguments.
+ * @throws if the offer is malformed.
+ */
+export function effectiveCorefile(
+  template: Corefile,
+  received: Received | undefined,
+  settings: EffectiveSettings,
+): EffectiveCorefile {
+  const adapted = adaptCorefile(template.blocks, settings);
+  const { blocks, centralLines, centralServers, forwardedDomain, wildcard } = adapted;
+  const handing = blocks.filter(
+    (block) => settings.hasRelay && block.directives.some((line) => centralLines.has(line)),
+  );
+  const { offer, digest } = (handing.length > 0 && received) || {
+    offer: { absent: 'no relay has handed over the central Corefile yet' },
+    digest: '',
+  };
+  const relayed = 'absent' in offer ? [] : relayedBlocks(offer, settings);
+  const asksCentral = handing.length > 0 || blocks.some((block) => named(block, 'kubernetes').length > 0);
+  const [firstLine] = centralLines;
+  const warnings = [...template.warnings];
+  if (firstLine && centralServers.length === 0) {
+    const remedy = 'let -upstreamsvc name a Service whose address is not in -localip, or give -fallback';
+    warnings.push(
+      describeProblem(firstLine, 'the only known way to the central servers leads back to this node', remedy),
+    );
+  }
+  const isNeutral = (line: Directive): boolean =>
+    NEUTRAL.has(line.name) ||
+    (centralLines.has(line) && line.args[0] === '.' && exceptionsOf(line).length === 0);
+  return {
+    errors: template.errors,
+    warnings,
+    hash: digest ? createHash('sha512').update(`${template.hash} ${digest}`).digest('hex') : template.hash,
+    blocks: [
+      ...blocks,
+      ...relayed.map(({ block }) => block),
+      ...(asksCentral && centralServers.length > 0 ? [centralBlock(adapted)] : []),
+    ],
+    handOvers: new Map(handing.map((block) => [block, handOverOf(block, centralLines)])),
+    gaps: new Map(relayed.map(({ block, gaps }) => [block, gaps])),
+    absence: 'absent' in offer ? offer.absent : undefined,
+    judgesClient: !('absent' in offer) && offer.judgesClient,
+    handsOverAll:
+      handing.length === blocks.length &&
+      blocks.some((block) => zonesOf(block).includes(ROOT)) &&
+      blocks.every(({ directives }) => directives.every(isNeutral)),
+    centralServers,
+    forwardedDomain,
+    wildcard,
+  };
+}

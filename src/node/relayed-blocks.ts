@@ -1,0 +1,118 @@
+import { isLoopback } from '../base/address.ts';
+import { DISK, type FileSource } from '../base/data-files.ts';
+import { FileError } from '../base/text-file.ts';
+import type { Query } from '../chain/query.ts';
+import type { ServerBlock } from '../corefile/corefile.ts';
+import type { Directive, Place } from '../corefile/directive.ts';
+import type { OfferedBlock, OfferedCorefile, Withheld } from '../relay/offer.ts';
+import { plainUpstream, portable, RESOLV_CONF, withhold, zonesIn } from '../relay/portable.ts';
+import { RecordType } from '../wire/constants.ts';
+import { closestZone, type LowerName, toName } from '../wire/name.ts';
+import { type AdaptSettings, isOwnAddress } from './adapt-corefile.ts';
+
+/** The inner server that runs the central Corefile. */
+export const RELAYED = 'central Corefile';
+
+/** Queries that a node cannot answer exactly, once they have come as far as the directive `before`. */
+export interface Gap extends Place {
+  readonly before: string;
+  readonly reason: string;
+  takes(query: Query): boolean;
+}
+
+export interface RelayedBlock {
+  readonly block: ServerBlock;
+  readonly gaps: readonly Gap[];
+}
+
+export interface RelayedSettings extends AdaptSettings {
+  /** The relay runs in this network namespace, so a loopback upstream means the same to both. */
+  readonly sharesLoopback: boolean;
+}
+
+function copiesOf(texts: OfferedCorefile['files']): FileSource {
+  const files = new Map(Object.entries(texts));
+  const depthOf = (path: string): number => path.split('/').length;
+  return {
+    read(path, maxBytes): string {
+      const text = path === RESOLV_CONF ? DISK.read(path, maxBytes) : files.get(path);
+      if (text === undefined) throw new FileError(path, 'the relay has not read it', 'ENOENT');
+      return text;
+    },
+    stampOf: () => '',
+    modifiedAt: () => undefined,
+    list: (directory) =>
+      [...files.keys()]
+        .filter((path) => path.startsWith(`${directory}/`))
+        .sort((left, right) => depthOf(left) - depthOf(right) || (left < right ? -1 : 1)),
+  };
+}
+
+/** The node's template may well have the same path as the central Corefile. */
+const centralPlace = ({ file, line }: Place): Place => ({ file: `central:${file}`, line });
+const asCentral = (directive: Directive): Directive => ({
+  ...directive,
+  ...centralPlace(directive),
+  options: directive.options.map(asCentral),
+});
+
+function objectionTo({ name, args }: Directive, settings: RelayedSettings): string | undefined {
+  for (const server of name === 'forward' ? args.slice(1) : []) {
+    if (isOwnAddress(server, settings)) return `the upstream ${server} is this node itself`;
+    if (isLoopback(plainUpstream(server) ?? '') && !settings.sharesLoopback)
+      return `the upstream ${server} is on the central servers' loopback`;
+  }
+  return undefined;
+}
+
+function gapOf(withheld: Withheld): Gap {
+  const { name, types, reason } = withheld;
+  const zones = withheld.zones.map(toName);
+  return {
+    ...centralPlace(withheld),
+    // The node's cache stands just ahead of `forward`, and must not see these.
+    before: name === 'forward' ? 'loop' : name,
+    reason,
+    takes: (query) => closestZone(query.name, zones) !== undefined && (types?.includes(query.type) ?? true),
+  };
+}
+
+/** A zone's name server is whichever server is asked, and for pods that is not the node. */
+function nameServerGaps(directive: Directive, blockZones: readonly LowerName[]): Gap[] {
+  const { name, args, options } = directive;
+  if (name !== 'kubernetes' && name !== 'k8s_external') return [];
+  const zones = args.length > 0 ? zonesIn(args) : blockZones;
+  const apex = options.findLast((option) => option.name === 'apex')?.args[0] ?? 'dns';
+  const prefix = name === 'kubernetes' ? 'ns.dns' : `ns1.${apex}`;
+  const hosts = zonesIn(zones.map((zone) => `${prefix}.${zone.slice(0, -1)}`));
+  return [
+    {
+      ...centralPlace(directive),
+      before: name,
+      reason: "the zone's name server is the central server itself",
+      takes: (query) =>
+        hosts.includes(query.name) || (query.type === RecordType.NS && zones.includes(query.name)),
+    },
+  ];
+}
+
+/** @throws if the offer is malformed. */
+export function relayedBlocks(offer: OfferedCorefile, settings: RelayedSettings): RelayedBlock[] {
+  const files = copiesOf(offer.files);
+  return offer.blocks.map((offered: OfferedBlock): RelayedBlock => {
+    const { directives, withheld, root } = withhold(portable(offered), (line) => objectionTo(line, settings));
+    const place = centralPlace(offered);
+    const zones = offered.zones.map(toName);
+    const keys = zones.map((zone) => ({ ...place, scheme: 'dns' as const, zone, port: 53 }));
+    return {
+      block: {
+        ...place,
+        keys,
+        directives: directives.map(asCentral),
+        inner: RELAYED,
+        remote: { files, root },
+      },
+      gaps: [...withheld.map(gapOf), ...directives.flatMap((directive) => nameServerGaps(directive, zones))],
+    };
+  });
+}

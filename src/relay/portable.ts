@@ -1,0 +1,111 @@
+import { parseHostPort } from '../base/address.ts';
+import { isIpWithZone } from '../base/resolv-conf.ts';
+import type { Directive } from '../corefile/directive.ts';
+import { parseZones } from '../corefile/zones.ts';
+import { RecordType } from '../wire/constants.ts';
+import { type LowerName, ROOT } from '../wire/name.ts';
+import type { OfferedBlock, Withheld } from './offer.ts';
+
+/**
+ * What of a Corefile may leave the central servers. A relay applies these rules so that no secret travels.
+ * A node applies them again, so that nothing that arrives opens a file, listens or runs a program.
+ */
+
+/** The one file that a node reads for the central Corefile, and there it is the node's own. */
+export const RESOLV_CONF = '/etc/resolv.conf';
+
+/** They read files through `Block.files` alone. A directive that is in neither list is withheld. */
+const TRAVELLING: ReadonlySet<string> = new Set([
+  ...['metadata', 'cancel', 'nsid', 'bufsize', 'errors', 'log', 'local', 'dns64', 'any', 'chaos'],
+  ...['loadbalance', 'rewrite', 'autopath', 'acl', 'cache', 'header', 'minimal', 'template', 'hosts'],
+  ...['k8s_external', 'kubernetes', 'file', 'auto', 'loop', 'forward', 'whoami', 'view'],
+]);
+/** They are about one process and its sockets, and shape no answer. */
+const STAYING: ReadonlySet<string> = new Set([
+  ...['root', 'timeouts', 'multisocket', 'reload', 'bind', 'debug', 'ready', 'health', 'prometheus', 'tls'],
+]);
+/** The rest of a block works without them, for the queries that do not come so far. */
+const SEPARABLE: ReadonlySet<string> = new Set(['template', 'transfer', 'hosts', 'file', 'auto', 'forward']);
+const API_OPTION = /^(?:endpoint|tls|kubeconfig|apiserver_\w+)$/;
+/** A node is not the server whose address these give. */
+const SERVER_ADDRESS = /server_(?:ip|port)/;
+
+const isApiOption = ({ name }: Directive): boolean => API_OPTION.test(name);
+export const wordsOf = ({ name, args, options }: Directive): string[] => [
+  name,
+  ...args,
+  ...options.flatMap(wordsOf),
+];
+export const zonesIn = (words: readonly string[]): LowerName[] =>
+  words.flatMap((word) => parseZones(word) ?? []);
+
+/** The address that a word of `forward` names, if it is a plain one. */
+export function plainUpstream(word: string): string | undefined {
+  const text = word.replace(/^dns:\/\//, '');
+  const host = isIpWithZone(text) ? text : parseHostPort(text, 53)?.host;
+  return host !== undefined && isIpWithZone(host) && !host.includes('%') ? host : undefined;
+}
+
+function objectionTo(directive: Directive): string | undefined {
+  const { name, args, options } = directive;
+  const has = (option: string): boolean => options.some((line) => line.name === option);
+  if (name === 'transfer') return 'zone transfers are served by the central servers alone';
+  if (!TRAVELLING.has(name)) return `"${name}" does not run on nodes`;
+  if (name === 'kubernetes' && has('manifests')) return 'its objects come from files on the central servers';
+  if (
+    ['view', 'rewrite', 'template'].includes(name) &&
+    wordsOf(directive).some((word) => SERVER_ADDRESS.test(word))
+  )
+    return "it reads the server's own address";
+  if (name !== 'forward') return undefined;
+  if (has('source_address')) return 'it sends from an address of the central servers';
+  const odd = args.slice(1).find((word) => word !== RESOLV_CONF && plainUpstream(word) === undefined);
+  if (odd !== undefined) return `the upstream ${odd} takes the central servers' files, keys or resolver`;
+  return undefined;
+}
+
+function withheldOf({ file, line, name, args }: Directive, reason: string): Withheld {
+  const types = name === 'transfer' ? { types: [RecordType.AXFR, RecordType.IXFR] } : {};
+  return {
+    file,
+    line,
+    name,
+    zones: name === 'forward' ? zonesIn(args.slice(0, 1)) : [ROOT],
+    ...types,
+    reason,
+  };
+}
+
+/** Takes out each directive for which `objection` gives a reason. */
+export function withhold(
+  block: OfferedBlock,
+  objection: (directive: Directive) => string | undefined,
+): OfferedBlock {
+  const directives: Directive[] = [];
+  const withheld = [...block.withheld];
+  for (const directive of block.directives) {
+    const reason = objection(directive);
+    if (reason === undefined) directives.push(directive);
+    else if (SEPARABLE.has(directive.name)) withheld.push(withheldOf(directive, reason));
+    else {
+      // Even the choice of the block may lean on this line, so the block takes every query and passes it on.
+      const views = block.directives
+        .filter(({ name }) => name === 'view')
+        .map((view) => ({ ...view, options: [] }));
+      return { ...block, directives: views, withheld: [{ ...withheldOf(directive, reason), name: 'root' }] };
+    }
+  }
+  return { ...block, directives, withheld };
+}
+
+function withoutAccess(directive: Directive): Directive {
+  const isAccess = (option: Directive): boolean =>
+    (directive.name === 'kubernetes' && isApiOption(option)) ||
+    (directive.name === 'forward' && option.name === 'tls');
+  return { ...directive, options: directive.options.filter((option) => !isAccess(option)) };
+}
+
+export function portable(block: OfferedBlock): OfferedBlock {
+  const directives = block.directives.filter(({ name }) => !STAYING.has(name)).map(withoutAccess);
+  return withhold({ ...block, directives }, objectionTo);
+}

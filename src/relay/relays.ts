@@ -1,0 +1,80 @@
+import { setMaxListeners } from 'node:events';
+import type { Runtime } from '../base/runtime.ts';
+import type { ApiClient } from '../cluster/api/api-client.ts';
+import { BASE_KINDS } from './protocol.ts';
+import { Refusal } from './refusal.ts';
+import { Relay } from './relay.ts';
+import { keyOf, PLAIN, type Selection } from './selection.ts';
+
+/** Beside the plain one. Each may be a copy of the whole cluster. */
+export const MAX_SELECTIONS = 8;
+/** Long enough for a node that was told to wait to come back. */
+export const IDLE_AFTER = 60_000;
+
+interface Opened {
+  readonly relay: Relay;
+  readonly closing: AbortController;
+  askedAt: number;
+}
+
+/** The relay of each selection. The plain one always runs, and another for as long as a node uses it. */
+export class Relays {
+  readonly plain: Relay;
+  readonly #client: ApiClient;
+  readonly #runtime: Runtime;
+  readonly #others = new Map<string, Opened>();
+
+  /** They run until `signal` aborts. */
+  constructor(client: ApiClient, runtime: Runtime, signal: AbortSignal) {
+    const { clock, metrics } = runtime;
+    this.#client = client;
+    this.#runtime = runtime;
+    this.plain = new Relay(client, runtime, signal, PLAIN);
+    for (const kind of BASE_KINDS) this.plain.watch(kind);
+    const ages = metrics.gauge({
+      name: 'truename_relay_data_age_seconds',
+      help: "Time since the relay's objects were last known to be current.",
+      labels: ['kind'],
+    });
+    metrics.beforeCollect(() => {
+      ages.clear();
+      for (const relay of [this.plain, ...[...this.#others.values()].map((other) => other.relay)]) {
+        for (const [kind, age] of relay.ages())
+          ages.with(kind).value = Math.max(ages.with(kind).value, age / 1000);
+      }
+    });
+    const sweep = clock.every(IDLE_AFTER, () =>
+      this.#close(({ relay, askedAt }) => relay.isUnused && clock.now() - askedAt >= IDLE_AFTER),
+    );
+    signal.addEventListener('abort', () => {
+      sweep.cancel();
+      this.#close(() => true);
+    });
+  }
+
+  /** @throws Refusal */
+  of(selection: Selection): Relay {
+    const key = keyOf(selection);
+    if (key === keyOf(PLAIN)) return this.plain;
+    const opened = this.#others.get(key) ?? this.#open(selection);
+    opened.askedAt = this.#runtime.clock.now();
+    this.#others.set(key, opened);
+    return opened.relay;
+  }
+
+  #open(selection: Selection): Opened {
+    if (this.#others.size >= MAX_SELECTIONS)
+      throw new Refusal(429, `the relay already serves ${MAX_SELECTIONS} selections of labels and pods`);
+    const closing = new AbortController();
+    setMaxListeners(0, closing.signal);
+    return { relay: new Relay(this.#client, this.#runtime, closing.signal, selection), closing, askedAt: 0 };
+  }
+
+  #close(isDue: (opened: Opened) => boolean): void {
+    for (const [key, opened] of this.#others) {
+      if (!isDue(opened)) continue;
+      opened.closing.abort();
+      this.#others.delete(key);
+    }
+  }
+}

@@ -1,0 +1,66 @@
+import type { Wanted } from '../cluster/feed.ts';
+import { parseLabelSelector } from '../cluster/label-selector.ts';
+import type { Kind } from '../cluster/objects.ts';
+
+/** Which objects a feed carries. A relay has one set of watches for each selection that is in use. */
+export interface Selection {
+  readonly labelSelector: string;
+  readonly namespaceSelector: string;
+  /** `own` are the pods of the node that the token names. `labelled` are all pods, with their labels. */
+  readonly pods: 'own' | 'all' | 'labelled';
+}
+
+export const PLAIN: Selection = { labelSelector: '', namespaceSelector: '', pods: 'own' };
+
+/** As query parameters, which are empty for the plain selection. */
+export function formatSelection({
+  labelSelector,
+  namespaceSelector,
+  pods,
+}: Selection): Record<string, string> {
+  return {
+    labels: labelSelector,
+    'namespace-labels': namespaceSelector,
+    'which-pods': pods === 'own' ? '' : pods,
+  };
+}
+
+/** Takes its parameters out of `query`. Undefined if one is malformed. */
+export function takeSelection(query: URLSearchParams): Selection | undefined {
+  const [labelSelector = '', namespaceSelector = '', which = ''] = Object.keys(formatSelection(PLAIN)).map(
+    (name) => {
+      const value = query.get(name) ?? '';
+      query.delete(name);
+      return value;
+    },
+  );
+  const pods = (['own', 'all', 'labelled'] as const).find((known) => known === (which || 'own'));
+  const isValid = parseLabelSelector(labelSelector) && parseLabelSelector(namespaceSelector);
+  return pods && isValid ? { labelSelector, namespaceSelector, pods } : undefined;
+}
+
+export const keyOf = (selection: Selection): string => JSON.stringify(formatSelection(selection));
+
+export interface FeedRequest {
+  readonly selection: Selection;
+  readonly kinds: readonly Kind[];
+}
+
+function selectionOf(
+  kind: Kind,
+  { labelSelector, namespaceSelector, podsOnNode, podLabels }: Wanted,
+): Selection {
+  if (kind === 'namespaces') return { ...PLAIN, namespaceSelector };
+  if (kind !== 'pods' || podsOnNode) return { ...PLAIN, labelSelector };
+  return { ...PLAIN, labelSelector, pods: podLabels ? 'labelled' : 'all' };
+}
+
+/** Only a kind that is really narrowed or widened leaves the plain selection, whose watches all share. */
+export function feedsFor(wanted: Wanted): FeedRequest[] {
+  const feeds = new Map<string, FeedRequest>();
+  for (const kind of wanted.kinds) {
+    const selection = selectionOf(kind, wanted);
+    feeds.set(keyOf(selection), { selection, kinds: [...(feeds.get(keyOf(selection))?.kinds ?? []), kind] });
+  }
+  return [...feeds.values()];
+}
