@@ -41,6 +41,8 @@ const MPI_COREFILE = kubeadmCorefile({ option: 'endpoint_pod_names' }).replace('
 export interface Verdicts extends StreamTotals {
   /** Replies other than an address. */
   readonly denied: number;
+  /** Those of them that were SERVFAIL. */
+  readonly failed: number;
 }
 
 /** A DNS pod behind a fault proxy, and a namespace for the pods of the headless Service `job`. */
@@ -113,6 +115,7 @@ export class MpiJob {
     work: () => Promise<unknown>,
   ): Promise<Verdicts> {
     let denied = 0;
+    let failed = 0;
     const totals = await whileAsking(
       this.server,
       {
@@ -120,10 +123,11 @@ export class MpiJob {
         name: (serial) => this.nameOf(pods[serial % pods.length] as string),
         onReply({ rcode, answer }): void {
           if (rcode !== Rcode.NOERROR || answer.length === 0) denied++;
+          if (rcode === Rcode.SERVFAIL) failed++;
         },
       },
       work,
     );
-    return { ...totals, denied };
+    return { ...totals, denied, failed };
   }
 }

@@ -10,8 +10,9 @@ import { makeQuery } from '../../test/support/dns-client.ts';
 export interface Stream {
   /** Queries a second. They keep coming whether or not replies do. */
   readonly rate: number;
-  /** The name of the next A query. */
   name(serial: number): string;
+  /** A unless given. */
+  type?(serial: number): string;
   /** Left out, replies are only counted. */
   onReply?(reply: Message): void;
 }
@@ -28,7 +29,7 @@ const LAST_REPLIES = 1000;
 /** Sends queries from one socket for as long as `work` takes. */
 export async function whileAsking(
   server: DnsServer,
-  { rate, name, onReply }: Stream,
+  { rate, name, type, onReply }: Stream,
   work: () => Promise<unknown>,
 ): Promise<StreamTotals> {
   const socket = createSocket({ type: 'udp4', recvBufferSize: 4 << 20 });
@@ -48,7 +49,8 @@ export async function whileAsking(
   const timer = setInterval(() => {
     // After a stall it catches up at a few times the rate, not in one burst that no socket could hold.
     const due = Math.min(elapsedSeconds() * rate, sent + Math.max(4, rate / 100));
-    for (; sent < due; sent++) socket.send(encodeMessage(makeQuery(name(sent), 'A', { id: sent & 0xffff })));
+    for (; sent < due; sent++)
+      socket.send(encodeMessage(makeQuery(name(sent), type?.(sent) ?? 'A', { id: sent & 0xffff })));
   }, TICK);
   try {
     await work().finally(() => clearInterval(timer));

@@ -116,7 +116,7 @@ it('answers a stream of queries from reads that take 3 s, and leaves room for ot
 
 it('stops waiting when the watch brings the name', async () => {
   const { clock, write, ask } = world(60_000);
-  clock.after(1450, write('job', worker()).deliver);
+  clock.after(1400, write('job', worker()).deliver);
   expect(await timed(clock, ask('worker'))).toEqual(['10.0.0.1', 1500]);
 });
 
@@ -147,6 +147,14 @@ it.each([
   await answer('worker', 'late');
   faults.error = error;
   expect([await answer('none'), await answer('none', 'late')]).toEqual([usually, whenLate]);
+});
+
+it('is doubtful past the limit of waiters while a read is stalled', async () => {
+  const { clock, ask } = world(1500);
+  for (let count = 0; count < 2048; count++) void ask('none');
+  expect(await ask('none')).toBe('unconfirmed');
+  await clock.advance(500);
+  expect(await ask('none')).toBe('doubtful');
 });
 
 it('is doubtful past the limit of waiters once the watch was seen to be late', async () => {

@@ -24,7 +24,7 @@ export interface Inquiry {
 
 /** A healthy watch is renewed within 8 s, and a relay passes that on within 2 s more. */
 export const AWAY_AFTER = 12_000;
-const LOOK_AGAIN_AFTER = 100;
+const LOOK_AGAIN_AFTER = 250;
 
 /**
  * The watch may be late, so before a name under a headless Service is denied, the Service's slices are read

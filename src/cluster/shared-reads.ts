@@ -23,6 +23,8 @@ export const DEADLINE = 200;
  * the watch, and then goes to etcd. Resolvers give up after 5 s.
  */
 export const LONGEST_WAIT = 4000;
+/** For a query that finds no room to wait, a read this old has timed out. */
+const STALLED_AFTER = 500;
 /** How long a late watch or a read that timed out counts against a Service. */
 const SUSPECT_FOR = 10_000;
 /** By the number of a Service's reads under way, so that slow ones spread out and leave room for others. */
@@ -57,8 +59,8 @@ class Lane {
   readonly service: ObjectName;
   /** Those who need a read that has not begun, oldest first. */
   queued: Waiter[] = [];
-  /** The waiters of each read under way, oldest read first. */
-  readonly reads = new Set<Waiter[]>();
+  /** The waiters of each read under way, with the time that it began, oldest first. */
+  readonly reads = new Map<Waiter[], number>();
   waiters = 0;
   lastReadAt = Number.NEGATIVE_INFINITY;
   lastMissAt = Number.NEGATIVE_INFINITY;
@@ -91,7 +93,10 @@ class Lane {
   }
 
   shortfall(now: number): Shortfall {
-    return this.isSuspect(now) && !this.isCutOff ? 'doubtful' : 'unconfirmed';
+    const [oldestRead = now] = this.reads.values();
+    return (this.isSuspect(now) || now - oldestRead >= STALLED_AFTER) && !this.isCutOff
+      ? 'doubtful'
+      : 'unconfirmed';
   }
 
   mayRead(now: number): boolean {
@@ -215,7 +220,7 @@ export class SharedReads {
   }
 
   #expire(lane: Lane, areReadsSlow: boolean, now: number): void {
-    for (const waiters of lane.reads) {
+    for (const waiters of lane.reads.keys()) {
       const count = arrivedBy(waiters, now - LONGEST_WAIT);
       if (count === 0) continue;
       lane.timedOutUntil = now + SUSPECT_FOR;
@@ -258,7 +263,7 @@ export class SharedReads {
     // A read outlives its waiters, since what it finds serves the next query.
     const timer = clock.after(LONGEST_WAIT, () => read.abort());
     lane.queued = [];
-    lane.reads.add(waiters);
+    lane.reads.set(waiters, now);
     lane.lastReadAt = now;
     lane.charge(now, 1);
     this.#inFlight.set(read, now);
@@ -278,7 +283,7 @@ export class SharedReads {
     if (slices || status === TIMED_OUT) lane.timedOutUntil = slices ? end : end + SUSPECT_FOR;
     lane.isCutOff = !slices && status !== TIMED_OUT && status !== THROTTLED;
     // It also began after all those came who wait for an earlier read, which may be stuck.
-    for (const earlier of slices ? lane.reads : [waiters]) {
+    for (const earlier of slices ? lane.reads.keys() : [waiters]) {
       this.#release(lane, earlier, earlier.length, slices ?? lane.shortfall(end));
       if (earlier === waiters) break;
     }

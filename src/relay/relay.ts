@@ -46,7 +46,8 @@ export class Relay {
     this.#hub = new Hub(runtime, pods !== 'own');
     this.#fanOut = new FanOut(this.#hub, runtime);
     this.#reads = new SharedReads(
-      (service, cancelled) => reader.read(service, cancelled),
+      (service, cancelled) =>
+        reader.read(service, cancelled, (name, version) => this.#mirrored(name, version)),
       runtime,
       'truename_relay_confirmation_reads_total',
     );
@@ -104,6 +105,12 @@ export class Relay {
     // Each of many nodes may ask just once, and then none of them knows that it is urgent.
     if (newer.some((slice) => this.#hasGrown(slice))) this.#reads.markUrgent(service);
     return newer;
+  }
+
+  /** A node may be behind the relay, so a read gives these too. */
+  #mirrored(name: ObjectName, version: string): Slice[] | undefined {
+    const held = this.#hub.mirror('endpointslices').get(name) as Slice | undefined;
+    return held && !isOlder(held.version, version) ? [held] : undefined;
   }
 
   #hasGrown(slice: Slice): boolean {

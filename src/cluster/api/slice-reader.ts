@@ -1,6 +1,5 @@
 import type { Clock } from '../../base/clock.ts';
 import { idOf, type ObjectName, type Slice } from '../objects.ts';
-import { isOlder } from '../resource-version.ts';
 import { THROTTLED } from '../shared-reads.ts';
 import { SERVICE_NAME_LABEL, Skipped, slim } from '../slim.ts';
 import type { ApiClient } from './api-client.ts';
@@ -10,19 +9,28 @@ import { listAll, METADATA_ONLY, pathOf } from './list.ts';
 
 const PATIENCE = 5000;
 const MAX_REPLY_BYTES = 32 << 20;
-/** Packed bytes, about 150 endpoints. Below this, a second request would cost more than it saves. */
-const WORTH_CHECKING_FIRST = 4096;
-/** With more changed slices than this, one list of all is cheaper than a request for each. */
-const MAX_SINGLE_READS = 6;
-const MAX_REMEMBERED = 32;
+/** With no more slices than this, a second request would cost more than it saves. */
+const MAX_READ_WHOLE = 2;
+/** More changed slices than this, or than a quarter of all, are fetched in one list. */
+const MAX_SINGLE_READS = 24;
+const MAX_REMEMBERED = 64;
+
+/** If the watch has brought this version of a slice or a later one, what a read is to give for it. */
+export type Watched = (name: ObjectName, version: string) => readonly Slice[] | undefined;
+
+interface LastRead {
+  readonly count: number;
+  /** Those that the watch had yet to bring. */
+  readonly ahead: readonly Slice[];
+}
 
 /** Consistent reads of one Service's slices. A list stands in for `get`, which the stock role lacks. */
 export class SliceReader {
   readonly #client: ApiClient;
   readonly #clock: Clock;
   readonly #labelSelector: string;
-  /** Large Services with what their last read gave, least recent first. */
-  readonly #remembered = new Map<string, readonly Slice[]>();
+  /** By Service, least recent first. */
+  readonly #lastReads = new Map<string, LastRead>();
   #retryAt = 0;
 
   constructor(client: ApiClient, clock: Clock, labelSelector: string) {
@@ -31,12 +39,7 @@ export class SliceReader {
     this.#labelSelector = labelSelector;
   }
 
-  /** Slices up to the version that `watched` gives may be left out. */
-  async read(
-    service: ObjectName,
-    signal: AbortSignal,
-    watched: () => string = () => '',
-  ): Promise<readonly Slice[]> {
+  async read(service: ObjectName, signal: AbortSignal, watched: Watched): Promise<readonly Slice[]> {
     if (this.#clock.now() < this.#retryAt)
       throw new StatusError(THROTTLED, { message: 'the API server has asked for a pause' });
     try {
@@ -48,7 +51,7 @@ export class SliceReader {
     }
   }
 
-  async #read(service: ObjectName, signal: AbortSignal, watched: () => string): Promise<readonly Slice[]> {
+  async #read(service: ObjectName, signal: AbortSignal, watched: Watched): Promise<readonly Slice[]> {
     const selectors = [`${SERVICE_NAME_LABEL}=${service.name}`, this.#labelSelector];
     const call: Call = {
       path: pathOf('endpointslices', service.namespace),
@@ -58,19 +61,36 @@ export class SliceReader {
       maxBytes: MAX_REPLY_BYTES,
     };
     const id = idOf(service);
-    const isLarge = this.#remembered.has(id);
-    const slices = isLarge ? await this.#readChanges(id, call, watched) : await this.#list(call);
-    if (isLarge || slices.reduce((sum, it) => sum + it.endpoints.length, 0) >= WORTH_CHECKING_FIRST) {
-      this.#remembered.delete(id);
-      this.#remembered.set(id, slices);
-      const [oldest] = this.#remembered.keys();
-      if (this.#remembered.size > MAX_REMEMBERED) this.#remembered.delete(oldest as string);
-    }
+    const isSmall = (this.#lastReads.get(id)?.count ?? Number.POSITIVE_INFINITY) <= MAX_READ_WHOLE;
+    const { slices, count } = isSmall
+      ? await this.#readWhole(call)
+      : await this.#readChanges(service, call, watched);
+    this.#remember(
+      id,
+      count,
+      slices.filter((slice) => !watched(slice, slice.version)),
+    );
     return slices;
   }
 
+  #remember(id: string, count: number, ahead: readonly Slice[]): void {
+    this.#lastReads.delete(id);
+    this.#lastReads.set(id, { count, ahead });
+    const [oldest] = this.#lastReads.keys();
+    if (this.#lastReads.size > MAX_REMEMBERED) this.#lastReads.delete(oldest as string);
+  }
+
+  async #readWhole(call: Call): Promise<{ slices: Slice[]; count: number }> {
+    const slices = await this.#list(call);
+    return { slices, count: slices.length };
+  }
+
   /** Lists the versions, and fetches only the slices that neither the watch nor the last read has brought. */
-  async #readChanges(id: string, call: Call, watched: () => string): Promise<Slice[]> {
+  async #readChanges(
+    service: ObjectName,
+    call: Call,
+    watched: Watched,
+  ): Promise<{ slices: Slice[]; count: number }> {
     const listed: [name: string, version: string][] = [];
     const listVersion = await listAll(
       this.#client,
@@ -78,24 +98,30 @@ export class SliceReader {
       { ...call, headers: METADATA_ONLY },
       (item) => {
         const { name, resourceVersion } = Object(Object(item).metadata);
-        if (isOlder(watched(), `${resourceVersion}`)) listed.push([`${name}`, `${resourceVersion}`]);
+        listed.push([`${name}`, `${resourceVersion}`]);
       },
     );
-    const last = new Map(this.#remembered.get(id)?.map((slice) => [slice.name, slice]));
+    const count = listed.length;
+    const ahead = this.#lastReads.get(idOf(service))?.ahead ?? [];
+    // Already now, so that a small Service is read in one request even if two take too long.
+    this.#remember(idOf(service), count, ahead);
+    const last = new Map(ahead.map((slice) => [slice.name, slice]));
     const kept: Slice[] = [];
     const changed: string[] = [];
     for (const [name, version] of listed) {
       const slice = last.get(name);
-      if (slice?.version === version) kept.push(slice);
+      const known = watched({ namespace: service.namespace, name }, version);
+      if (known) kept.push(...known);
+      else if (slice?.version === version) kept.push(slice);
       else changed.push(name);
     }
-    if (changed.length > MAX_SINGLE_READS) return this.#list(call);
+    if (changed.length > Math.min(MAX_SINGLE_READS, Math.ceil(count / 4))) return this.#readWhole(call);
     // At the list's own version, so that an endpoint cannot move out of sight between the requests.
     const query = { ...call.query, resourceVersion: listVersion, resourceVersionMatch: 'Exact' };
     const fetched = changed.map((name) =>
       this.#list({ ...call, query: { ...query, fieldSelector: `metadata.name=${name}` } }),
     );
-    return kept.concat(...(await Promise.all(fetched)));
+    return { slices: kept.concat(...(await Promise.all(fetched))), count };
   }
 
   async #list(call: Call): Promise<Slice[]> {

@@ -209,7 +209,7 @@ describeWith(CONTROL_PLANE, 'following the API server', () => {
     const wanted = { labelSelector: '', kinds: ['services', 'endpointslices'] };
     const { namespace, proxy, sink, source } = await following({ wanted });
     const release = proxy.holdWatches();
-    const part = (name: string, size = 100) =>
+    const part = (name: string, size = 2) =>
       slice(
         namespace,
         'a',
@@ -235,7 +235,7 @@ describeWith(CONTROL_PLANE, 'following the API server', () => {
     const first = await read();
     expect(first.names).toBe('xyz');
     expect((await read()).slices[0]).toBe(first.slices[0]);
-    const changed = await cluster.api.replace(part('y', 99));
+    const changed = await cluster.api.replace(part('y', 1));
     const afterChange = await read();
     expect(afterChange).toMatchObject({ names: 'xyz', fetched: ['metadata.name=y'] });
     expect(afterChange.slices.at(-1)?.version).toBe(changed.metadata?.resourceVersion);

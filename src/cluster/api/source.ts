@@ -2,6 +2,8 @@ import { setMaxListeners } from 'node:events';
 import type { Runtime } from '../../base/runtime.ts';
 import type { Source, Wanted } from '../feed.ts';
 import type { ObjectName, Slice } from '../objects.ts';
+import { isOlder } from '../resource-version.ts';
+import { NONE } from '../untrusted.ts';
 import { type ApiClient, openApiClient } from './api-client.ts';
 import { Reflector, type VersionedSink } from './reflector.ts';
 import type { ApiSettings } from './settings.ts';
@@ -34,7 +36,9 @@ export class ApiSource implements Source {
   }
 
   readSlices(service: ObjectName, signal: AbortSignal): Promise<readonly Slice[]> {
-    return this.#reader.read(service, signal, () => this.#sliceReflector?.version ?? '');
+    return this.#reader.read(service, signal, (_, version) =>
+      isOlder(this.#sliceReflector?.version ?? '', version) ? undefined : NONE,
+    );
   }
 
   close(): void {
