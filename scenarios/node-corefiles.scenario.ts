@@ -4,7 +4,7 @@ import { chartNodeTemplate } from '../test/lab/chart.ts';
 import type { Cluster } from '../test/lab/cluster.ts';
 import { ControlPlane } from '../test/lab/control-plane.ts';
 import { NODE_ADDRESS, POD_ADDRESS } from '../test/lab/dns-pod.ts';
-import { answererAt, Fleet } from '../test/lab/fleet.ts';
+import { answererAt, Fleet, type FleetNode } from '../test/lab/fleet.ts';
 import { pod } from '../test/lab/objects.ts';
 import { CONTROL_PLANE, NAMESPACES } from '../test/lab/programs.ts';
 import { scoped } from '../test/lab/resources.ts';
@@ -46,24 +46,25 @@ async function examine(
     options: { ...probe.options, from: CLIENT },
   }));
 
-  let left = 0;
-  const differences: string[] = [];
-  const runs = [
-    [chartTemplate, all],
-    [NODE_CACHE_TEMPLATE, all.filter(isSentByStock)],
-  ] as const;
-  for (const [template, probes] of runs) {
-    const withPort = template.replaceAll('__PILLAR__CLUSTER__DNS__', `${host}:${port}`);
-    const node = await fleet.startNode(withPort, {
+  const start = (template: string): Promise<FleetNode> =>
+    fleet.startNode(template.replaceAll('__PILLAR__CLUSTER__DNS__', `${host}:${port}`), {
       centralAddress: host,
       args: ['-cluster-domain=cluster.local'],
     });
-    const found = await inParallel(probes, 8, (probe) => differenceIn(probe, central, node));
-    differences.push(...found.flatMap((difference) => difference ?? []));
-    left += await node.metric('truename_node_central_queries_total');
-    await node.process.stop();
+  const nodes = await Promise.all([start(chartTemplate), start(NODE_CACHE_TEMPLATE)]);
+  const pairs = all.flatMap((probe) =>
+    nodes.slice(0, isSentByStock(probe) ? 2 : 1).map((node) => ({ probe, node })),
+  );
+  const found = await inParallel(pairs, 8, ({ probe, node }) => differenceIn(probe, central, node));
+  const left = await Promise.all(nodes.map((node) => node.metric('truename_node_central_queries_total')));
+  // A denial whose confirming read came late has a TTL of 1, on whichever server that happened.
+  const differences: string[] = [];
+  for (const { probe, node } of pairs.filter((_, index) => found[index])) {
+    const difference =
+      (await differenceIn(probe, central, node)) && (await differenceIn(probe, central, node));
+    if (difference) differences.push(difference);
   }
-  return { asked: runs[0][1].length + runs[1][1].length, left, differences };
+  return { asked: pairs.length, left: left.reduce((sum, count) => sum + count), differences };
 }
 
 export default {

@@ -150,13 +150,13 @@ async function compareAtSize(plane: ControlPlane, released: Command, report: Rep
 
 export default {
   title:
-    'an upgrade from the built checkout in TRUENAME_RELEASED, nodes or relays first, and the memory of both',
+    'an upgrade from the built checkout in TRUENAME_PREVIOUS, nodes or relays first, and the memory of both',
   needs: [...CONTROL_PLANE, ...NODE_SITE],
   onlyWhenNamed: true,
   async run(report): Promise<void> {
-    const checkout = process.env.TRUENAME_RELEASED;
+    const checkout = process.env.TRUENAME_PREVIOUS;
     if (!checkout)
-      throw new Error('set TRUENAME_RELEASED to a checkout of the last release, after "npm run build"');
+      throw new Error('set TRUENAME_PREVIOUS to a checkout of the last release, after "npm run build"');
     const released = [TRUENAME[0] as string, join(checkout, 'dist/cli.js')];
     const plane = await ControlPlane.start();
     for (const first of ['nodes', 'relays'] as const)

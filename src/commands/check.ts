@@ -39,13 +39,11 @@ function roleOf(args: readonly string[]): [Role, readonly string[]] {
 export async function run(given: readonly string[]): Promise<number> {
   const [role, args] = roleOf(given);
   const { flags: definitions, check } = await CHECKS[role]();
-  const read = (words: readonly string[]): Flags => new Flags({ ...definitions, ...OWN_FLAGS }, words);
-  const first = read(args);
-  const [file, ...extra] = first.positionals;
-  if (extra.length > 0 || (file !== undefined && first.has('conf'))) first.expectNoPositionals();
-  if (first.has('central') && role !== 'node')
+  const flags: Flags = new Flags({ ...definitions, ...OWN_FLAGS }, args);
+  flags.takePositionalAs('conf');
+  flags.expectNoPositionals();
+  if (flags.has('central') && role !== 'node')
     throw new UsageError("-central goes with a node's flags, such as -localip");
-  const flags = file === undefined ? first : read([`-conf=${file}`, ...args]);
   const { name, errors, warnings } = await check(flags).catch((error) => {
     if (!(error instanceof FileError)) throw error;
     return { name: flags.text('conf') ?? role, errors: [error.message], warnings: [] };

@@ -24,8 +24,6 @@ export interface Adapted {
   readonly centralServers: readonly string[];
   /** The cluster's domain, if some block forwards it and has no `kubernetes` of its own. */
   readonly forwardedDomain: LowerName | undefined;
-  /** Some block listens on every address. */
-  readonly wildcard: boolean;
 }
 
 export const USUAL_DOMAIN = toName('cluster.local');
@@ -94,12 +92,6 @@ function withNodeAddresses(
   return { ...block, directives: [...block.directives, makeDirective(bind, ['bind', ...missing])] };
 }
 
-function bindsWildcard(block: ServerBlock): boolean {
-  const bound = named(block, 'bind').flatMap(({ args }) => args);
-  const everywhere = bound.length === 0 || bound.includes('0.0.0.0') || bound.includes('::');
-  return everywhere && block.keys.some(({ port }) => port === 53);
-}
-
 export function adaptCorefile(blocks: readonly ServerBlock[], settings: AdaptSettings): Adapted {
   const domain = settings.clusterDomain ?? findClusterDomain(blocks, settings);
   const clusterZones = [domain, ...REVERSE_ZONES];
@@ -143,6 +135,5 @@ export function adaptCorefile(blocks: readonly ServerBlock[], settings: AdaptSet
     centralLines,
     centralServers: firstForeign([...centralLines][0]?.args.slice(1) ?? [], otherWays),
     forwardedDomain: blocks.some(forwardsCluster) ? domain : undefined,
-    wildcard: blocks.some(bindsWildcard),
   };
 }

@@ -21,9 +21,7 @@ export interface Received {
 }
 
 /** All that a node runs: its template's blocks, the central Corefile behind them, and a way to the central servers. */
-export interface EffectiveCorefile
-  extends Corefile,
-    Pick<Adapted, 'forwardedDomain' | 'wildcard' | 'centralServers'> {
+export interface EffectiveCorefile extends Corefile, Pick<Adapted, 'forwardedDomain' | 'centralServers'> {
   /** For each block of the template that sends names to the central servers, the test for those names. */
   readonly handOvers: ReadonlyMap<ServerBlock, (name: LowerName) => boolean>;
   /** For each block of the central Corefile. */
@@ -84,7 +82,7 @@ export function effectiveCorefile(
   settings: EffectiveSettings,
 ): EffectiveCorefile {
   const adapted = adaptCorefile(template.blocks, settings);
-  const { blocks, centralLines, centralServers, forwardedDomain, wildcard } = adapted;
+  const { blocks, centralLines, centralServers, forwardedDomain } = adapted;
   const handing = blocks.filter(
     (block) => settings.hasRelay && block.directives.some((line) => centralLines.has(line)),
   );
@@ -124,6 +122,5 @@ export function effectiveCorefile(
       blocks.every(({ directives }) => directives.every(isNeutral)),
     centralServers,
     forwardedDomain,
-    wildcard,
   };
 }

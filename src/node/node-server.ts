@@ -87,9 +87,9 @@ export class NodeServer {
     return this.#state;
   }
 
-  /** Whether it binds every address, and the ready central servers as far as a relay has told. */
-  get facts(): { readonly wildcard: boolean; readonly central: readonly HostPort[] } {
-    return { wildcard: this.#served.corefile.wildcard, central: this.#central.list() };
+  /** The ready central servers as far as a relay has told. */
+  get facts(): { readonly central: readonly HostPort[] } {
+    return { central: this.#central.list() };
   }
 
   /** `listener` is told when `state` or `facts` have changed. */
