@@ -8,7 +8,7 @@ import { scratchDirectory } from '../test/lab/resources.ts';
 import { ask } from '../test/support/dns-client.ts';
 import { type NativePrograms, onServerCore } from './machine.ts';
 
-export type ContenderName = 'truename' | 'CoreDNS' | 'dnsmasq' | 'Unbound' | 'echo';
+export type ContenderName = 'truename' | 'CoreDNS' | 'dnsmasq' | 'Unbound' | 'echo' | 'upstream';
 
 /** A server on port 53 of a pod of its own, with an upstream of its own on that pod's node. */
 export interface Contender {

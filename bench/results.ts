@@ -78,6 +78,25 @@ export class Results {
     printTable(title, ['', 'p50 µs', 'p99 µs', 'p99.9 µs', 'wrong, lost', 'target'], lines);
   }
 
+  forwarding(title: string, samples: Samples, peakRss: ReadonlyMap<ContenderName, number>): void {
+    const p99 = (name: ContenderName): number =>
+      median((samples.get(name) ?? []).map((sample) => sample.p99));
+    const lines = [...samples].map(([name, own]) => [
+      name,
+      ...(['p50', 'p99'] as const).map((field) =>
+        spread(
+          own.map((sample) => sample[field] / 1000),
+          2,
+        ),
+      ),
+      name === 'upstream' ? '' : (1e6 / median(own.map(perCpuSecond))).toFixed(0),
+      name === 'upstream' ? '' : (peakRss.get(name) ?? Number.NaN).toFixed(0),
+      this.faults(title, name, own),
+      name === 'CoreDNS' ? `p99 no worse: ${this.#judge(title, p99('truename') <= p99(name))}` : '',
+    ]);
+    printTable(title, ['', 'p50 ms', 'p99 ms', 'CPU µs', 'peak MiB', 'wrong, lost', 'target'], lines);
+  }
+
   memory(
     idle: ReadonlyMap<ContenderName, number>,
     peak: ReadonlyMap<ContenderName, number>,

@@ -6,6 +6,7 @@ import { CONTROL_PLANE, missingOf, NAMESPACES } from '../test/lab/programs.ts';
 import { scoped } from '../test/lab/resources.ts';
 import { drawChart } from './chart.ts';
 import { peerVersions } from './contenders.ts';
+import { FORWARDING_ROWS, measureForwarding } from './forwarding.ts';
 import { buildNativePrograms, leaveServerCore } from './machine.ts';
 import { Results } from './results.ts';
 import { ROWS } from './rows.ts';
@@ -14,13 +15,14 @@ import { Session, type Settings } from './session.ts';
 /** Every tenth Service is headless, which leaves 5,000 with a cluster IP. */
 const SMALL_CLUSTER = { services: 5556, endpoints: 16_668 };
 const LARGE_CLUSTER = { services: 10_000, endpoints: 150_000 };
-const NAMES = [...ROWS.map(({ name }) => name), 'workers', 'latency', 'relist'];
+const NAMES = [...ROWS.map(({ name }) => name), 'workers', 'latency', 'relist', ...FORWARDING_ROWS];
 
 const { values, positionals } = parseArgs({
   allowPositionals: true,
   options: {
     rounds: { type: 'string', default: '5' },
     seconds: { type: 'string', default: '2' },
+    rate: { type: 'string', default: '5000' },
     chart: { type: 'string' },
   },
 });
@@ -29,6 +31,7 @@ const missing = missingOf([
   ...CONTROL_PLANE,
   ...NAMESPACES,
   'cc',
+  'openssl',
   'taskset',
   'chrt',
   ...CURRENT_COREDNS,
@@ -36,7 +39,9 @@ const missing = missingOf([
   'unbound',
 ]);
 if (missing.length > 0 || positionals.some((name) => !NAMES.includes(name))) {
-  console.error(`Usage: npm run bench -- [--rounds N] [--seconds S] [--chart FILE] [${NAMES.join(' ')}]`);
+  console.error(
+    `Usage: npm run bench -- [--rounds N] [--seconds S] [--rate N] [--chart FILE] [${NAMES.join(' ')}]`,
+  );
   if (missing.length > 0) console.error(`It needs ${missing.join(', ')}.`);
   process.exit(2);
 }
@@ -66,6 +71,9 @@ for (const large of [false, true]) {
     if (wantsLatency) await (large ? session.latencyDuringRelist() : session.latencyAndMemory());
   });
 }
+
+for (const row of FORWARDING_ROWS)
+  if (wanted.has(row)) await measureForwarding(settings, row, Number(values.rate));
 
 if (values.chart) writeFileSync(values.chart, drawChart(results.bars));
 console.log(results.misses.length > 0 ? `\nMissed: ${results.misses.join('; ')}` : '\nEvery target was met.');

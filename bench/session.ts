@@ -56,7 +56,10 @@ export class Session {
         loads.push(new Load(programs.generator, contender, questions));
       }
       const stopChurn = row.churn ? startChurn(this.#plane, this.#services) : undefined;
-      results.throughput(row, await this.#rounds(loads, row.shape, (load) => load.run(row.shape, seconds)));
+      results.throughput(
+        row,
+        await inRounds(loads, row.shape, this.#settings.rounds, (load) => load.run(row.shape, seconds)),
+      );
       if (stopChurn) console.log(`  with ${(await stopChurn()).toFixed(0)} endpoint changes a second`);
       const ours = loads[0]?.contender.server;
       const lookups = (result: string): Promise<number> | undefined =>
@@ -83,7 +86,9 @@ export class Session {
         (contender) => new Load(programs.generator, contender, clusterNames(this.#services)),
       );
       const shape = await halfOfTopRate(loads);
-      const samples = await this.#rounds(loads, shape, (load) => load.run(shape, 2 * seconds));
+      const samples = await inRounds(loads, shape, this.#settings.rounds, (load) =>
+        load.run(shape, 2 * seconds),
+      );
       results.latency(`Latency at ${shape.rate} queries a second, half of CoreDNS's top rate`, samples);
       results.memory(
         idle,
@@ -130,21 +135,23 @@ export class Session {
       samples,
     );
   }
+}
 
-  async #rounds(
-    loads: readonly Load[],
-    shape: Shape,
-    measure: (load: Load) => Promise<Sample>,
-  ): Promise<Samples> {
-    const samples = new Map(loads.map((load): [ContenderName, Sample[]] => [load.contender.name, []]));
-    for (let round = 0; round < this.#settings.rounds; round++) {
-      for (const load of loads) {
-        await load.run(shape, round === 0 ? FIRST_WARM_UP : WARM_UP);
-        samples.get(load.contender.name)?.push(await measure(load));
-      }
+/** The servers take turns, and each is warmed up before its turn. */
+export async function inRounds(
+  loads: readonly Load[],
+  shape: Shape,
+  rounds: number,
+  measure: (load: Load) => Promise<Sample>,
+): Promise<Samples> {
+  const samples = new Map(loads.map((load): [ContenderName, Sample[]] => [load.contender.name, []]));
+  for (let round = 0; round < rounds; round++) {
+    for (const load of loads) {
+      await load.run(shape, round === 0 ? FIRST_WARM_UP : WARM_UP);
+      samples.get(load.contender.name)?.push(await measure(load));
     }
-    return samples;
   }
+  return samples;
 }
 
 async function halfOfTopRate(loads: readonly Load[]): Promise<Shape> {

@@ -74,8 +74,8 @@ export async function startUpstreamIn(
   return upstream;
 }
 
-/** A pod with in-cluster credentials, whose resolv.conf names its node. */
-export async function createPodNetwork(access: ApiAccess): Promise<PodNetwork> {
+/** A pod whose resolv.conf names its node. With `access`, it has in-cluster credentials. */
+export async function createPodNetwork(access?: ApiAccess): Promise<PodNetwork> {
   const [namespace, node] = await Promise.all([
     NetworkNamespace.create({ resolvConf: `nameserver ${NODE_ADDRESS}\n` }),
     NetworkNamespace.create(),
@@ -89,7 +89,7 @@ export async function createPodNetwork(access: ApiAccess): Promise<PodNetwork> {
       gateways: [NODE_ADDRESS, 'fd00:244::1'],
     },
   );
-  await namespace.joinCluster(access);
+  if (access) await namespace.joinCluster(access);
   return { namespace, node };
 }
 
