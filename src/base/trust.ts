@@ -2,10 +2,11 @@ import type { X509Certificate } from 'node:crypto';
 import { isIP } from 'node:net';
 import type { ConnectionOptions, PeerCertificate, SecureContext } from 'node:tls';
 import { codeOf } from './errors.ts';
+import { readSystemAuthorities } from './system-authorities.ts';
 
 /** PEM text. */
 export interface TrustSettings {
-  /** Without it, Node's list of public authorities applies. */
+  /** Without it, the system's authorities apply. */
   readonly ca?: string | undefined;
   readonly cert?: string | undefined;
   readonly key?: string | undefined;
@@ -33,7 +34,9 @@ const parse = (data: string | Buffer): X509Certificate =>
 /** The whole bundle; then, if a name has several keys, bundles that each hold one key for every name. */
 function bundlesOf(ca: string): string[][] {
   const names = new Map<string, Map<string, string[]>>();
-  for (const pem of ca.match(CERTIFICATE) ?? []) {
+  // A system holds most certificates several times, with lines of different lengths.
+  const unique = new Map(ca.match(CERTIFICATE)?.map((pem) => [pem.replace(/\s/g, ''), pem]));
+  for (const pem of unique.values()) {
     try {
       const { subject, publicKey } = parse(pem);
       const keys = names.get(subject) ?? new Map<string, string[]>();
@@ -51,6 +54,9 @@ function bundlesOf(ca: string): string[][] {
   );
   return [groups.flat(2), ...narrowed];
 }
+
+/** Read once, as in Go. */
+let systemBundles: string[][] | undefined;
 
 function checkName(name: string, certificate: PeerCertificate): Error | undefined {
   // Some releases of Node 22 and 24 match no IPv6 address.
@@ -70,8 +76,9 @@ export class Trust {
 
   /** @throws if the authorities, the certificate or the key cannot be used. */
   constructor({ ca, cert, key }: TrustSettings) {
-    this.#contexts = (ca === undefined ? [undefined] : bundlesOf(ca)).map((bundle) => {
-      const anchors = bundle && { ca: bundle, allowPartialTrustChain: true };
+    if (ca === undefined) systemBundles ??= bundlesOf(readSystemAuthorities());
+    this.#contexts = (ca === undefined ? (systemBundles ?? []) : bundlesOf(ca)).map((bundle) => {
+      const anchors = { ca: bundle, allowPartialTrustChain: true };
       let context: SecureContext | undefined;
       return () => (context ??= tls().createSecureContext({ cert, key, minVersion: 'TLSv1.2', ...anchors }));
     });

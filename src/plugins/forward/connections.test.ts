@@ -1,8 +1,10 @@
 import { once } from 'node:events';
 import { readFileSync } from 'node:fs';
 import { connect, createServer } from 'node:net';
+import { dirname } from 'node:path';
 import { describe, expect, onTestFinished, test } from 'vitest';
-import { outcomeOf } from '../../../test/lab/lookups.ts';
+import { DnsServer, TRUENAME } from '../../../test/lab/dns-server.ts';
+import { lookUp, outcomeOf } from '../../../test/lab/lookups.ts';
 import { describeWith } from '../../../test/lab/suite.ts';
 import { range } from '../../../test/lab/waiting.ts';
 import { createAuthority } from '../../../test/support/certificates.ts';
@@ -209,6 +211,21 @@ describeWith(['openssl'], 'DNS over TLS', () => {
     expect([up.connections, up.queries.map(({ protocol }) => protocol)]).toEqual([1, ['tls', 'tls', 'tls']]);
     expect(server.runtime.metric('coredns_proxy_conn_cache_hits_total', { proto: 'tcp-tls' })).toBe(2);
   });
+
+  test.each(['SSL_CERT_FILE', 'SSL_CERT_DIR'])(
+    "without tls, the system's authorities count: %s",
+    async (variable) => {
+      const authority = createAuthority();
+      const up = await startUpstream(answering(), { tls: authority.issue(['127.0.0.1']) });
+      const place =
+        variable === 'SSL_CERT_DIR' ? `/nowhere:${dirname(authority.certFile)}` : authority.certFile;
+      const server = await DnsServer.start(`. {\nbind 127.0.0.1\nforward . tls://${up.address}\n}`, {
+        command: TRUENAME,
+        env: { [variable]: place },
+      });
+      expect(await lookUp(server, WWW)).toBe('192.0.2.1');
+    },
+  );
 
   test('a stalled handshake holds up nobody else, and its own query only until it is overdue', async () => {
     let accepted = 0;

@@ -15,7 +15,7 @@ export interface TlsClient {
   readonly fingerprint: string;
 }
 
-/** `paths` are those of `tls [CERT KEY] [CA]`. Without an authority, Node's list of public ones applies. */
+/** `paths` are those of `tls [CERT KEY] [CA]`. Without an authority, the system's apply. */
 export async function loadTlsClient(line: Directive, paths: readonly string[]): Promise<TlsClient> {
   const tls = await import('node:tls');
   let texts: string[];
@@ -33,18 +33,28 @@ export async function loadTlsClient(line: Directive, paths: readonly string[]): 
       'give PEM files as "tls CA", "tls CERT KEY" or "tls CERT KEY CA"',
     );
   }
+  // Resuming a session spares both sides the certificates, of which a burst of new connections has many.
+  const sessions = new Map<string, Buffer>();
   return {
     fingerprint: createHash('sha256').update(JSON.stringify(texts)).digest('hex'),
     connect({ host, port, tlsName = host }: Target, localAddress: string | undefined): Socket {
-      const attempt = trust.attempt(tlsName, `${host} ${port}`);
+      const server = `${host} ${port} ${tlsName}`;
+      const attempt = trust.attempt(tlsName, server);
       const options: ConnectionOptions & { localAddress: string | undefined } = {
         host,
         port,
         localAddress,
         rejectUnauthorized: true,
+        session: sessions.get(server),
         ...attempt.options,
       };
-      return tls.connect(options).once('error', attempt.failed);
+      return tls
+        .connect(options)
+        .on('session', (session) => sessions.set(server, session))
+        .once('error', (error) => {
+          sessions.delete(server);
+          attempt.failed(error);
+        });
     },
   };
 }
