@@ -113,7 +113,7 @@ async function story(upstream: string, later: boolean, directive: string): Promi
     slowest = Math.max(slowest, time);
     wrong += Number((await lookUp(server, SERVICE_NAME)) !== SERVICE_ADDRESS);
   }
-  // Each name is still sent, since the upstream may have it: there and back, and two refusals.
+  // Each name is still sent, since the upstream may have it. It goes out, and is refused when it comes back.
   const extraPackets = ((await datagramsIn(network.pod)) - datagrams - 2 * 2 * 50) / 50;
   const explained = loopLines(server).filter((line) =>
     new RegExp(`${upstream}:53 .*cause.*Remedy`).test(line),
@@ -142,7 +142,7 @@ async function everyWayBack(report: Report): Promise<void> {
   report.atMost(`worst of ${results.length} loops: found after`, worst('found'), 2000, 'ms');
   report.atMost('datagrams from the start until then', worst('datagrams'), 30);
   report.atMost('an outside name then fails within', worst('slowest'), 500, 'ms');
-  report.atMost('packets that each such name causes', worst('extraPackets'), 5);
+  report.atMost('packets that each such name causes', worst('extraPackets'), 3);
   report.atMost('cluster names that fail, or outside names that do not', worst('wrong'), 0);
   report.atMost('loops without exactly one log line and the metric', worst('unreported'), 0);
   report.atMost('outside names return after the repair within', worst('back'), 30_000, 'ms');

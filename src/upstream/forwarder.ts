@@ -193,6 +193,7 @@ export class Forwarder implements SharedFlightOwner, UpstreamOwner {
   /** The upstreams to try, or the failure if there is none. */
   #usable(trail: Trail): readonly Upstream[] | Reply {
     const { upstreams } = this;
+    if (upstreams.length === 0) return NONE_HEALTHY;
     if (!upstreams.some(({ health }) => health.down)) return upstreams;
     for (const { address, health } of trail.explain ? upstreams : []) {
       if (health.down) trail.explain?.('forward', `${address} fails its health checks`);

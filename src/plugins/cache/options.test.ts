@@ -6,6 +6,8 @@ const check = (option, head = 'cache') => checkCorefile(`example.net {\n${head} 
 it.each([
   'success 10000',
   'denial 0 5 0',
+  'denial -1 9999999999',
+  'prefetch 9999999999 1m +10%',
   'prefetch 0',
   'prefetch 10 1m 25%',
   'serve_stale',
@@ -51,6 +53,9 @@ it('refuses a TTL of zero, and a second cache', async () => {
 });
 
 it.each([
+  ['success 1024 30 5 7', 'cache', 'has no effect'],
+  ['prefetch 1 -1m', 'cache', 'is read as zero'],
+  ['disable denial a.test\ndisable denial b.test', 'cache', 'replaces the earlier'],
   ['', 'cache 30s', 'is read as a zone'],
   ['', 'cache 30 example.org', 'no query for example.org. reaches this block'],
   ['serve_stale_policy prefer_positive', 'cache', 'does nothing without "serve_stale"'],

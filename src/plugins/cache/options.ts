@@ -2,15 +2,17 @@ import type { Block } from '../../chain/plugin.ts';
 import {
   badValue,
   expectArgs,
+  leadingArgs,
   onlyArg,
   readChoice,
   readDuration,
+  readDurationOrZero,
   readInteger,
   readOptions,
   readZones,
   switchOn,
 } from '../../corefile/arguments.ts';
-import { CorefileError, type Directive } from '../../corefile/directive.ts';
+import { CorefileError, type Directive, warnAbout } from '../../corefile/directive.ts';
 import { isWithin, type LowerName, ROOT } from '../../wire/name.ts';
 
 export const SHELF_NAMES = ['success', 'denial'] as const;
@@ -57,13 +59,14 @@ export interface CacheOptions extends Record<ShelfName, ShelfOptions> {
 export const MAX_TTL = 2 ** 31 - 1;
 /** RFC 9520 §3.2 and RFC 8767 §5. */
 const MAX_FAILURE_MEMORY = 300_000;
+const MAX_INTEGER = 2 ** 63;
 const DEFAULT_CAPACITY = 9984;
 const MIN_CAPACITY = 1024;
 const CAPACITY_STEP = 256;
 
 export function readCacheOptions(directive: Directive, block: Block): CacheOptions {
   const [first = '', ...rest] = directive.args;
-  const ttl = /^[+-]?\d+$/.test(first) ? readInteger(directive, first, 1, MAX_TTL) : undefined;
+  const ttl = /^[+-]?\d+$/.test(first) ? readTtl(directive, first, 1) : undefined;
   if (/^(\d+(ms|s|m|h))+$/.test(first)) {
     block.warn(
       directive,
@@ -88,7 +91,10 @@ export function readCacheOptions(directive: Directive, block: Block): CacheOptio
     disable(line) {
       const [name = '', ...zones] = expectArgs(line, 1, Infinity, 'disable success|denial [ZONES]');
       const shelf = options[readChoice(line, name, SHELF_NAMES)];
-      shelf.disabledZones = [...shelf.disabledZones, ...readZones(line, zones, [ROOT])];
+      if (shelf.disabledZones.length > 0) {
+        warnAbout(line, `it replaces the earlier "disable ${name}"`, 'name all the zones on one line');
+      }
+      shelf.disabledZones = readZones(line, zones, [ROOT]);
     },
     servfail(line) {
       options.failureLifetime = readFailureMemory(line, onlyArg(line, 'servfail DURATION'));
@@ -125,12 +131,16 @@ export function readCacheOptions(directive: Directive, block: Block): CacheOptio
   return options;
 }
 
+function readTtl(line: Directive, text: string, least: number): number {
+  return Math.min(readInteger(line, text, least, MAX_INTEGER), MAX_TTL);
+}
+
 function readShelf(line: Directive, shelf: ShelfOptions): void {
-  const [capacity = '', maxTtl, minTtl] = expectArgs(line, 1, 3, `${line.name} CAPACITY [TTL [MINTTL]]`);
-  const wanted = readInteger(line, capacity, 0, Number.MAX_SAFE_INTEGER);
+  const [capacity = '', maxTtl, minTtl] = leadingArgs(line, 1, 3, `${line.name} CAPACITY [TTL [MINTTL]]`);
+  const wanted = readInteger(line, capacity, -MAX_INTEGER, MAX_INTEGER);
   shelf.capacity = Math.max(wanted - (wanted % CAPACITY_STEP), MIN_CAPACITY);
-  if (maxTtl !== undefined) shelf.maxTtl = readInteger(line, maxTtl, 1, MAX_TTL);
-  if (minTtl !== undefined) shelf.minTtl = readInteger(line, minTtl, 0, MAX_TTL);
+  if (maxTtl !== undefined) shelf.maxTtl = readTtl(line, maxTtl, 1);
+  if (minTtl !== undefined) shelf.minTtl = readTtl(line, minTtl, 0);
 }
 
 function readFailureMemory(line: Directive, text: string): number {
@@ -146,9 +156,13 @@ function readPrefetch(line: Directive): PrefetchOptions | undefined {
     3,
     'prefetch HITS [DURATION [PERCENT%]]',
   );
-  const percent = Number(/^(\d+)%$/.exec(share)?.[1]);
+  const percent = Number(/^\+?(\d+)%$/.exec(share)?.[1]);
   if (!(percent >= 10 && percent <= 90)) throw badValue(line, share, 'a percentage from 10% to 90%');
-  const prefetch = { hits: readInteger(line, amount, 0, MAX_TTL), maxGap: readDuration(line, gap), percent };
+  const prefetch = {
+    hits: readInteger(line, amount, 0, MAX_INTEGER),
+    maxGap: readDurationOrZero(line, gap),
+    percent,
+  };
   return prefetch.hits > 0 ? prefetch : undefined;
 }
 
@@ -161,13 +175,12 @@ function readStale(line: Directive): StaleOptions | undefined {
     throw new CorefileError(line, '"serve_stale" has too many arguments', `write it as "${usage}"`);
   }
   const replyTtl = readDuration(line, ttl) / 1000;
-  if (!Number.isInteger(replyTtl) || replyTtl > MAX_TTL)
-    throw badValue(line, ttl, 'a TTL in whole seconds, such as 30s');
+  if (!Number.isInteger(replyTtl)) throw badValue(line, ttl, 'a TTL in whole seconds, such as 30s');
   const stale = {
     window: readDuration(line, window),
     verify,
     verifyTimeout: readDuration(line, timeout),
-    replyTtl,
+    replyTtl: Math.min(replyTtl, MAX_TTL),
     recheck: readFailureMemory(line, recheck),
   };
   return stale.window > 0 ? stale : undefined;

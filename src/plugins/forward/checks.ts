@@ -8,7 +8,7 @@ import type { Target } from '../../upstream/settings.ts';
 import { MAX_WAITERS } from '../../upstream/waiting-room.ts';
 import { isWithin, type LowerName } from '../../wire/name.ts';
 import type { ForwardOptions } from './options.ts';
-import { isReachableFrom, MAX_UPSTREAMS, targetsOf } from './sources.ts';
+import { isReachableFrom, targetsOf } from './sources.ts';
 
 const WILDCARDS = ['0.0.0.0', '::'];
 
@@ -54,16 +54,13 @@ function readTargets({ line, sources }: ForwardOptions, block: Block): Target[] 
 export function checkTargets(options: ForwardOptions, block: Block): void {
   const { line, settings } = options;
   const targets = readTargets(options, block);
-  if (targets.length === 0) {
+  if (targets.length === 0 && options.sources.length === line.args.length - 1) {
     const files = line.args.slice(1).join(', ');
     throw new CorefileError(
       line,
       `no nameservers found in ${files}`,
       'add a "nameserver" line, or give an address',
     );
-  }
-  if (targets.length > MAX_UPSTREAMS) {
-    throw new CorefileError(line, `there are ${targets.length} upstreams`, `give at most ${MAX_UPSTREAMS}`);
   }
   for (const target of targets) {
     const upstream = `upstream ${formatHostPort(target)}`;

@@ -16,7 +16,7 @@ export function followSources(sources: readonly Source[], forwarder: Forwarder):
 
   function load(warn: (problem: string) => void): void {
     const targets = targetsOf(sources, warn);
-    if (targets.length === 0) throw new Error('no nameservers found');
+    if (targets.length === 0 && forwarder.upstreams.length > 0) throw new Error('no nameservers found');
     if (targets.length > MAX_UPSTREAMS) {
       log.warning(`there are ${targets.length} upstreams, and only the first ${MAX_UPSTREAMS} are used`);
     }

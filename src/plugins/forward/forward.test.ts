@@ -245,6 +245,11 @@ describe('several forward lines', () => {
     ]);
   });
 
+  test("except never leaves out the line's own name", async () => {
+    const ask = await twoLines('example.net', 'except example.net');
+    expect([await ask('example.net'), await ask(WWW)]).toEqual(['192.0.2.1', '192.0.2.2']);
+  });
+
   test('next passes an rcode on, and the reply stands if no later line takes the name', async () => {
     const ask = await twoLines('.', 'next nxdomain', denying);
     expect([await ask(WWW), await ask('example.org')]).toEqual(['192.0.2.2', 'NXDOMAIN']);

@@ -29,7 +29,7 @@ function zoneFor(
 ): LowerName | undefined {
   const zone = closestZone(name, from);
   if (zone === undefined) return undefined;
-  const exception = closestZone(name, except);
+  const exception = name === zone ? undefined : closestZone(name, except);
   if (exception === undefined) return trail.route.zone.length > zone.length ? trail.route.zone : zone;
   trail.explain?.('forward', `the rule at ${line.file}:${line.line} leaves out ${exception}`);
   return undefined;

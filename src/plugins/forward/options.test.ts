@@ -7,13 +7,13 @@ import { lookUp, outcomeOf } from '../../../test/lab/lookups.ts';
 import { NetworkNamespace } from '../../../test/lab/namespace.ts';
 import { NAMESPACES } from '../../../test/lab/programs.ts';
 import { describeWith } from '../../../test/lab/suite.ts';
-import { range } from '../../../test/lab/waiting.ts';
 import { startForwarding, statusOf } from '../../../test/support/forwarding.ts';
 import { answering, denying, startUpstream } from '../../../test/support/mock-upstream.ts';
 import { checkCorefile } from '../../../test/support/test-server.ts';
 
 const files = {
   'empty.conf': 'search example.net\n',
+  'good.conf': 'nameserver 198.51.100.1\n'.repeat(20),
   'stub.conf': 'nameserver 127.0.0.53\n',
   'odd.conf': 'nameserver x\nnameserver 198.51.100.1',
 };
@@ -28,6 +28,8 @@ test.each([
   ['[64:ff9b::8.8.8.8]:53', '[64:ff9b::8.8.8.8]:53'],
   ['fe80::1%eth0', '[fe80::1%eth0]:53'],
   ['[fe80::1%br_0]:5353', '[fe80::1%br_0]:5353'],
+  ['198.51.100.1:domain', '198.51.100.1:53'],
+  ['198.51.100.2:53, 198.51.100.1', '198.51.100.1:53'],
   ['tls://198.51.100.1', '198.51.100.1:853'],
   ['tls://[2001:db8::1%dns.example.net]:8853', '[2001:db8::1]:8853'],
 ])('%s is the upstream %s', async (address, expected) => {
@@ -39,21 +41,14 @@ test.each([
 test.each([
   ['forward .', 'too few arguments'],
   ['forward . 198.51.100.256', '"198.51.100.256" is not valid'],
-  ['forward . 198.51.100.1:0', '"198.51.100.1:0" is not valid'],
   ['forward . https://198.51.100.1', 'https:// upstreams are not supported'],
   ['forward . missing.conf', 'cannot read missing.conf: no such file'],
   ['forward . empty.conf', 'no nameservers found in empty.conf'],
-  [
-    `forward . ${range(16)
-      .map((last) => `198.51.100.${last}`)
-      .join(' ')}`,
-    'give at most 15',
-  ],
   ['forward . tls://198.51.100.1 {; tls empty.conf; }', 'cannot use empty.conf'],
   [withOption('policy first'), 'one of random, round_robin, sequential'],
   [withOption('max_concurrent -1'), 'a whole number'],
   [withOption('health_check 1s domain'), 'a domain name after "domain"'],
-  [withOption('read_timeout 0'), 'at least 1ms'],
+  [withOption('read_timeout 0'), 'above zero'],
   [withOption('failover NOERROR'), 'an rcode that is an error'],
   [withOption('next OOPS'), 'an rcode such as'],
   [withOption('force_tcp yes'), 'too many arguments'],
@@ -76,7 +71,12 @@ test.each([
   [withOption('tls_servername dns.example.net'), 'queries go out in clear text'],
   [withOption('next NXDOMAIN'), 'no effect in the last "forward"'],
   [withOption('source_address ::1'), 'cannot be reached from ::1'],
-  [withOption('max_concurrent 100000'), 'above the 4096'],
+  [withOption('max_concurrent 10000000000'), 'above the 4096'],
+  [withOption('doh_method GET'), 'no upstream speaks HTTPS'],
+  [withOption('max_fails 4294967295 policy sequential'), 'is read as the next option'],
+  ['forward . 198.51.100.1:0', 'has no valid port'],
+  ['forward . [2001:db8::1]:99999 198.51.100.1', 'has no valid port'],
+  ['forward . tls://good.conf', 'asked in clear text'],
 ])('%s gets a warning', async (lines, problem) => {
   expect(await check(lines)).toEqual({ errors: [], warnings: [expect.stringContaining(problem)] });
 });
@@ -85,7 +85,14 @@ test.each([
   'bind 169.254.20.10; forward . stub.conf',
   'forward . 127.0.0.1:5301',
   'forward . dns.example.net',
+  'forward . dns://good.conf empty.conf',
+  withOption('read_timeout 500us; health_check 1s no_rec no_rec domain a domain b'),
 ])('%s is fine', async (lines) => expect(await check(lines)).toEqual({ errors: [], warnings: [] }));
+
+test('a line that is left without an upstream starts, and fails its queries', async () => {
+  const server = await startForwarding([{ address: '198.51.100.1:53,198.51.100.2' }], '', { others: 'loop' });
+  expect(outcomeOf(await server.ask('www.example.net'))).toBe('SERVFAIL');
+});
 
 describe('a host name', () => {
   test('is looked up at start, through the resolver', async () => {

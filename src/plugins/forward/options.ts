@@ -13,7 +13,7 @@ import {
   readZones,
   switchOn,
 } from '../../corefile/arguments.ts';
-import type { Directive } from '../../corefile/directive.ts';
+import { type Directive, warnAbout } from '../../corefile/directive.ts';
 import type { ForwardSettings } from '../../upstream/settings.ts';
 import { Rcode } from '../../wire/constants.ts';
 import { rcodeNames } from '../../wire/mnemonics.ts';
@@ -21,7 +21,7 @@ import { type LowerName, parseLowerName, ROOT } from '../../wire/name.ts';
 import { parseEndpoint, parseSource, type Source } from './sources.ts';
 
 const UNLIMITED = Number.POSITIVE_INFINITY;
-const MAX_COUNT = 2 ** 31 - 1;
+const MAX_COUNT = 2 ** 63;
 
 export interface ForwardOptions {
   readonly line: Directive;
@@ -64,8 +64,9 @@ const rcodes = (line: Directive): number[] =>
   someArgs(line, 'RCODE').map((text) => readMnemonic(line, text, rcodeNames, 'an rcode such as SERVFAIL'));
 
 function readHealthCheck(line: Directive, settings: Settings): void {
-  const words = [...expectArgs(line, 1, 4, 'health_check DURATION [no_rec] [domain NAME]')];
+  const words = [...expectArgs(line, 1, UNLIMITED, 'health_check DURATION [no_rec] [domain NAME]')];
   settings.healthInterval = readDuration(line, words.shift() as string);
+  settings.healthName = ROOT;
   for (let word = words.shift(); word !== undefined; word = words.shift()) {
     if (readChoice(line, word, ['no_rec', 'domain']) === 'no_rec') {
       settings.healthRecursion = false;
@@ -103,9 +104,9 @@ function settingReaders(settings: Settings): Record<string, (line: Directive) =>
     max_age: (line) => (settings.maxAge = duration(line) || UNLIMITED),
     max_idle_conns: (line) => (settings.maxIdleConnections = count(line) || UNLIMITED),
     read_timeout(line: Directive): void {
-      settings.readTimeout = duration(line);
-      if (settings.readTimeout < 1)
-        throw badValue(line, line.args[0] as string, 'a duration of at least 1ms');
+      const timeout = duration(line);
+      if (timeout === 0) throw badValue(line, line.args[0] as string, 'a duration above zero');
+      settings.readTimeout = Math.max(timeout, 1);
     },
     failover(line: Directive): void {
       settings.failoverRcodes = [...settings.failoverRcodes, ...rcodes(line)];
@@ -123,7 +124,7 @@ export function readForward(line: Directive, block: Block): ForwardOptions {
   const [from, ...to] = expectArgs(line, 2, UNLIMITED, 'forward FROM TO...');
   const settings: Settings = { ...DEFAULTS };
   const except: LowerName[] = [];
-  const resolvers: HostPort[] = [];
+  let resolvers: HostPort[] = [];
   const nextRcodes: number[] = [];
   let nextOnNodata = false;
   let tlsFiles: readonly string[] = [];
@@ -135,14 +136,18 @@ export function readForward(line: Directive, block: Block): ForwardOptions {
     next_on_nodata: (option) => (nextOnNodata = switchOn(option)),
     tls: (option) => (tlsFiles = expectArgs(option, 0, 3, 'tls [CERT KEY] [CA]')),
     tls_servername: (option) => (tlsServerName = onlyArg(option, 'tls_servername NAME')),
-    resolver: (option) => resolvers.push(...someArgs(option, 'IP').map((text) => readResolver(option, text))),
+    resolver: (option) => (resolvers = someArgs(option, 'IP').map((text) => readResolver(option, text))),
+    doh_method(option: Directive): void {
+      readChoice(option, onlyArg(option, 'doh_method GET|POST'), ['GET', 'POST']);
+      warnAbout(option, '"doh_method" has no effect, since no upstream speaks HTTPS', 'remove it');
+    },
   });
   const resolvePath = (path: string): string => block.resolvePath(path);
   return {
     line,
     from: readZones(line, [from as string]),
     except,
-    sources: to.map((text) => parseSource(line, text, tlsServerName, resolvePath)),
+    sources: to.flatMap((text) => parseSource(line, text, tlsServerName, resolvePath) ?? []),
     resolvers,
     nextRcodes,
     nextOnNodata,

@@ -3,10 +3,12 @@ import { isIP } from 'node:net';
 import { type HostPort, parseHostPort } from '../../base/address.ts';
 import { isIpWithZone, readResolvConf } from '../../base/resolv-conf.ts';
 import { badValue } from '../../corefile/arguments.ts';
-import { CorefileError, type Directive } from '../../corefile/directive.ts';
+import { CorefileError, type Directive, warnAbout } from '../../corefile/directive.ts';
+import { quoted } from '../../corefile/problems.ts';
 import type { Target } from '../../upstream/settings.ts';
 
-export const MAX_UPSTREAMS = 15;
+/** CoreDNS takes 15 words, each of which may be a file or a host with several addresses. */
+export const MAX_UPSTREAMS = 64;
 const DNS_PORT = 53;
 const TLS_PORT = 853;
 const HOST_NAME = /^(?:[\w-]{1,63}\.)*[a-z][\w-]{0,62}\.?$/i;
@@ -21,25 +23,37 @@ export function parseEndpoint(text: string, defaultPort = DNS_PORT): HostPort | 
   return endpoint?.port ? endpoint : undefined;
 }
 
+/** Undefined for an address whose port is none, which CoreDNS takes for an upstream that never answers. */
 export function parseSource(
   line: Directive,
   text: string,
   tlsServerName: string | undefined,
   resolvePath: (path: string) => string,
-): Source {
+): Source | undefined {
   const [, scheme, rest = text] = /^([a-z0-9]+):\/\/(.*)$/s.exec(text) ?? [];
   if (scheme !== undefined && scheme !== 'dns' && scheme !== 'tls') {
     throw new CorefileError(line, `${scheme}:// upstreams are not supported`, 'use dns:// or tls://');
   }
   // After tls://, a percent sign brings the server's name and not an IPv6 zone.
   const ownName = scheme === 'tls' ? /%([^:\]]+)/.exec(rest)?.[1] : undefined;
-  const endpoint = parseEndpoint(
-    ownName ? rest.replace(`%${ownName}`, '') : rest,
-    scheme === 'tls' ? TLS_PORT : DNS_PORT,
+  const place = (ownName ? rest.replace(`%${ownName}`, '') : rest).replace(
+    /:domain(-s)?$/,
+    (_, secure) => `:${secure ? TLS_PORT : DNS_PORT}`,
   );
+  const endpoint = parseEndpoint(place, scheme === 'tls' ? TLS_PORT : DNS_PORT);
   const isAddress = endpoint !== undefined && isIpWithZone(endpoint.host);
-  if (!isAddress && scheme === undefined && (/\/|\.conf$/.test(text) || existsSync(resolvePath(text)))) {
-    return { kind: 'file', path: resolvePath(text) };
+  if (!endpoint && isIpWithZone(/^\[?(.*?)\]?:[^:]*$/s.exec(place)?.[1] ?? '')) {
+    warnAbout(
+      line,
+      `${quoted(text)} has no valid port and is passed over`,
+      'write each upstream as IP:PORT, with spaces between',
+    );
+    return undefined;
+  }
+  if (!isAddress && (/\/|\.conf$/.test(rest) || existsSync(resolvePath(rest)))) {
+    if (scheme === 'tls')
+      warnAbout(line, `the nameservers of ${rest} are asked in clear text`, 'name them here');
+    return { kind: 'file', path: resolvePath(rest) };
   }
   if (!endpoint || !(isAddress || HOST_NAME.test(endpoint.host))) {
     throw badValue(
