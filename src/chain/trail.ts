@@ -1,7 +1,8 @@
 import type { Versions } from '../base/versions.ts';
 import { ExtendedError, Rcode } from '../wire/constants.ts';
 import type { ResourceRecord, Sections } from '../wire/message.ts';
-import type { LowerName } from '../wire/name.ts';
+import type { LowerName, Name } from '../wire/name.ts';
+import { andThen } from './and-then.ts';
 import type { Classifier, ClassReader, ClientClass } from './client-class.ts';
 import { Dependencies, type SerialSource } from './dependencies.ts';
 import type { Observer } from './exchange.ts';
@@ -28,6 +29,8 @@ export interface TrailOrigin {
   readonly versions: Versions;
   /** Picks the server block, sets `trail.route` and runs that block's chain. */
   readonly dispatch: Handler;
+  /** Has the block that answered a lookup log and count it. `clientsName` is what the client itself asked. */
+  reportLookup?(query: Query, reply: Reply, trail: Trail, clientsName: Name): void;
 }
 
 /** Each is checked on every hit, so a reply with more is cheaper to work out again. */
@@ -157,15 +160,24 @@ export class Trail {
     return this.#depth > 0;
   }
 
-  /** Sends another query through the whole server. Our reply then depends on all that its reply does. */
-  lookUp(query: Query): Reply | Promise<Reply> {
+  /**
+   * Sends another query through the whole server. Our reply then depends on all that its reply does. It is
+   * logged and counted unless it is `quiet`, as the steps of a search are that the client is spared.
+   */
+  lookUp(query: Query, manner?: 'quiet'): Reply | Promise<Reply> {
     if (this.#depth >= MAX_LOOKUP_DEPTH || ++this.#root.#lookups > MAX_LOOKUPS) {
       this.doNotStore();
       return failure('', Rcode.SERVFAIL, ExtendedError.OTHER, `too many nested lookups, at ${query.name}`);
     }
     const inner = this.#child(this.dependencies);
     inner.#depth++;
-    return this.#origin.dispatch(query, inner);
+    const pending = this.#origin.dispatch(query, inner);
+    if (manner === 'quiet' || this.explain) return pending;
+    return andThen(pending, (reply) => {
+      const clientsName = this.#client.request.questions[0]?.name ?? query.name;
+      if (!reply.dropped) this.#origin.reportLookup?.(query, reply, inner, clientsName);
+      return reply;
+    });
   }
 
   /** For passing the query on to a server inside this one, which then takes its lookups too. */

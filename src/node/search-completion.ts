@@ -59,7 +59,7 @@ async function walk(query: Query, trail: Trail, domains: readonly LowerName[]): 
   const bare = query.name.slice(0, -(domains[0] as LowerName).length) as LowerName;
   let bareReply: Reply | undefined;
   const resolve = (next: Query): Reply | Promise<Reply> =>
-    andThen(trail.lookUp(next), (reply) => {
+    andThen(trail.lookUp(next, 'quiet'), (reply) => {
       if (next.name === bare) bareReply = reply;
       return reply;
     });
@@ -74,7 +74,7 @@ async function walk(query: Query, trail: Trail, domains: readonly LowerName[]): 
   // The last name has won with its other type of address. NXDOMAIN for this type would contradict that
   // (RFC 4074 §4.2) and make musl walk the whole path again.
   const otherType = query.type === RecordType.A ? RecordType.AAAA : RecordType.A;
-  const other = await trail.lookUp(askInstead(query, bare, otherType));
+  const other = await trail.lookUp(askInstead(query, bare, otherType), 'quiet');
   return hasAddress(other, otherType) ? { ...bareReply, answer: [], authenticData: false } : undefined;
 }
 

@@ -5,7 +5,8 @@ import type { Query } from '../chain/query.ts';
 import { extendedError, makeReply, type Reply } from '../chain/reply.ts';
 import type { Handler, Route, Trail, TrailOrigin } from '../chain/trail.ts';
 import { ExtendedError, Rcode, RecordClass, RecordType } from '../wire/constants.ts';
-import { isWithin, type LowerName, ROOT } from '../wire/name.ts';
+import { isWithin, type LowerName, type Name, ROOT } from '../wire/name.ts';
+import { reportLookup } from './lookup-report.ts';
 
 /** What a server block does with a query, once its plugins have started. */
 export interface BlockChain {
@@ -82,6 +83,10 @@ export class Router implements TrailOrigin {
     }
     trail.route = this.#unrouted;
     return refuseZone(query, trail);
+  }
+
+  reportLookup(query: Query, reply: Reply, trail: Trail, clientsName: Name): void {
+    reportLookup(this.reportersOf(trail), query, reply, trail, clientsName);
   }
 
   /** Of the block that `dispatch` chose for this trail. */

@@ -26,7 +26,7 @@ function autopath(host: Host, zones: readonly LowerName[], source: SearchSource)
       const isMissing = asAsked.rcode === Rcode.NXDOMAIN && asAsked.answer.length === 0;
       const domains = isMissing ? source(query.name, trail) : undefined;
       if (!domains) return asAsked;
-      const resolve: Handler = (later) => trail.lookUp(later);
+      const resolve: Handler = (later) => trail.lookUp(later, 'quiet');
       const walk = { plugin: 'autopath', domains, resolve, acceptsNoData: true };
       return andThen(completeSearch(walk, query, trail), (completed) => {
         if (!completed) return asAsked;

@@ -81,3 +81,34 @@ describeWith(['coredns'], 'log, beside CoreDNS', () => {
     expect(logs[1]).toEqual(logs[0]);
   });
 });
+
+describeWith(['coredns'], "the lookup of an alias's target, beside CoreDNS", () => {
+  const corefile = `a.test {
+    bind 127.0.0.1
+    log
+    prometheus {$METRICS}
+    file db
+  }
+  longer.test {
+    bind 127.0.0.1
+    log
+    prometheus {$METRICS}
+    hosts /dev/null {
+      192.0.2.1 target.longer.test
+    }
+  }`;
+  const files = { db: '@ 60 SOA ns h 1 60 60 60 60\nwww 60 CNAME target.longer.test.\n' };
+
+  it('is logged and counted by the block that answers it, each time', async () => {
+    const seen = [];
+    for (const command of [COREDNS, TRUENAME]) {
+      const server = await DnsServer.start(corefile, { command, files });
+      for (const id of [1, 2]) await server.ask('www.a.test', 'A', { id });
+      const lines = () => server.process.output.match(/(?<=^\[INFO\] 127\S+ - \d+ ).*(?= \S+s$)/gm) ?? [];
+      await expect.poll(() => lines().length).toBe(4);
+      await expect.poll(() => server.metric('coredns_dns_requests_total', { zone: 'longer.test.' })).toBe(2);
+      seen.push(lines().sort());
+    }
+    expect(seen[1]).toEqual(seen[0]);
+  });
+});

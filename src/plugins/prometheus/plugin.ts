@@ -1,5 +1,4 @@
 import type { Cell, Family } from '../../base/metrics.ts';
-import type { ListenerTls } from '../../chain/block-settings.ts';
 import type { Block, Closable, Configure, Host, HttpReply } from '../../chain/plugin.ts';
 import { expectArgs, onlyOne, readListenAddress, readOptions, switchOn } from '../../corefile/arguments.ts';
 import { CHAIN_ORDER } from '../chain-order.ts';
@@ -13,7 +12,7 @@ export const configure: Configure = (directives, block) => {
   const [addressText = 'localhost:9153'] = expectArgs(directive, 0, 1, 'prometheus [ADDRESS]');
   const address = readListenAddress(directive, addressText);
   let wantsRuntime = false;
-  let tls: ListenerTls | undefined;
+  let tls: ReturnType<typeof readWebConfig>;
   readOptions(directive, {
     runtime_metrics: (line) => {
       wantsRuntime = switchOn(line);
@@ -35,7 +34,7 @@ export const configure: Configure = (directives, block) => {
       body: expose(host.metrics),
       contentType: EXPOSITION_TYPE,
     });
-    await host.serveHttp(address, '/metrics', page, tls);
+    if (tls !== 'withheld') await host.serveHttp(address, '/metrics', page, tls);
   };
 };
 

@@ -7,6 +7,19 @@ import type { Closable } from '../../chain/plugin.ts';
 
 const LOOP_SAMPLE_INTERVAL = 10;
 
+const TRAFFIC = [
+  [
+    'process_network_receive_bytes_total',
+    'InOctets',
+    "IPv4 bytes that the process's network namespace received.",
+  ],
+  [
+    'process_network_transmit_bytes_total',
+    'OutOctets',
+    "IPv4 bytes that the process's network namespace sent.",
+  ],
+] as const;
+
 const gauge = (metrics: Metrics, name: string, help: string): Cell => metrics.gauge({ name, help }).with();
 
 /** What dashboards read of any Go program, under the same names. */
@@ -36,21 +49,34 @@ export function reportProcess(metrics: Metrics): Closable {
     resident.value = process.memoryUsage.rss();
     heapUsed.value = heap.used_heap_size;
     heapLimit.value = heap.heap_size_limit;
-    readDescriptors(metrics);
+    readFromProc(metrics);
   });
   return { close };
 }
 
-function readDescriptors(metrics: Metrics): void {
+function readFromProc(metrics: Metrics): void {
+  const read = (name: string): string => readFileSync(`/proc/self/${name}`, 'utf8');
   try {
     const open = readdirSync('/proc/self/fd').length - 1;
-    const limit = /^Max open files\s+(\d+)/m.exec(readFileSync('/proc/self/limits', 'utf8'))?.[1];
+    const limits = read('limits');
+    // Go's collector gives the largest 64-bit number for "unlimited".
+    const limit = (name: string): number =>
+      Number(new RegExp(`^Max ${name}\\s+(\\d+)`, 'm').exec(limits)?.[1] ?? 2 ** 64);
+    const virtualKiB = Number(/^VmSize:\s*(\d+)/m.exec(read('status'))?.[1]);
     gauge(metrics, 'process_open_fds', 'Open file descriptors.').value = open;
-    gauge(metrics, 'process_max_fds', 'The limit on open file descriptors.').value = Number(
-      limit ?? 'Infinity',
+    gauge(metrics, 'process_max_fds', 'The limit on open file descriptors.').value = limit('open files');
+    gauge(metrics, 'process_virtual_memory_bytes', 'Address space in use.').value = virtualKiB * 1024;
+    gauge(metrics, 'process_virtual_memory_max_bytes', 'The limit on address space.').value =
+      limit('address space');
+
+    const [names = [], counts = []] = (read('net/netstat').match(/^IpExt:.*/gm) ?? []).map((row) =>
+      row.split(' '),
     );
+    for (const [name, column, help] of TRAFFIC) {
+      metrics.counter({ name, help }).with().value = Number(counts[names.indexOf(column)] ?? 0);
+    }
   } catch {
-    // Without /proc the two series are left out.
+    // Without /proc these series are left out.
   }
 }
 

@@ -1,13 +1,13 @@
 import { get } from 'node:https';
 import { describe, expect, it } from 'vitest';
 import { run } from '../../../test/lab/child.ts';
-import { COREDNS, DnsServer, TRUENAME } from '../../../test/lab/dns-server.ts';
+import { COREDNS, CURRENT_COREDNS, DnsServer, TRUENAME } from '../../../test/lab/dns-server.ts';
 import { httpRequest } from '../../../test/lab/http.ts';
 import { describeWith } from '../../../test/lab/suite.ts';
 import { createAuthority } from '../../../test/support/certificates.ts';
 import { freePort } from '../../../test/support/free-port.ts';
 import { answering, startUpstream } from '../../../test/support/mock-upstream.ts';
-import { checkCorefile, startServer } from '../../../test/support/test-server.ts';
+import { startServer } from '../../../test/support/test-server.ts';
 
 describe('prometheus', () => {
   it('counts hits, misses and unrouted queries under closed labels, across a reload', async () => {
@@ -37,10 +37,12 @@ describe('prometheus', () => {
     ]);
   });
 
-  it('refuses a web configuration that asks for what it cannot do', async () => {
-    const files = { web: 'basic_auth_users: {a: b}\n' };
-    const { errors } = await checkCorefile('. {\nprometheus {\ntls web\n}\n}', { files });
-    expect(errors).toEqual([expect.stringContaining('"basic_auth_users" is not one of tls_server_config')]);
+  it('serves DNS, and no page, if the web configuration restricts it in a way that is not built', async () => {
+    const [files, port] = [{ web: 'basic_auth_users: {a: b}\n' }, await freePort()];
+    const server = await startServer(`. {\nprometheus localhost:${port} {\ntls web\n}\nlocal\n}`, { files });
+    expect((await server.ask('localhost')).answer).toHaveLength(1);
+    expect(server.runtime.logLines.join()).toMatch(/"basic_auth_users" in .* is not built/);
+    await expect(httpRequest(`http://127.0.0.1:${port}/metrics`)).rejects.toThrow('ECONNREFUSED');
   });
 });
 
@@ -98,5 +100,17 @@ describeWith(['coredns', 'promtool'], 'the metrics page', () => {
       [],
     );
     expect(theirs.length).toBeGreaterThan(80);
+  });
+});
+
+describeWith(CURRENT_COREDNS, 'the metrics of the process', () => {
+  it("include each of CoreDNS's", async () => {
+    const pages = [];
+    for (const command of [CURRENT_COREDNS, TRUENAME]) {
+      const server = await DnsServer.start('. {\nbind 127.0.0.1\nprometheus {$METRICS}\n}', { command });
+      pages.push((await server.probe('metrics')).body.match(/^process_\w+(?= \d)/gm));
+    }
+    expect(pages[0]).toContain('process_virtual_memory_bytes');
+    expect(pages[1]).toEqual(expect.arrayContaining(pages[0]));
   });
 });
