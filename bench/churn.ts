@@ -4,34 +4,41 @@ import { type SeededService, slicesOfSeeded, writeToEtcd } from '../test/lab/see
 import { range } from '../test/lab/waiting.ts';
 import { seededRandom } from '../test/support/test-runtime.ts';
 
-const CHANGES_PER_WRITE = 10;
-const WRITE_INTERVAL = 100;
+type Slice = ReturnType<typeof slicesOfSeeded>[number];
 
-/** Flips the readiness of 100 endpoints a second. The returned function stops it and gives the rate reached. */
-export function startChurn(plane: ControlPlane, services: readonly SeededService[]): () => Promise<number> {
+const WRITES_PER_SECOND = 10;
+
+/** Flips the readiness of `rate` endpoints a second, among `count` slices. The returned function stops it and gives the rate reached. */
+export function startChurnAmong(
+  plane: ControlPlane,
+  count: number,
+  sliceAt: (index: number) => Slice | undefined,
+  rate: number,
+): () => Promise<number> {
   const random = seededRandom(4);
-  const unready = new Set<SeededService>();
+  const perWrite = rate / WRITES_PER_SECOND;
+  const unready = new Set<number>();
   const start = performance.now();
   let changes = 0;
   let stopped = false;
 
-  function flipped(service: SeededService): ReturnType<typeof slicesOfSeeded> {
-    const ready = unready.delete(service);
-    if (!ready) unready.add(service);
-    const slices = slicesOfSeeded(service).slice(0, 1);
-    Object.assign(slices[0]?.endpoints[0] ?? {}, { conditions: { ready } });
-    return slices;
+  function flipped(index: number): Slice {
+    const ready = unready.delete(index);
+    if (!ready) unready.add(index);
+    const slice = sliceAt(index) as Slice;
+    Object.assign(slice.endpoints[0] ?? {}, { conditions: { ready } });
+    return slice;
   }
 
   const running = (async (): Promise<void> => {
     while (!stopped) {
-      const first = random.below(services.length - CHANGES_PER_WRITE);
+      const first = random.below(count - perWrite);
       await writeToEtcd(
         plane,
-        range(CHANGES_PER_WRITE).flatMap((index) => flipped(services[first + index] as SeededService)),
+        range(perWrite).map((index) => flipped(first + index)),
       );
-      changes += CHANGES_PER_WRITE;
-      await sleep(Math.max(0, start + (changes / CHANGES_PER_WRITE) * WRITE_INTERVAL - performance.now()));
+      changes += perWrite;
+      await sleep(Math.max(0, start + (1000 * changes) / rate - performance.now()));
     }
   })();
 
@@ -40,4 +47,14 @@ export function startChurn(plane: ControlPlane, services: readonly SeededService
     await running;
     return changes / ((performance.now() - start) / 1000);
   };
+}
+
+/** A hundred changes a second, over all the Services. */
+export function startChurn(plane: ControlPlane, services: readonly SeededService[]): () => Promise<number> {
+  return startChurnAmong(
+    plane,
+    services.length,
+    (index) => slicesOfSeeded(services[index] as SeededService)[0],
+    100,
+  );
 }

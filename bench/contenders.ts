@@ -17,6 +17,8 @@ export interface Contender {
   readonly namespace: NetworkNamespace;
   /** Only for those that read a Corefile. */
   readonly server: DnsServer | undefined;
+  /** Seconds from its launch until `/ready` said so. */
+  readonly readyAfter?: number;
 }
 
 const DNSMASQ = `--keep-in-foreground --conf-file=/dev/null --pid-file= --no-hosts --no-resolv --no-poll --user=root
@@ -70,10 +72,18 @@ export async function startContender(
   // As under a container runtime, the log goes into a pipe that another process reads.
   const piped = directive === 'log' ? ['bash', '-c', 'exec "$@" > >(cat >/dev/null)', 'bash'] : [];
   const command = [...piped, ...onServerCore([programPath(program), ...args])];
-  const corefile = kubeadmCorefile().replace('errors', `errors\n    ${directive}`);
+  const pods = directive.startsWith('autopath') ? 'pods verified' : undefined;
+  const corefile = kubeadmCorefile({ pods }).replace('errors', `errors\n    ${directive}`);
+  const launchedAt = performance.now();
   const server = await DnsServer.start(corefile, { command, namespace });
   await server.untilReady();
-  return { name, process: server.process, namespace, server };
+  return {
+    name,
+    process: server.process,
+    namespace,
+    server,
+    readyAfter: (performance.now() - launchedAt) / 1000,
+  };
 }
 
 export async function peerVersions(): Promise<string> {

@@ -2,6 +2,7 @@ import { join } from 'node:path';
 import { COREDNS, CURRENT_COREDNS } from '../test/lab/dns-server.ts';
 import { scratchDirectory } from '../test/lab/resources.ts';
 import type { Contender } from './contenders.ts';
+import { cpuSecondsOf } from './machine.ts';
 import type { Question } from './questions.ts';
 
 /** How queries are sent; `native/generator.c` explains each. */
@@ -11,6 +12,8 @@ export interface Shape {
   readonly burst: number;
   readonly window: number;
   readonly rate?: number;
+  /** Queries after which a connection is replaced. */
+  readonly perConnection?: number;
 }
 
 export interface Sample {
@@ -46,9 +49,12 @@ export class Load {
     this.#file = join(scratchDirectory({ questions: lines.join('') }), 'questions');
   }
 
-  async run({ protocol, sockets, burst, window, rate = 0 }: Shape, seconds: number): Promise<Sample> {
+  async run(
+    { protocol, sockets, burst, window, rate = 0, perConnection }: Shape,
+    seconds: number,
+  ): Promise<Sample> {
     const { name, namespace, process } = this.contender;
-    const perConnection =
+    const serversLimit =
       name === 'CoreDNS' && CURRENT_COREDNS === COREDNS ? COREDNS_QUERIES_PER_CONNECTION : 0;
     const settings = [
       this.#file,
@@ -59,13 +65,13 @@ export class Load {
       burst,
       window,
       rate,
-      perConnection,
+      perConnection ?? serversLimit,
     ];
     // At a fixed rate the generator mostly sleeps, and must not wait behind the control plane when it wakes.
     const priority = rate > 0 ? ['chrt', '--fifo', '1'] : [];
-    const before = process.cpuSeconds();
+    const before = cpuSecondsOf(process);
     const result = JSON.parse(await namespace.run([...priority, this.#generator, ...settings.map(String)]));
     this.#serial = Math.ceil(result.nextSerial / SERIAL_STEP) * SERIAL_STEP;
-    return { ...result, cpuSeconds: process.cpuSeconds() - before };
+    return { ...result, cpuSeconds: cpuSecondsOf(process) - before };
   }
 }

@@ -1,6 +1,7 @@
+import { readdirSync, readFileSync } from 'node:fs';
 import { availableParallelism } from 'node:os';
 import { join } from 'node:path';
-import { type Command, run } from '../test/lab/child.ts';
+import { type Child, type Command, run } from '../test/lab/child.ts';
 import { scratchDirectory } from '../test/lab/resources.ts';
 
 export interface NativePrograms {
@@ -11,6 +12,13 @@ export interface NativePrograms {
 const SERVER_CORE = '0';
 
 export const onServerCore = (command: Command): Command => ['taskset', '-c', SERVER_CORE, ...command];
+
+/** Of the threads that it has, to the nanosecond. The process's own figure moves in steps of 10 ms. */
+export function cpuSecondsOf({ pid }: Child): number {
+  const ofThread = (id: string): number =>
+    Number.parseInt(readFileSync(`/proc/${pid}/task/${id}/schedstat`, 'utf8'), 10);
+  return readdirSync(`/proc/${pid}/task`).reduce((sum, id) => sum + ofThread(id), 0) / 1e9;
+}
 
 /** Moves this process, and so all that it starts, off the core that the servers get. */
 export async function leaveServerCore(): Promise<void> {

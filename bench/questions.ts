@@ -7,7 +7,7 @@ import { seededRandom } from '../test/support/test-runtime.ts';
 /** `expected` is an address or one of the words that `native/questions.h` lists. */
 export type Question = readonly [name: string, type: number, expected: string];
 
-const { A, AAAA } = RecordType;
+const { A, AAAA, SRV, TXT } = RecordType;
 const NAMES = 5000;
 const POD_LOOKUPS = 50_000;
 const OUTSIDE_SITES = 1000;
@@ -20,6 +20,21 @@ export function clusterNames(services: readonly SeededService[]): Question[] {
   );
   return shuffled(all.slice(0, NAMES), seededRandom(1));
 }
+
+/** The namespace of the pod that the load comes from. */
+export const HOME = 'team-0';
+
+/** What that pod asks first for `service.namespace`. Only `autopath` answers it. */
+export const searchedNames = (services: readonly SeededService[]): Question[] =>
+  clusterNames(services).map(([name]) => [name.replace('.svc.', `.${HOME}.svc.`), A, 'some']);
+
+/** Missing names, another type, and the set that is too large for a datagram. */
+export const costlyQuestions = (service: SeededService): Question[] => [
+  [`_########._tcp.${nameOf(service)}`, SRV, 'nxdomain'],
+  [`########.${nameOf(service)}`, A, 'nxdomain'],
+  [nameOf(service), TXT, 'nodata'],
+  [nameOf(service), A, 'some'],
+];
 
 export const outsideNames = (): Question[] =>
   range(NAMES).map((index) => [`www.site-${index}.example`, A, 'derived']);

@@ -46,7 +46,7 @@ export class Results {
     const lines = [...samples].map(([name, own]) => {
       const target = row.targets[name];
       const ratios = own.map((sample, round) => perCpuSecond(ours[round] as Sample) / perCpuSecond(sample));
-      const verdict = target && this.#judge(`${row.title}, against ${name}`, median(ratios) >= target);
+      const verdict = target && this.judge(`${row.title}, against ${name}`, median(ratios) >= target);
       return [
         name,
         spread(own.map((sample) => perCpuSecond(sample) / 1000)),
@@ -73,7 +73,7 @@ export class Results {
       name,
       ...(['p50', 'p99', 'p999'] as const).map((field) => spread(own.map((sample) => sample[field]))),
       this.faults(title, name, own),
-      name === 'CoreDNS' ? `no worse: ${this.#judge(title, holds)}` : '',
+      name === 'CoreDNS' ? `no worse: ${this.judge(title, holds)}` : '',
     ]);
     printTable(title, ['', 'p50 µs', 'p99 µs', 'p99.9 µs', 'wrong, lost', 'target'], lines);
   }
@@ -92,9 +92,20 @@ export class Results {
       name === 'upstream' ? '' : (1e6 / median(own.map(perCpuSecond))).toFixed(0),
       name === 'upstream' ? '' : (peakRss.get(name) ?? Number.NaN).toFixed(0),
       this.faults(title, name, own),
-      name === 'CoreDNS' ? `p99 no worse: ${this.#judge(title, p99('truename') <= p99(name))}` : '',
+      name === 'CoreDNS' ? `p99 no worse: ${this.judge(title, p99('truename') <= p99(name))}` : '',
     ]);
     printTable(title, ['', 'p50 ms', 'p99 ms', 'CPU µs', 'peak MiB', 'wrong, lost', 'target'], lines);
+  }
+
+  /** Seconds, of which truename's must be no more than CoreDNS's. */
+  duration(title: string, times: ReadonlyMap<ContenderName, readonly number[]>): void {
+    const holds = median(times.get('truename') ?? []) <= median(times.get('CoreDNS') ?? []);
+    const lines = [...times].map(([name, own]) => [
+      name,
+      spread(own, 1),
+      name === 'CoreDNS' ? `no longer: ${this.judge(title, holds)}` : '',
+    ]);
+    printTable(title, ['', 'seconds', 'target'], lines);
   }
 
   memory(
@@ -106,18 +117,18 @@ export class Results {
       name,
       size.toFixed(0),
       (peak.get(name) ?? Number.NaN).toFixed(0),
-      name === 'truename' ? `idle at most ${idleLimit}: ${this.#judge('Idle RSS', size <= idleLimit)}` : '',
+      name === 'truename' ? `idle at most ${idleLimit}: ${this.judge('Idle RSS', size <= idleLimit)}` : '',
     ]);
     printTable('Resident memory, MiB', ['', 'idle', 'peak in these runs', 'target'], lines);
   }
 
   faults(title: string, name: ContenderName, samples: readonly Sample[]): string {
     if (name === 'truename')
-      this.#judge(`${title}: wrong or lost answers`, sum(samples, 'wrong') + sum(samples, 'lost') === 0);
+      this.judge(`${title}: wrong or lost answers`, sum(samples, 'wrong') + sum(samples, 'lost') === 0);
     return `${sum(samples, 'wrong')}, ${sum(samples, 'lost')}`;
   }
 
-  #judge(what: string, holds: boolean): string {
+  judge(what: string, holds: boolean): string {
     if (!holds) this.misses.push(what);
     return holds ? 'met' : 'MISSED';
   }

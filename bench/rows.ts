@@ -6,6 +6,7 @@ import {
   outsideNames,
   podTraffic,
   type Question,
+  searchedNames,
   unseenClusterNames,
   unseenOutsideNames,
 } from './questions.ts';
@@ -19,7 +20,8 @@ export interface Row {
   /** The least that truename's figure should be, as a multiple of each peer's. */
   readonly targets: Partial<Record<ContenderName, number>>;
   readonly churn?: boolean;
-  readonly logsQueries?: boolean;
+  /** More lines for the Corefile. */
+  readonly directive?: string;
   readonly largeCluster?: boolean;
 }
 
@@ -62,7 +64,45 @@ export const ROWS: readonly Row[] = [
     questions: clusterNames,
     shape: SATURATING,
     targets: { CoreDNS: 4 },
-    logsQueries: true,
+    directive: 'log',
+  },
+  {
+    name: 'acl',
+    title: 'With acl',
+    questions: clusterNames,
+    shape: SATURATING,
+    targets: { CoreDNS: 5 },
+    directive: 'acl {\n block net 192.0.2.0/24\n allow net 127.0.0.0/8\n block\n }',
+  },
+  {
+    name: 'view',
+    title: 'With view',
+    questions: clusterNames,
+    shape: SATURATING,
+    targets: { CoreDNS: 5 },
+    directive: "view inside {\n expr incidr(client_ip(), '127.0.0.0/8')\n }",
+  },
+  {
+    name: 'autopath',
+    title: 'With autopath',
+    questions: searchedNames,
+    shape: SATURATING,
+    targets: { CoreDNS: 5 },
+    directive: 'autopath @kubernetes',
+  },
+  {
+    name: 'steady',
+    title: 'At 2,000 a second',
+    questions: clusterNames,
+    shape: { ...SATURATING, burst: 1, rate: 2000 },
+    targets: { CoreDNS: 3.3 },
+  },
+  {
+    name: 'steady-tcp',
+    title: 'TCP at 10,000 a second',
+    questions: clusterNames,
+    shape: { protocol: 'tcp', sockets: 64, burst: 1, window: 64, rate: 10_000 },
+    targets: { CoreDNS: 3.3 },
   },
   {
     name: 'tcp',

@@ -4,9 +4,11 @@ import { parseArgs } from 'node:util';
 import { CURRENT_COREDNS } from '../test/lab/dns-server.ts';
 import { CONTROL_PLANE, missingOf, NAMESPACES } from '../test/lab/programs.ts';
 import { scoped } from '../test/lab/resources.ts';
+import { measureBystander } from './bystander.ts';
 import { drawChart } from './chart.ts';
 import { peerVersions } from './contenders.ts';
 import { FORWARDING_ROWS, measureForwarding } from './forwarding.ts';
+import { measureIdleNode } from './idle-node.ts';
 import { buildNativePrograms, leaveServerCore } from './machine.ts';
 import { Results } from './results.ts';
 import { ROWS } from './rows.ts';
@@ -15,7 +17,21 @@ import { Session, type Settings } from './session.ts';
 /** Every tenth Service is headless, which leaves 5,000 with a cluster IP. */
 const SMALL_CLUSTER = { services: 5556, endpoints: 16_668 };
 const LARGE_CLUSTER = { services: 10_000, endpoints: 150_000 };
-const NAMES = [...ROWS.map(({ name }) => name), 'workers', 'latency', 'relist', ...FORWARDING_ROWS];
+type Measurements<T> = Readonly<Record<string, (given: T) => Promise<void>>>;
+const ON_SMALL_CLUSTER: Measurements<Session> = {
+  workers: (session) => session.workers(),
+  latency: (session) => session.latencyAndMemory(),
+};
+const ON_LARGE_CLUSTER: Measurements<Session> = {
+  ready: (session) => session.readyTime(),
+  relist: (session) => session.latencyDuringRelist(),
+};
+const ON_THEIR_OWN: Measurements<Settings> = { bystander: measureBystander, 'idle-node': measureIdleNode };
+const NAMES = [
+  ...ROWS.map(({ name }) => name),
+  ...Object.keys({ ...ON_SMALL_CLUSTER, ...ON_LARGE_CLUSTER, ...ON_THEIR_OWN }),
+  ...FORWARDING_ROWS,
+];
 
 const { values, positionals } = parseArgs({
   allowPositionals: true,
@@ -46,6 +62,11 @@ if (missing.length > 0 || positionals.some((name) => !NAMES.includes(name))) {
   process.exit(2);
 }
 
+if (!process.env.TRUENAME_COREDNS && wanted.delete('view')) {
+  console.error('The row "view" needs TRUENAME_COREDNS, since the packaged CoreDNS lacks that directive.');
+  if (positionals.length > 0) process.exit(2);
+}
+
 await leaveServerCore();
 const results = new Results();
 const settings: Settings = {
@@ -61,15 +82,18 @@ console.log(
 
 for (const large of [false, true]) {
   const rows = ROWS.filter(({ name, largeCluster = false }) => wanted.has(name) && largeCluster === large);
-  const wantsLatency = wanted.has(large ? 'relist' : 'latency');
-  const wantsWorkers = wanted.has('workers') && !large;
-  if (rows.length === 0 && !wantsLatency && !wantsWorkers) continue;
+  const others = Object.entries(large ? ON_LARGE_CLUSTER : ON_SMALL_CLUSTER).filter(([name]) =>
+    wanted.has(name),
+  );
+  if (rows.length + others.length === 0) continue;
   await scoped(async () => {
     const session = await Session.open(settings, large ? LARGE_CLUSTER : SMALL_CLUSTER);
     for (const row of rows) await session.throughput(row);
-    if (wantsWorkers) await session.workers();
-    if (wantsLatency) await (large ? session.latencyDuringRelist() : session.latencyAndMemory());
+    for (const [, measure] of others) await measure(session);
   });
+}
+for (const [name, measure] of Object.entries(ON_THEIR_OWN)) {
+  if (wanted.has(name)) await scoped(() => measure(settings));
 }
 
 for (const row of FORWARDING_ROWS)

@@ -1,13 +1,15 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { ControlPlane } from '../test/lab/control-plane.ts';
 import { FaultProxy } from '../test/lab/fault-proxy.ts';
+import { pod } from '../test/lab/objects.ts';
 import { scoped } from '../test/lab/resources.ts';
-import { type ClusterSize, type SeededService, seedCluster } from '../test/lab/seed.ts';
+import { type ClusterSize, type SeededService, seedCluster, writeToEtcd } from '../test/lab/seed.ts';
+import { waitFor } from '../test/lab/waiting.ts';
 import { startChurn } from './churn.ts';
 import { type Contender, type ContenderName, startContender } from './contenders.ts';
 import { Load, type Sample, type Shape } from './load.ts';
 import type { NativePrograms } from './machine.ts';
-import { clusterNames } from './questions.ts';
+import { clusterNames, HOME } from './questions.ts';
 import { expireWatches } from './relist.ts';
 import { median, type Results, type Samples } from './results.ts';
 import { type Row, SATURATING } from './rows.ts';
@@ -24,6 +26,7 @@ const EVERYONE: readonly ContenderName[] = ['truename', 'CoreDNS', 'dnsmasq', 'U
 /** Seconds of load before the first round, for compilers, and before each, to refill what has expired. */
 const FIRST_WARM_UP = 2;
 const WARM_UP = 0.7;
+const WARM_UP_ANSWERS = 20_000;
 const IDLE_TIME = 5000;
 const IDLE_RSS_LIMIT = 80;
 const RELIST_WINDOW = 3;
@@ -43,6 +46,7 @@ export class Session {
 
   static async open(settings: Settings, size: ClusterSize): Promise<Session> {
     const plane = await ControlPlane.start();
+    await writeToEtcd(plane, [pod(HOME, 'load', ['127.0.0.1'])]);
     return new Session(settings, plane, await seedCluster(plane, size));
   }
 
@@ -52,9 +56,10 @@ export class Session {
       const questions = row.questions(this.#services);
       const loads: Load[] = [];
       for (const name of EVERYONE.filter((one) => one === 'truename' || one in row.targets)) {
-        const contender = await startContender(name, this.#plane.dns, programs, row.logsQueries ? 'log' : '');
+        const contender = await startContender(name, this.#plane.dns, programs, row.directive);
         loads.push(new Load(programs.generator, contender, questions));
       }
+      for (const load of loads) await warmUp(load, row.shape);
       const stopChurn = row.churn ? startChurn(this.#plane, this.#services) : undefined;
       results.throughput(
         row,
@@ -98,6 +103,22 @@ export class Session {
     });
   }
 
+  async readyTime(): Promise<void> {
+    const { programs, results, rounds } = this.#settings;
+    const times = new Map<ContenderName, number[]>([
+      ['truename', []],
+      ['CoreDNS', []],
+    ]);
+    for (let round = 0; round < rounds; round++) {
+      for (const [name, own] of times) {
+        await scoped(async () =>
+          own.push((await startContender(name, this.#plane.dns, programs)).readyAfter as number),
+        );
+      }
+    }
+    results.duration('Ready with 150,000 endpoints', times);
+  }
+
   /** Each round has fresh servers, since both wait longer before each relist that soon follows another. */
   async latencyDuringRelist(): Promise<void> {
     const { programs, results, rounds } = this.#settings;
@@ -115,17 +136,23 @@ export class Session {
       ['truename', []],
       ['CoreDNS', []],
     ]);
+    const times = new Map([...samples.keys()].map((name): [ContenderName, number[]] => [name, []]));
     for (let round = 0; round < rounds; round++) {
       for (const [name, own] of samples) {
         await withServer(name, async (load, proxy) => {
           await load.run(shape, FIRST_WARM_UP);
           const finished = expireWatches(proxy);
+          const expiredAt = performance.now();
+          const timed = waitFor(`${name}'s relist`, finished, {
+            timeout: 1000 * RELIST_WINDOW * MAX_RELIST_WINDOWS,
+          }).then(
+            () => (performance.now() - expiredAt) / 1000,
+            () => Number.POSITIVE_INFINITY,
+          );
           const windows: Sample[] = [];
-          while (!finished()) {
-            if (windows.length === MAX_RELIST_WINDOWS) throw new Error(`${name} did not finish its relist`);
+          while (!finished() && windows.length < MAX_RELIST_WINDOWS)
             windows.push(await load.run(shape, RELIST_WINDOW));
-          }
-          console.log(`  ${name} had listed again within ${windows.length * RELIST_WINDOW} s`);
+          times.get(name)?.push(await timed);
           own.push(windows.reduce((worst, sample) => (sample.p999 > worst.p999 ? sample : worst)));
         });
       }
@@ -134,6 +161,7 @@ export class Session {
       `Latency at ${shape.rate} queries a second, in the worst ${RELIST_WINDOW} s of a relist`,
       samples,
     );
+    results.duration('A relist under that load', times);
   }
 }
 
@@ -152,6 +180,13 @@ export async function inRounds(
     }
   }
   return samples;
+}
+
+/** At full speed whatever the shape, since at a low rate it takes minutes to compile the code and ask every name. */
+async function warmUp(load: Load, shape: Shape): Promise<void> {
+  for (let answers = 0, runs = 0; answers < WARM_UP_ANSWERS && runs < 10; runs++) {
+    answers += (await load.run({ ...shape, rate: 0 }, FIRST_WARM_UP)).right;
+  }
 }
 
 async function halfOfTopRate(loads: readonly Load[]): Promise<Shape> {
