@@ -42,6 +42,8 @@ const INJECTED: Readonly<Record<string, (proxy: FaultProxy) => void>> = {
   },
   'an expired continue token': (proxy) => {
     proxy.inject(isWatch, { errorEvent: 410 });
+    // Only a list that the cache could not serve is followed by one in pages.
+    proxy.inject(({ url }) => url.searchParams.has('resourceVersionMatch'), { status: 504 });
     proxy.inject(({ url }) => url.searchParams.has('continue'), { status: 410 });
     proxy.inject(isList, { rewrite: (url) => url.searchParams.set('limit', '1') });
   },

@@ -176,7 +176,9 @@ async function restartsAndLoad(lab: Lab, services: readonly SeededService[]): Pr
 function hasListed({ requests }: FaultProxy): boolean {
   return ['services', 'endpointslices'].every((kind) => {
     const own = requests.filter(({ resource }) => resource === kind);
-    return own.at(-1)?.isWatch && own.some(({ url }) => url.searchParams.has('continue'));
+    return (
+      own.at(-1)?.isWatch && own.some(({ url, isWatch }) => !isWatch && url.searchParams.get('limit') !== '1')
+    );
   });
 }
 

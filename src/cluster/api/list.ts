@@ -63,14 +63,14 @@ export async function listAll(
   onItem: ItemReader,
 ): Promise<string> {
   let items = 0;
-  let query: Call['query'] = { ...call.query, limit: PAGE_SIZE };
+  let query: Call['query'] = { limit: PAGE_SIZE, ...call.query };
   for (let pages = 0; pages < MAX_PAGES; pages++) {
     const { version, next } = await listPage(client, kind, { ...call, query }, (item) => {
       if (++items > MAX_ITEMS) throw new ReplyError(`the list has more than ${MAX_ITEMS} items`);
       onItem(item);
     });
     if (!next) return version;
-    query = { ...query, resourceVersion: '', continue: next };
+    query = { ...query, resourceVersion: '', resourceVersionMatch: '', continue: next };
   }
   throw new ReplyError(`the list has more than ${MAX_PAGES} pages`);
 }

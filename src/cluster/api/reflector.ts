@@ -48,8 +48,9 @@ export class Reflector {
   readonly #restarts: Family<Cell>;
   readonly #retries: BackOff;
   readonly #relists: BackOff;
-  /** Where the next watch begins. Empty while a list is due. */
+  /** How far the sink has come. Empty if that says nothing of the server's history. */
   #version = '';
+  #isListDue = true;
   #hasListed = false;
   /** The last watch did not run its course, so the next may reach a server with another history. */
   #interrupted = false;
@@ -82,7 +83,7 @@ export class Reflector {
     this.#restarts.with(kind, 'broken');
   }
 
-  /** The sink has every change up to this one. Empty while a list is due. */
+  /** The sink has every change up to this one. It may be empty. */
   get version(): string {
     return this.#version;
   }
@@ -90,9 +91,8 @@ export class Reflector {
   /** Ends only when the signal aborts. */
   async run(): Promise<void> {
     while (!this.#signal.aborted) {
-      let step: 'list' | 'check' | 'watch' = 'watch';
-      if (!this.#version) step = 'list';
-      else if (this.#interrupted) step = 'check';
+      let step: 'list' | 'check' | 'watch' = this.#isListDue ? 'list' : 'watch';
+      if (this.#interrupted && this.#version) step = 'check';
       try {
         if (step === 'list') await this.#list();
         else if (step === 'check') await this.#checkHistory();
@@ -118,24 +118,27 @@ export class Reflector {
     };
   }
 
+  /** The server's cache is many times quicker than etcd, but a later list must not go back in time. */
+  #freshness(): Call['query'] {
+    if (!this.#hasListed) return { resourceVersion: '0' };
+    // With a limit, older servers would go to etcd.
+    return this.#version
+      ? { resourceVersion: this.#version, resourceVersionMatch: 'NotOlderThan', limit: '' }
+      : {};
+  }
+
   async #list(): Promise<void> {
     const kind = this.#kind;
     const snapshot = this.#sink.beginSnapshot(kind);
     let version: string;
     try {
-      // The first list may come from the server's cache, which is quick. A later one must not go back in time.
-      version = await listAll(
-        this.#client,
-        this.#kind,
-        this.#call({ resourceVersion: this.#hasListed ? '' : '0' }),
-        (item) => {
-          const object = item
-            ? slim(kind, item, this.#wanted)
-            : new Skipped('it is too large to read', undefined);
-          if (object instanceof Skipped) this.#sink.skipped(kind, object.reason);
-          else snapshot.add(object);
-        },
-      );
+      version = await listAll(this.#client, this.#kind, this.#call(this.#freshness()), (item) => {
+        const object = item
+          ? slim(kind, item, this.#wanted)
+          : new Skipped('it is too large to read', undefined);
+        if (object instanceof Skipped) this.#sink.skipped(kind, object.reason);
+        else snapshot.add(object);
+      });
       this.#signal.throwIfAborted();
     } catch (error) {
       snapshot.abandon();
@@ -145,6 +148,7 @@ export class Reflector {
     await snapshot.commit();
     this.#version = version;
     this.#hasListed = true;
+    this.#isListDue = false;
     this.#interrupted = false;
     this.#patience = FIRST_PATIENCE;
   }
@@ -239,7 +243,9 @@ export class Reflector {
     const mustList = reason === 'expired' || reason === 'restored' || reason === 'malformed';
     // While the server was away, a restored etcd may have passed our version, which no check could tell.
     const wasAway = step === 'check' && (statusOf(error) ?? 500) >= 500;
-    if (mustList || wasAway) this.#version = '';
+    if (mustList || wasAway) this.#isListDue = true;
+    // A cache that has not come as far as we have fails the list, so the next one is consistent.
+    if (reason === 'restored' || step === 'list') this.#version = '';
     this.#interrupted = true;
     const delay = (mustList ? this.#relists : this.#retries).next();
     return delay + (error instanceof StatusError ? error.retryAfter : 0);

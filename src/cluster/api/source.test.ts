@@ -121,13 +121,16 @@ describeWith(CONTROL_PLANE, 'following the API server', () => {
     ['410 as a status', { status: 410 }],
   ])('lists again after %s, and sees what was deleted meanwhile', async (_, fault) => {
     const { proxy, sink, holds, drop } = await following();
-    proxy.holdWatches();
+    const release = proxy.holdWatches();
     await drop('b');
     proxy.inject(isWatch, fault);
     proxy.cutConnections();
+    release();
     await holds('ac');
     expect(sink.commits).toHaveLength(2);
-    expect(proxy.requests.findLast(isList)?.url.searchParams.has('resourceVersion')).toBe(false);
+    expect(proxy.requests.findLast(isList)?.url.searchParams.get('resourceVersionMatch')).toBe(
+      'NotOlderThan',
+    );
   });
 
   it.each([
@@ -139,6 +142,8 @@ describeWith(CONTROL_PLANE, 'following the API server', () => {
     sink.onChange = () => seen.push(sink.names('services', namespace).join(''));
     proxy.holdWatches();
     await drop('a');
+    // As from a cache that is behind, which makes the next list a paged one.
+    proxy.inject(({ url }) => url.searchParams.has('resourceVersionMatch'), { status: 504 });
     proxy.inject(({ url }) => url.searchParams.has('continue'), fault);
     proxy.inject(isList, { rewrite: (url) => url.searchParams.set('limit', '1') }, 100);
     proxy.inject(isWatch, { errorEvent: 410 });
