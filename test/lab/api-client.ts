@@ -102,7 +102,11 @@ export class ApiClient {
   }
 
   setReady(pod: Pod, ready: boolean): Promise<Pod> {
-    return this.patchStatus(pod, { conditions: [{ type: 'Ready', status: ready ? 'True' : 'False' }] });
+    return this.patchStatus(pod, {
+      conditions: [
+        { type: 'Ready', status: ready ? 'True' : 'False', lastTransitionTime: new Date().toISOString() },
+      ],
+    });
   }
 
   /** With a grace period, a pod stays terminating, since no kubelet finishes it. */

@@ -15,10 +15,10 @@ export const CHART: string = resolve(import.meta.dirname, '../../chart');
 export const CHART_SITE: readonly Need[] = [...CONTROL_PLANE, ...NODE_SITE, ...IMAGES, 'helm', 'kube-proxy'];
 
 /** Runs helm on the chart, with `values` and without the user's own settings. */
-export function helm(args: readonly string[], values: object = {}): Promise<string> {
+export function helm(args: readonly string[], values: object = {}, chart: string = CHART): Promise<string> {
   const home = scratchDirectory({ 'values.json': JSON.stringify(values) });
   const env = { HOME: home, KUBECONFIG: '/dev/null' };
-  return run(['helm', ...args, CHART, '--values', join(home, 'values.json')], { env });
+  return run(['helm', ...args, chart, '--values', join(home, 'values.json')], { env });
 }
 
 export async function render(values: object): Promise<ApiObject[]> {
@@ -42,15 +42,15 @@ export class Release {
     this.namespace = namespace;
   }
 
-  static async install(cluster: Cluster, values: object): Promise<Release> {
+  static async install(cluster: Cluster, values: object, chart?: string): Promise<Release> {
     const release = new Release(cluster, await cluster.newNamespace('dns'));
-    await release.upgrade(values);
+    await release.upgrade(values, chart);
     return release;
   }
 
-  async upgrade(values: object): Promise<void> {
+  async upgrade(values: object, chart?: string): Promise<void> {
     const where = [`--namespace=${this.namespace}`, `--kubeconfig=${writeKubeconfig(this.#cluster.admin)}`];
-    await helm(['upgrade', '--install', ...where, 'truename'], values);
+    await helm(['upgrade', '--install', ...where, 'truename'], values, chart);
   }
 
   workload(component: 'server' | 'relay' | 'node'): Promise<Workload> {

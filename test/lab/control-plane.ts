@@ -16,6 +16,8 @@ import { waitFor } from './waiting.ts';
 export interface ControlPlaneOptions {
   /** Runs the real EndpointSlice controller. */
   readonly controllers?: boolean;
+  /** Others to run with it, by name. */
+  readonly moreControllers?: readonly string[];
   readonly apiServerFlags?: readonly string[];
 }
 
@@ -65,7 +67,11 @@ export class ControlPlane extends Cluster {
     this.#apiServer = apiServer;
   }
 
-  static async start({ controllers, apiServerFlags = [] }: ControlPlaneOptions = {}): Promise<ControlPlane> {
+  static async start({
+    controllers,
+    moreControllers = [],
+    apiServerFlags = [],
+  }: ControlPlaneOptions = {}): Promise<ControlPlane> {
     const etcd = await Etcd.start();
     const authority = createAuthority();
     const certificate = authority.issue(['127.0.0.1', '::1', 'localhost', API_SERVICE_ADDRESS]);
@@ -101,7 +107,7 @@ export class ControlPlane extends Cluster {
     await waitFor('the role to apply', async () => (await asDns.list(service('default', ''))).length > 0);
 
     const plane = new ControlPlane({ admin, dns, certificate, tenant: 0 }, etcd, command, apiServer);
-    if (controllers) await plane.#startControllers();
+    if (controllers) await plane.#startControllers(moreControllers);
     return plane;
   }
 
@@ -127,13 +133,13 @@ export class ControlPlane extends Cluster {
     await this.startApiServer();
   }
 
-  async #startControllers(): Promise<void> {
+  async #startControllers(more: readonly string[]): Promise<void> {
     const command = [
       'kube-controller-manager',
       `--kubeconfig=${writeKubeconfig(this.admin)}`,
       '--leader-elect=false',
       '--secure-port=0',
-      '--controllers=endpointslice-controller',
+      `--controllers=${['endpointslice-controller', ...more]}`,
       '--kube-api-qps=200',
       '--kube-api-burst=200',
     ];

@@ -10,7 +10,7 @@ const PROJECT = resolve(import.meta.dirname, '../..');
 
 export const IMAGES: readonly Need[] = ['setpriv', 'setcap', 'dpkg-query', 'ldd', 'chroot'];
 
-export type Target = 'server' | 'node';
+type Target = 'server' | 'node';
 
 /** A target of the Dockerfile, made without a container engine. */
 export interface Image {
@@ -20,11 +20,11 @@ export interface Image {
   readonly path: string;
 }
 
-async function assemble(target: Target): Promise<Image> {
+async function assemble(target: Target, checkout: string): Promise<Image> {
   const root = scratchDirectory();
-  await run([join(PROJECT, 'scripts/assemble-image.sh'), target, root]);
-  await run(['cp', '-R', join(PROJECT, 'dist'), join(root, 'app')]);
-  const stages = readFileSync(join(PROJECT, 'Dockerfile'), 'utf8').split(/^(?=FROM )/m);
+  await run([join(checkout, 'scripts/assemble-image.sh'), target, root]);
+  await run(['cp', '-R', join(checkout, 'dist'), join(root, 'app')]);
+  const stages = readFileSync(join(checkout, 'Dockerfile'), 'utf8').split(/^(?=FROM )/m);
   const stage = stages.find((text) => text.startsWith(`FROM scratch AS ${target}\n`)) ?? '';
   const setting = (pattern: RegExp): string | undefined => pattern.exec(stage)?.[1];
   return {
@@ -35,11 +35,14 @@ async function assemble(target: Target): Promise<Image> {
   };
 }
 
-const images = new Map<Target, Promise<Image>>();
+const images = new Map<string, Promise<Image>>();
 
-export function imageOf(target: Target): Promise<Image> {
-  const image = images.get(target) ?? assemble(target);
-  images.set(target, image);
+/** The tag `released` stands for the built checkout in TRUENAME_RELEASED. */
+export function imageOf(name: string): Promise<Image> {
+  const target = name.includes('truename-node') ? 'node' : 'server';
+  const checkout = name.endsWith(':released') ? (process.env.TRUENAME_RELEASED ?? '') : PROJECT;
+  const image = images.get(target + checkout) ?? assemble(target, checkout);
+  images.set(target + checkout, image);
   return image;
 }
 

@@ -115,7 +115,7 @@ export class RunningPod {
   /** Also restarts one that has ended. */
   async startContainer(): Promise<void> {
     const { image: imageName = '', args = [], securityContext = {} } = this.#spec;
-    const image = await imageOf(imageName.includes('truename-node') ? 'node' : 'server');
+    const image = await imageOf(imageName);
     const env = await this.#environment();
     this.container = await Container.start(image, this.host.namespace, {
       args: args.map((arg) => arg.replace(/\$\((\w+)\)/g, (whole, name) => env[name] ?? whole)),

@@ -106,7 +106,8 @@ export class SiteNode implements Host {
   async register(cluster: Cluster, taints: readonly string[] = []): Promise<void> {
     const spec = { taints: taints.map((key) => ({ key, effect: 'NoSchedule' })) };
     const addresses = this.addresses.map((address) => ({ type: 'InternalIP', address }));
-    await cluster.api.create({ ...node(this.name, spec), status: { addresses } });
+    const metadata = { name: this.name, labels: { 'kubernetes.io/os': 'linux' } };
+    await cluster.api.create({ ...node(this.name, spec), metadata, status: { addresses } });
   }
 
   /** The real one, in nftables mode or in iptables mode on a back end. The node must be registered. */
