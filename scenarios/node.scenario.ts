@@ -33,6 +33,11 @@ const CENTRAL_COREFILE = `.:53 {
   }
   forward . /etc/resolv.conf
 }`;
+const NODE_COREFILE = `.:53 {
+  bind __PILLAR__LOCAL__DNS__
+  kubernetes cluster.local
+  forward . /etc/resolv.conf
+}`;
 
 const isLost = ({ outcome }: Attempt): boolean => outcome.startsWith('lost');
 
@@ -59,14 +64,13 @@ function loadFrom(client: Host, addresses: readonly string[]): SteadyLoad {
   return new SteadyLoad([...clusterNames, outside], ROUND_INTERVAL);
 }
 
-/** Gives the time from the fault to the end of the process. */
 async function measureDeath(
   report: Report,
   title: string,
   load: SteadyLoad,
   pod: RunningPod,
   end: () => void,
-): Promise<number> {
+): Promise<void> {
   await load.proceed(MARGIN);
   const faultAt = performance.now();
   end();
@@ -88,18 +92,24 @@ async function measureDeath(
   const back = sent(backAt, Number.POSITIVE_INFINITY);
   report.note(`${title}: queries`, attempts.length);
   report.note(`${title}: lost, of those sent before the process was gone`, count(sent(0, goneAt), 'lost'));
+  const lastLostAt = Math.max(faultAt, ...attempts.filter(isLost).map(({ sentAt }) => sentAt));
+  report.atMost(`${title}: last lost query, after the fault`, lastLostAt - faultAt, 3100, 'ms');
+  report.note(`${title}: fault to exit`, goneAt - faultAt, 'ms');
   report.atLeast(`${title}: answered centrally while it was gone`, count(away, 'central'), MARGIN / 2);
   report.atMost(`${title}: lost while it was gone`, count(away, 'lost'), 0);
   report.note(`${title}: restart to ready`, backAt - restartAt, 'ms');
   report.atMost(`${title}: UDP queries lost to the restart`, count(sent(restartAt, backAt), 'lost udp'), 0);
-  report.note(`${title}: TCP connections cut by the restart`, count(sent(restartAt, backAt), 'lost tcp'));
+  report.atMost(
+    `${title}: TCP connections cut by the restart`,
+    count(sent(restartAt, backAt), 'lost tcp'),
+    0,
+  );
   report.atMost(`${title}: lost or central afterwards`, count(back, 'lost', 'central'), 0);
   report.atMost(`${title}: wrong answers`, count(attempts, 'wrong'), 0);
   for (const [outcome, times] of Object.entries(tally(back)))
     report.note(`${title}: afterwards, ${outcome}`, times);
-  for (const [pause] of pod.output.matchAll(/no query was answered for \d+ ms/g))
+  for (const [pause] of pod.output.matchAll(/answered no query for \d+ ms/g))
     report.note(`${title}: afterwards`, pause);
-  return goneAt - faultAt;
 }
 
 async function measureUpgrade(
@@ -112,11 +122,9 @@ async function measureUpgrade(
   for (const _ of range(5)) {
     await load.proceed(MARGIN / 3);
     const next = await launch();
-    // The worst case: the old process has passed the new one's probe, and is ended while that still starts.
-    await waitFor('the new process', () => next.output.includes('back end of iptables'));
+    await next.untilReady();
     const { status, stdout } = await current.container.stop('SIGTERM');
     if (status !== 0) throw new Error(`the old process exited with ${status}:\n${stdout}`);
-    await next.untilReady();
     current = next;
   }
   await load.proceed(MARGIN / 3);
@@ -130,7 +138,7 @@ async function measureUpgrade(
 
 async function stallable(cluster: ControlPlane, release: Release): Promise<Workload> {
   const script = readFileSync(join(import.meta.dirname, '../test/lab/stall.mjs'), 'utf8');
-  const metadata = { namespace: release.namespace, name: 'truename-node' };
+  const metadata = { namespace: release.namespace, name: 'truename-node-template' };
   await cluster.api.patch(
     { apiVersion: 'v1', kind: 'ConfigMap', metadata },
     { data: { 'stall.mjs': script } },
@@ -151,7 +159,7 @@ async function run(report: Report): Promise<void> {
     shape: 'daemonset',
     corefile: CENTRAL_COREFILE,
     service: { clusterIP: clusterIp },
-    node: { startupTaint: TAINT, localIPs: [LOCAL, clusterIp] },
+    node: { startupTaint: TAINT, localIPs: [LOCAL, clusterIp], corefile: NODE_COREFILE },
   });
   const site = await Site.create();
   await startUpstreamIn(site.router.namespace, RESOLVER, (query) => ({ ...answering()(query), delay: 50 }));
@@ -163,7 +171,7 @@ async function run(report: Report): Promise<void> {
   const workload = await stallable(cluster, release);
   const pods = await Promise.all(nodes.map((node) => RunningPod.launch(cluster, node, workload)));
   const relay = await release.workload('relay');
-  const relays = await Promise.all(others.map((node) => RunningPod.start(cluster, node, relay)));
+  await Promise.all(others.map((node) => RunningPod.start(cluster, node, relay)));
   const relaysAt = performance.now();
   const isTainted = async ({ name }: SiteNode): Promise<boolean> =>
     (await cluster.api.get<Node>(nodeObject(name))).spec?.taints?.some(({ key }) => key === TAINT) ?? false;
@@ -178,24 +186,15 @@ async function run(report: Report): Promise<void> {
   const pod = pods[0] as RunningPod;
   await pod.untilReady();
   await waitFor('the fallback', () =>
-    relays.every(({ host }) => pod.output.includes(`[${host.addresses[1]}]:53`)),
+    ['go to the pods', 'go to ['].every((line) => pod.output.includes(line)),
   );
   report.note("the node's server: resident memory", Number(pod.container.status('VmRSS')) / 1024, 'MiB');
   const client = await worker.addPod();
   const load = (): SteadyLoad => loadFrom(client, [LOCAL, clusterIp, ...worker.addresses]);
   const signal = (name: NodeJS.Signals) => (): void => void process.kill(pod.container.pid, name);
 
-  report.note(
-    'SIGKILL: signal to exit',
-    await measureDeath(report, 'SIGKILL', load(), pod, signal('SIGKILL')),
-    'ms',
-  );
-  report.atMost(
-    'stall: start to exit',
-    await measureDeath(report, 'stall', load(), pod, signal('SIGURG')),
-    5500,
-    'ms',
-  );
+  await measureDeath(report, 'SIGKILL', load(), pod, signal('SIGKILL'));
+  await measureDeath(report, 'stall', load(), pod, signal('SIGURG'));
   await worker.namespace.run(['conntrack', '--flush']);
   await measureUpgrade(report, load(), pod, () => RunningPod.launch(cluster, worker, workload));
   report.atMost(

@@ -11,7 +11,7 @@ import { service } from '../test/lab/objects.ts';
 import { PodRunner } from '../test/lab/pod-runner.ts';
 import { releaseLater, scoped } from '../test/lab/resources.ts';
 import { SteadyLoad, tally } from '../test/lab/steady-load.ts';
-import { range, waitFor } from '../test/lab/waiting.ts';
+import { waitFor } from '../test/lab/waiting.ts';
 import { ask } from '../test/support/dns-client.ts';
 import type { Report, Scenario } from './scenario.ts';
 
@@ -160,7 +160,7 @@ async function fromThisVersion(report: Report): Promise<void> {
 }
 
 async function fromRelease(report: Report, checkout: string, first: 'nodes' | 'relays'): Promise<void> {
-  const images = { image: { tag: 'released' }, nodeImage: { tag: 'released' } };
+  const images = { image: { tag: 'previous' }, nodeImage: { tag: 'previous' } };
   const rollouts = await Rollouts.start(report, { ...VALUES, ...images }, join(checkout, 'chart'));
   await rollouts.measureBroken(`from the release, ${first} first, broken and then mended`, async () => {
     if (first === 'relays') await rollouts.replaceRelays();
@@ -172,11 +172,11 @@ async function fromRelease(report: Report, checkout: string, first: 'nodes' | 'r
 
 export default {
   title:
-    "the chart's rollouts on three nodes under the real controller; with TRUENAME_RELEASED, upgrades from that checkout",
+    "the chart's rollouts on three nodes under the real controller; with TRUENAME_PREVIOUS, upgrades from that checkout",
   needs: CHART_SITE,
   onlyWhenNamed: true,
   async run(report: Report): Promise<void> {
-    const checkout = process.env.TRUENAME_RELEASED;
+    const checkout = process.env.TRUENAME_PREVIOUS;
     if (!checkout) return fromThisVersion(report);
     for (const first of ['nodes', 'relays'] as const)
       await scoped(() => fromRelease(report, checkout, first));

@@ -104,7 +104,7 @@ groups:
         for: 10m
         labels: { severity: warning }
         annotations:
-          summary: Nodes know no central server to fall back to.
+          summary: Nodes reach no central server to fall back to.
           description: If such a node's server dies, its pods have no DNS until it is back.
       - alert: TruenameRelayDropsNodes
         expr: >-

@@ -94,6 +94,8 @@ spec:
             periodSeconds: 2
             timeoutSeconds: 2
             failureThreshold: 5
+          # Cilium takes a moment to stop sending queries here.
+          lifecycle: {preStop: {sleep: {seconds: 5}}}
           securityContext: {{- include "truename.unprivileged" . | nindent 12 }}
           {{- end }}
           volumeMounts:

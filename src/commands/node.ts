@@ -12,7 +12,7 @@ const FLAGS = { ...SHARED_FLAGS, ...NODE_FLAGS };
 export const help = `Usage: truename node -localip IP,... [flags]
 
 Serves DNS on a node, with the flags and the Corefile template of NodeLocal DNSCache. It creates an
-interface and iptables rules, so it needs NET_ADMIN and the host's network.
+interface and rules for iptables and nftables, so it needs NET_ADMIN and the host's network.
 
 ${describeFlags(FLAGS)}
 

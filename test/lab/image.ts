@@ -37,10 +37,10 @@ async function assemble(target: Target, checkout: string): Promise<Image> {
 
 const images = new Map<string, Promise<Image>>();
 
-/** The tag `released` stands for the built checkout in TRUENAME_RELEASED. */
+/** The tag `previous` stands for the built checkout in TRUENAME_PREVIOUS. */
 export function imageOf(name: string): Promise<Image> {
   const target = name.includes('truename-node') ? 'node' : 'server';
-  const checkout = name.endsWith(':released') ? (process.env.TRUENAME_RELEASED ?? '') : PROJECT;
+  const checkout = name.endsWith(':previous') ? (process.env.TRUENAME_PREVIOUS ?? '') : PROJECT;
   const image = images.get(target + checkout) ?? assemble(target, checkout);
   images.set(target + checkout, image);
   return image;
