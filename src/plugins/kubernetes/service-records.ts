@@ -131,7 +131,8 @@ export class ServiceRecords {
     const parent = serviceName(this.#held.id, search.zone);
     return foundEndpoints(
       search,
-      members,
+      // As for an ExternalName, an alias has no SRV record.
+      search.type === RecordType.SRV ? members.where(({ endpoint }) => !endpoint.alias) : members,
       catalog.options.ttl,
       (member) => `${catalog.labelsOf(this.#directory, member)}.${parent}` as LowerName,
       isWanted,
