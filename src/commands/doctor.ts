@@ -1,5 +1,5 @@
 import { resolve } from 'node:path';
-import { UnreachableError } from '../admin/client.ts';
+import { type AdminClient, UnreachableError } from '../admin/client.ts';
 import { printable } from '../base/printable.ts';
 import { FileError } from '../base/text-file.ts';
 import type { ObjectName } from '../cluster/objects.ts';
@@ -49,7 +49,7 @@ export const help = `Usage: truename doctor [flags]
 
 Checks a Corefile, resolv.conf, the upstreams, access to the API server, the data's age and whether the
 replicas agree, and gives a remedy for each finding. Of each of the five incidents it says whether it was
-seen, is possible, or is prevented. Without --conf, --server, --metrics or --log it examines the truename
+seen, is possible, or is prevented. Without --conf, --server or --metrics it examines the truename
 that runs here; with them, any truename or CoreDNS.
 
 It contacts only what you name and what that Corefile or server uses. It sends a few dozen queries to each
@@ -109,6 +109,15 @@ function checkCombination(flags: DoctorFlags): void {
   if (flags.isOn('offline') && online) throw new UsageError(`-offline and -${online} exclude each other`);
 }
 
+/** A log, a kubeconfig or a resolv.conf can be examined without a server too. */
+function serverHere(flags: DoctorFlags): Promise<AdminClient | undefined> {
+  const hasMore = (['log', 'kubeconfig', 'resolv-conf'] as const).some((name) => flags.has(name));
+  return chosenServer(flags).catch((error) => {
+    if (hasMore && error instanceof UnreachableError) return undefined;
+    throw error;
+  });
+}
+
 async function readRequest(flags: DoctorFlags): Promise<Request> {
   checkCombination(flags);
   const optional = <T>(name: keyof typeof FLAGS, read: (text: string) => T): T | undefined =>
@@ -129,13 +138,11 @@ async function readRequest(flags: DoctorFlags): Promise<Request> {
     offline: flags.isOn('offline'),
   };
   // What the local server says of itself must not vouch for another that the operator has pointed at.
-  const isElsewhere = (['conf', 'server', 'metrics', 'log', 'kubeconfig', 'resolv-conf'] as const).some(
-    (name) => flags.has(name),
-  );
+  const isElsewhere = (['conf', 'server', 'metrics'] as const).some((name) => flags.has(name));
   const name = flags.text('conf');
   return {
     ...fromArguments,
-    running: flags.has('admin') || !isElsewhere ? await chosenServer(flags) : undefined,
+    running: flags.has('admin') || !isElsewhere ? await serverHere(flags) : undefined,
     corefile: name === undefined ? undefined : { name, parsed: (await corefileReader(flags))() },
   };
 }

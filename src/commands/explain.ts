@@ -87,7 +87,9 @@ function paragraphsOf({ client, search, ways }: Explanation, showsClient: boolea
   const width = process.stdout.columns || Number.POSITIVE_INFINITY;
   const preface = [
     ...(showsClient
-      ? [`client  ${client.address}, ${client.pod ? `pod ${client.pod}` : 'no known pod'}`]
+      ? [
+          `client  ${client.address}, ${client.pod ? `pod ${client.pod}` : 'no pod that is watched here or behind a Service'}`,
+        ]
       : []),
     ...(search
       ? [

@@ -90,6 +90,26 @@ describeWith([...CONTROL_PLANE, ...NAMESPACES, 'coredns'], 'truename doctor, in 
     expect((await asked()) - before).toBe(9);
   });
 
+  it('takes no name that the Corefile rewrites or overrides for a wrong one, and still examines with a log', async () => {
+    const namespace = await cluster.newNamespace();
+    await cluster.api.createAll(service(namespace, 'web'), service(namespace, 'pinned'));
+    const named = (label: string) => `${label}.${namespace}.svc.cluster.local`;
+    const overrides = `rewrite name ${named('old')} ${named('web')}
+      hosts /dev/null {
+        192.0.2.1 ${named('pinned')}
+        fallthrough
+      }
+      cache`;
+    const stub = `${named('stub')} {\n bind 127.0.0.1\n template IN A {\n answer "{{ .Name }} A 192.0.2.2"\n }\n}`;
+    const env = { TRUENAME_ADMIN_DIR: scratchDirectory() };
+    const text = `${corefile(namespace).replace('cache', overrides)}\n${stub}`;
+    await (await DnsServer.start(text, { command: TRUENAME, env })).untilReady();
+    const names = ['old', 'stub'].flatMap((label) => ['--name', named(label)]);
+    const result = await doctor(['--timeout', '20s', '--log', '-', ...names], { env, input: 'a line\n' });
+    expect(result).toMatchObject({ status: 0, program: 'truename', complaints: [], verdicts: ALL_PREVENTED });
+    expect(result.findings.map(({ text }) => text)).toContain('1 server and the API server agree on 2 names');
+  });
+
   it('incident 1: sees CoreDNS deny a live pod, where truename does not', async () => {
     const namespace = await cluster.newNamespace();
     const first = endpoint(cluster.newPodAddress(), { pod: 'worker-0' });

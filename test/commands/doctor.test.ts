@@ -231,7 +231,7 @@ describeWith([], 'truename doctor, on files', () => {
     const input = '[FATAL] plugin/loop: Loop (\x1b[2J\u009b\u202e -> :53) detected';
     const { status, stdout } = await truename(['doctor', '--log', '-'], { input });
     expect(status).toBe(1);
-    expect(stdout).toContain('  seen       5. A forwarding loop\n');
+    expect(stdout.split('\n').slice(-10)).toContain('  seen       5. A forwarding loop');
     expect(stdout).toMatch(/^[\n -~]*$/);
   });
 

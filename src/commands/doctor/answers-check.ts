@@ -23,6 +23,7 @@ interface Answer {
 
 interface Probe {
   readonly name: LowerName;
+  /** It is about another name if the Corefile rewrites this one. */
   readonly fact: Fact | undefined;
 }
 
@@ -75,8 +76,12 @@ export async function checkAnswers(
   for (const name of names) if (!probes.has(name)) probes.set(name, { name, fact: await truth?.of(name) });
 
   const suspects: [Probe, Answer[]][] = [];
-  for (const probe of probes.values()) {
+  for (let probe of probes.values()) {
     const answers = await askAll(probe, servers, examination);
+    if (truth && probe.fact && !agree(answers, probe.fact)) {
+      probe = await underCorefile(probe, truth, examination);
+      probes.set(probe.name, probe);
+    }
     if (!agree(answers, probe.fact)) suspects.push([probe, answers]);
   }
   if (suspects.length > 0) await sleep(runtime.clock, SETTLING_TIME);
@@ -84,7 +89,7 @@ export async function checkAnswers(
   for (const [probe, earlier] of suspects) {
     const answers = await askAll(probe, servers, examination);
     const { name, fact } = probe;
-    if (fact && !isSame(fact.addresses, (await truth?.of(name))?.addresses ?? [])) continue;
+    if (fact && !isSame(fact.addresses, (await truth?.of(fact.name))?.addresses ?? [])) continue;
     if (!agree(answers, fact)) {
       wrong++;
       report(probe, answers, examination);
@@ -112,6 +117,26 @@ export async function checkAnswers(
   }
 }
 
+/** A name that the Corefile rewrites is held against its target, and one that it answers otherwise against nothing. */
+async function underCorefile(
+  probe: Probe,
+  truth: Truth,
+  { configuration, domain, notes, runtime }: Examination,
+): Promise<Probe> {
+  if (!configuration?.isWhole) return probe;
+  const { name } = probe;
+  const { nameInCluster } = await import('./rehearsal.ts');
+  const target = await nameInCluster(name, configuration, domain, runtime);
+  if (target === name) return probe;
+  const fact = target && (await truth.of(target));
+  if (!fact)
+    notes.skip(
+      'replicas',
+      `the Corefile gives ${name} an answer of its own, which the API server cannot confirm`,
+    );
+  return { name, fact };
+}
+
 function report(
   { name, fact }: Probe,
   answers: readonly Answer[],
@@ -136,6 +161,11 @@ function report(
       text,
       'nothing, if this name has changing addresses; else compare their upstreams',
     );
+    return;
+  }
+  const isAlike = agree(answers, undefined);
+  if (!configuration && isAlike && fact?.addresses.length === 0 && !fact.isHeadless) {
+    notes.warn('replicas', text, 'give --conf, since a "rewrite" or "hosts" may answer this name on purpose');
     return;
   }
   const hint = configuration ? '' : '; give --conf in case the Corefile hides or rewrites this name';

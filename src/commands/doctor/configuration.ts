@@ -18,6 +18,8 @@ export interface Forward extends ForwardOptions {
   /** The addresses on which its block listens. An empty host is every local address. */
   readonly listeners: readonly HostPort[];
   readonly hasLoopCheck: boolean;
+  /** A query that it sends to the server itself may go to another block, and so be no loop. */
+  readonly mayTakeAnotherWay: boolean;
   /** That of its block. */
   readonly cache: Directive | undefined;
 }
@@ -32,6 +34,9 @@ export interface ClusterLine {
 
 /** What the checks need to know of a Corefile. */
 export interface Configuration {
+  readonly corefile: Corefile;
+  /** The base of its relative paths. */
+  readonly directory: string;
   readonly forwards: readonly Forward[];
   readonly cluster: ClusterLine | undefined;
   readonly listeners: readonly HostPort[];
@@ -84,7 +89,14 @@ export async function examineCorefile(
     forwards.push(...forwardsOf(block, listeners));
     cluster ??= await clusterLineOf(block);
   }
-  return { forwards, cluster, listeners: plan.listeners, isWhole: plan.errors.length === 0 };
+  return {
+    corefile,
+    directory,
+    forwards,
+    cluster,
+    listeners: plan.listeners,
+    isWhole: plan.errors.length === 0,
+  };
 }
 
 function splitRemedy(message: string): [problem: string, remedy: string] {
@@ -109,6 +121,7 @@ function forwardsOf(block: Block, listeners: readonly HostPort[]): Forward[] {
       ...options,
       zones: [...new Set(zones)],
       listeners,
+      mayTakeAnotherWay: ['rewrite', 'view'].some((name) => block.directives(name).length > 0),
       hasLoopCheck: block.directives('loop').length > 0,
       cache: block.directives('cache')[0],
     };

@@ -1,5 +1,5 @@
 import { counted } from '../outside/words.ts';
-import type { Paint, Style } from '../terminal.ts';
+import { type Paint, type Style, wrap } from '../terminal.ts';
 import type { Diagnosis } from './examine.ts';
 import { AREAS, type Finding } from './findings.ts';
 import type { Verdict } from './verdicts.ts';
@@ -17,18 +17,10 @@ const STYLES: Readonly<Record<Finding['level'] | Verdict['verdict'], Style>> = {
 const LABEL_WIDTH = 11;
 const INDENT = ' '.repeat(2 + LABEL_WIDTH);
 
-/** Breaks at spaces only, so that a name or a path can be copied. */
-function wrap(text: string, width: number): string[] {
-  const lines: string[] = [];
-  for (const word of text.split(' ')) {
-    const last = lines.at(-1);
-    if (last !== undefined && last.length + word.length < width) lines[lines.length - 1] = `${last} ${word}`;
-    else lines.push(word);
-  }
-  return lines;
-}
-
-/** `columns` is undefined for a pipe, where each finding keeps to one line. */
+/**
+ * The worst comes last, where a small screen still shows it. `columns` is undefined for a pipe, where each
+ * finding keeps to one line.
+ */
 export function formatDiagnosis(diagnosis: Diagnosis, paint: Paint, columns: number | undefined): string {
   const { program, findings, incidents, sent } = diagnosis;
   const width = columns ? Math.max(columns - INDENT.length - 2, 30) : Number.POSITIVE_INFINITY;
@@ -40,31 +32,41 @@ export function formatDiagnosis(diagnosis: Diagnosis, paint: Paint, columns: num
     `  ${paint(label.padEnd(LABEL_WIDTH), STYLES[label])}${text}`;
   const remedyLine = (remedy: string): string => INDENT + paragraph(`> ${remedy}`, 'cyan', '  ');
 
-  const lines: string[] = [];
-  for (const [area, title] of Object.entries(AREAS)) {
-    const own = findings.filter((finding) => finding.area === area);
-    if (own.length > 0) lines.push(paint(title, 'bold'));
-    for (const { level, text, remedy } of own) {
-      lines.push(labelled(level, paragraph(text)), ...(remedy ? [remedyLine(remedy)] : []));
-    }
-  }
-  const judged =
-    program === 'unknown'
-      ? 'if the server is CoreDNS (--metrics or --program tells which it is)'
-      : `for ${program}`;
-  lines.push('', paint(`The five incidents, ${judged}`, 'bold'));
-  for (const { number, title, verdict, evidence, remedies } of incidents) {
-    lines.push(
-      labelled(verdict, paragraph(`${number}. ${title}`, 'bold')),
-      ...evidence.map((text) => INDENT + paragraph(`- ${text}`, undefined, '  ')),
-      ...remedies.map(remedyLine),
-    );
-  }
+  const findingLines = ({ level, text, remedy }: Finding, prefix = ''): string[] => [
+    labelled(level, paragraph(prefix + text)),
+    ...(remedy ? [remedyLine(remedy)] : []),
+  ];
+  const complaints = (level: Finding['level']): string[] =>
+    findings.flatMap((each) => (each.level === level ? findingLines(each, `${AREAS[each.area]}: `) : []));
+  const incidentLines = (wanted: Verdict['verdict']): string[] =>
+    incidents
+      .filter(({ verdict }) => verdict === wanted)
+      .flatMap(({ number, title, verdict, evidence, remedies }) => [
+        labelled(verdict, paragraph(`${number}. ${title}`, 'bold')),
+        ...evidence.map((text) => INDENT + paragraph(`- ${text}`, undefined, '  ')),
+        ...remedies.map(remedyLine),
+      ]);
+  const section = (title: string, body: readonly string[]): string[] =>
+    body.length > 0 ? [paint(title, 'bold'), ...body] : [];
+
+  const calm = findings.filter(({ level }) => level === 'ok' || level === 'skipped');
+  const judged = program === 'unknown' ? 'if it is CoreDNS (--metrics or --program tells)' : `for ${program}`;
+  const parts = [
+    Object.entries(AREAS).flatMap(([area, title]) =>
+      section(
+        title,
+        calm.flatMap((each) => (each.area === area ? findingLines(each) : [])),
+      ),
+    ),
+    section(`The five incidents, ${judged}`, [...incidentLines('prevented'), ...incidentLines('possible')]),
+    section('Findings', [...complaints('warning'), ...complaints('problem'), ...incidentLines('seen')]),
+  ];
+  const lines = parts.filter((part) => part.length > 0).flatMap((part) => [...part, '']);
+
   const having = (level: Finding['level']): number => findings.filter((each) => each.level === level).length;
   const judgedAs = (verdict: Verdict['verdict']): string =>
     `${incidents.filter((each) => each.verdict === verdict).length} ${verdict}`;
   lines.push(
-    '',
     `${counted(having('problem'), 'problem')}, ${counted(having('warning'), 'warning')}. ` +
       `Incidents: ${judgedAs('seen')}, ${judgedAs('possible')}, ${judgedAs('prevented')}.`,
     paint(

@@ -6,7 +6,7 @@ import { isHostLabel } from '../../cluster/untrusted.ts';
 import { hostOf } from '../../plugins/kubernetes/host-names.ts';
 import type { RecordOptions } from '../../plugins/kubernetes/options.ts';
 import { RecordType } from '../../wire/constants.ts';
-import { type LowerName, toName } from '../../wire/name.ts';
+import { closestZone, type LowerName, toName } from '../../wire/name.ts';
 import type { ApiReader } from '../outside/api-reader.ts';
 
 /** What the API server says that a name has. */
@@ -92,7 +92,10 @@ export class Truth {
     const labelSelector = this.#options?.labelSelector ?? '';
     await this.#api.list('services', { namespace, fieldSelector, labelSelector }, (each) => found.push(each));
     const [service] = found;
-    if (!service) return { name, type: RecordType.A, addresses: [], isHeadless: false };
+    if (!service) {
+      const isPassedOn = closestZone(name, this.#options?.fallthrough ?? []) !== undefined;
+      return isPassedOn ? undefined : { name, type: RecordType.A, addresses: [], isHeadless: false };
+    }
     if (service.externalName || (host && !service.headless)) return undefined;
     return this.#fact(service, host, readyIn(await this.#slicesIfNeeded(service)));
   }

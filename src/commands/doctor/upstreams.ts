@@ -36,7 +36,12 @@ export function sortUpstreams(
       const address = formatHostPort(target);
       const upstream = { target, forward };
       if (!isOwnListener(upstream, servers)) outside.set(address, outside.get(address) ?? upstream);
-      else if (!looping.has(address)) {
+      else if (forward.mayTakeAnotherWay) {
+        notes.skip(
+          'upstreams',
+          `${placeOf(forward.line)} forwards to the server itself, behind a "rewrite" or "view"`,
+        );
+      } else if (!looping.has(address)) {
         looping.add(address);
         const { cause, remedy } = loopAdvice(target);
         const text = `${placeOf(forward.line)} forwards to ${address}, where the server itself listens`;
