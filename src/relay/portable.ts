@@ -26,11 +26,16 @@ const STAYING: ReadonlySet<string> = new Set([
 ]);
 /** The rest of a block works without them, for the queries that do not come so far. */
 const SEPARABLE: ReadonlySet<string> = new Set(['template', 'transfer', 'hosts', 'file', 'auto', 'forward']);
-const API_OPTION = /^(?:endpoint|tls|kubeconfig|apiserver_\w+)$/;
+const API_OPTION = /^(?:endpoint|tls|kubeconfig|transfer|apiserver_\w+)$/;
+/** How many words these options of `kubernetes` take, where it is not one. The next word begins another option. */
+const OPTION_WORDS: Readonly<Record<string, number>> = {
+  ...{ kubeconfig: 2, tls: 3, noendpoints: 0, endpoint_pod_names: 0, zonal: 0 },
+  ...{ endpoint: Infinity, namespaces: Infinity, namespace_labels: Infinity, labels: Infinity },
+  ...{ fallthrough: Infinity, multicluster: Infinity, upstream: Infinity, transfer: Infinity },
+};
 /** A node is not the server whose address these give. */
 const SERVER_ADDRESS = /server_(?:ip|port)/;
 
-const isApiOption = ({ name }: Directive): boolean => API_OPTION.test(name);
 export const wordsOf = ({ name, args, options }: Directive): string[] => [
   name,
   ...args,
@@ -57,8 +62,12 @@ function objectionTo(directive: Directive): string | undefined {
     wordsOf(directive).some((word) => SERVER_ADDRESS.test(word))
   )
     return "it reads the server's own address";
+  // A second option on a line would slip past the rules that go by its name.
+  if (name === 'kubernetes' && options.some((line) => line.args.length > (OPTION_WORDS[line.name] ?? 1)))
+    return 'one of its lines holds several options';
   if (name !== 'forward') return undefined;
-  if (has('source_address')) return 'it sends from an address of the central servers';
+  if (options.flatMap(wordsOf).includes('source_address'))
+    return 'it sends from an address of the central servers';
   const odd = args.slice(1).find((word) => word !== RESOLV_CONF && plainUpstream(word) === undefined);
   if (odd !== undefined) return `the upstream ${odd} takes the central servers' files, keys or resolver`;
   return undefined;
@@ -98,14 +107,23 @@ export function withhold(
   return { ...block, directives, withheld };
 }
 
-function withoutAccess(directive: Directive): Directive {
+/** Plain data, with nothing but what a line says. */
+function copyOf({ file, line, name, args, options, plugin }: Directive): Directive {
   const isAccess = (option: Directive): boolean =>
-    (directive.name === 'kubernetes' && isApiOption(option)) ||
-    (directive.name === 'forward' && option.name === 'tls');
-  return { ...directive, options: directive.options.filter((option) => !isAccess(option)) };
+    (name === 'kubernetes' && API_OPTION.test(option.name)) ||
+    (name === 'forward' && option.name === 'tls' && option.args.length <= 3);
+  return {
+    file,
+    line,
+    name,
+    args,
+    plugin,
+    options: options.filter((option) => !isAccess(option)).map(copyOf),
+  };
 }
 
 export function portable(block: OfferedBlock): OfferedBlock {
-  const directives = block.directives.filter(({ name }) => !STAYING.has(name)).map(withoutAccess);
-  return withhold({ ...block, directives }, objectionTo);
+  const shaping = block.directives.filter(({ name }) => !STAYING.has(name));
+  const { directives, ...rest } = withhold({ ...block, directives: shaping }, objectionTo);
+  return { ...rest, directives: directives.map(copyOf) };
 }

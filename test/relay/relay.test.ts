@@ -1,6 +1,7 @@
 import { join } from 'node:path';
 import { beforeAll, expect, it, onTestFinished } from 'vitest';
 import { RelayProvider } from '../../src/relay/provider.ts';
+import { truename } from '../commands/command.ts';
 import { Child } from '../lab/child.ts';
 import type { Cluster } from '../lab/cluster.ts';
 import { DnsServer, TRUENAME } from '../lab/dns-server.ts';
@@ -259,6 +260,35 @@ describeWith(CONTROL_PLANE, 'the relay', () => {
     const selected = () =>
       proxy.openWatches.filter(({ url }) => url.search.includes(team)).map(({ resource }) => resource);
     await expect.poll(() => selected().sort()).toEqual(['endpointslices', 'namespaces', 'pods', 'services']);
+  });
+
+  it('passes in check what starts, for a relay and for a node', async () => {
+    const template =
+      '.:53 {\n bind __PILLAR__LOCAL__DNS__\n forward cluster.local __PILLAR__CLUSTER__DNS__\n}';
+    const central =
+      '. {\n rewrite name a.example b.example\n kubernetes cluster.local {\n pods verified\n }\n forward corp tls://192.0.2.1\n}';
+    const { certFile, keyFile } = lab.authority.issue(['127.0.0.1']);
+    const check = (args: string[], env = {}) =>
+      truename(['check', ...args], { files: { Corefile: central, base: template }, env });
+    const asRelay = ['--listen=:8443', `--tls-cert=${certFile}`, '--allow=a/b', '-conf=Corefile'];
+    const asNode = [
+      'node',
+      '-localip=169.254.20.10',
+      '-basecorefile=base',
+      '-central=Corefile',
+      ...lab.flagsFor([relay.url], token),
+    ];
+    const [good, badKey, node, lost] = await Promise.all([
+      check([...asRelay, `--tls-key=${keyFile}`]),
+      check([...asRelay, `--tls-key=${certFile}`]),
+      check(asNode, { KUBE_DNS_SERVICE_HOST: '10.96.0.53' }),
+      check(asNode),
+    ]);
+    expect([good, badKey, node, lost].map(({ status }) => status)).toEqual([0, 1, 0, 1]);
+    expect(good.stdout).toContain('Corefile:6: nodes leave this line to the central servers');
+    expect(badKey.stdout).toContain('are not a certificate and its key');
+    expect(node.stdout).toContain('central:Corefile:2: "rewrite" does not apply to names in a.example.');
+    expect(lost.stdout).toContain('-upstreamsvc');
   });
 
   it.each([

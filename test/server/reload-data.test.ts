@@ -1,7 +1,12 @@
 import { rmSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, it } from 'vitest';
+import { writeKubeconfig } from '../lab/api-access.ts';
+import { FaultProxy } from '../lab/fault-proxy.ts';
 import { namespaceObject, service } from '../lab/objects.ts';
+import { CONTROL_PLANE } from '../lab/programs.ts';
+import { sharedCluster } from '../lab/shared-cluster.ts';
+import { describeWith } from '../lab/suite.ts';
 import { FedCluster, gistOf } from '../support/fed-cluster.ts';
 import { ManualClock } from '../support/manual-clock.ts';
 import { startServer } from '../support/test-server.ts';
@@ -91,5 +96,27 @@ describe('a reload with a data file that has gone bad', () => {
   it('succeeds if the file never was there', async () => {
     const server = await startServer('. {\nhosts absent\n}');
     expect(await server.reload('. {\nerrors\nhosts absent\n}')).toBe(true);
+  });
+});
+
+describeWith(CONTROL_PLANE, 'a reload to "pods verified" while pods may not be listed', () => {
+  it('leaves every Service answered, and takes effect once they may', async () => {
+    const cluster = await sharedCluster();
+    const proxy = await FaultProxy.start(cluster);
+    const allow = proxy.inject(({ resource }) => resource === 'pods', { status: 403 }, Infinity);
+    const corefile = (mode) =>
+      `. {\nkubernetes cluster.local {\nkubeconfig ${writeKubeconfig(proxy.dns)}\npods ${mode}\n}\n}`;
+    const server = await startServer(corefile('insecure'));
+    const answers = () =>
+      Promise.all(
+        ['kubernetes.default.svc', '10-1-2-3.default.pod'].map(async (name) =>
+          gistOf(await server.ask(`${name}.cluster.local`)),
+        ),
+      );
+    await expect.poll(answers).toEqual(['10.96.0.1', '10.1.2.3']);
+    expect(await server.reload(corefile('verified'))).toBe(false);
+    expect(await answers()).toEqual(['10.96.0.1', '10.1.2.3']);
+    allow();
+    await expect.poll(answers).toEqual(['10.96.0.1', 'NXDOMAIN']);
   });
 });

@@ -8,7 +8,7 @@ import { readTextFile } from '../../src/base/text-file.ts';
 import type { Corefile } from '../../src/corefile/corefile.ts';
 import { parseCorefile } from '../../src/corefile/parse.ts';
 import { Directives } from '../../src/server/directives.ts';
-import { makePlan } from '../../src/server/plan.ts';
+import { makePlan, type Plan } from '../../src/server/plan.ts';
 import { Server, type ServerOptions } from '../../src/server/server.ts';
 import { type Answer, type AskOptions, ask } from './dns-client.ts';
 import { freePort } from './free-port.ts';
@@ -112,6 +112,13 @@ export async function startServer(corefile: string, options: TestServerOptions =
     },
     close,
   };
+}
+
+/** The plan as a relay makes it, with the text of its data files. */
+export async function planOf(corefile: string, setting: CorefileSetting = {}): Promise<Plan> {
+  const workspace = new Workspace(corefile, setting, 53);
+  onTestFinished(() => workspace.remove());
+  return makePlan(workspace.read(), new Directives(), workspace.directory, () => {});
 }
 
 /** What `truename check` would say, with paths relative to the Corefile. */
