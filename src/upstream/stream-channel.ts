@@ -13,6 +13,10 @@ const GRANTED_CONNECTIONS = 16;
 /** Per upstream. Past it, a handshake gives way to a new one once it is so many milliseconds old. */
 const MAX_HANDSHAKES = 256;
 const HANDSHAKE_GRACE = 1000;
+/** A handshake costs far more than a query, and a burst of them would cause the backlog that calls for more. */
+const DIAL_WEIGHT_PER_TURN = 4;
+/** For one queued request, while the earlier ones stall. */
+const MAX_HANDSHAKES_PER_REQUEST = 3;
 /** After so many new connections in a row that were not served, the upstream is taken to have no room for more. */
 const REJECTIONS_WHEN_FULL = 3;
 /** For how many milliseconds, if it turned them down outright. Trying again then costs next to nothing. */
@@ -41,6 +45,7 @@ export class StreamChannel implements Channel, Carrier, ConnectionOwner {
   readonly #weight: number;
   readonly #handshakeTimes = new RoundTrips();
   readonly #connecting = new Set<Connection>();
+  readonly #overdue = new Set<Connection>();
   readonly #ready: Connection[] = [];
   readonly #served: Connection[] = [];
   /** The last to be used comes last and is taken first, so that those in excess expire. */
@@ -52,6 +57,8 @@ export class StreamChannel implements Channel, Carrier, ConnectionOwner {
   #rejections = 0;
   #fullUntil = Number.NEGATIVE_INFINITY;
   #turn = 0;
+  #dialledThisTurn = 0;
+  #dialsLeft = 0;
   #handshakeFailing = false;
   #retired = false;
 
@@ -104,11 +111,11 @@ export class StreamChannel implements Channel, Carrier, ConnectionOwner {
     return timeoutFault({ network: 'tcp', local: undefined, remote: this.target });
   }
 
-  /** One more is tried beside it, unless the upstream seems to be taking none. */
-  handshakeOverdue({ openedAt }: Connection): void {
-    if (this.hasServed && this.#lastConnectedAt <= openedAt)
+  handshakeOverdue(connection: Connection): void {
+    this.#overdue.add(connection);
+    if (this.hasServed && this.#lastConnectedAt <= connection.openedAt)
       this.#rejected(this.context.settings.readTimeout);
-    if (this.#queued > 0 && this.#connecting.size < 3 * this.#queued && !this.#isFull) this.#dial();
+    this.#provideForQueue();
   }
 
   connected(connection: Connection): void {
@@ -116,6 +123,7 @@ export class StreamChannel implements Channel, Carrier, ConnectionOwner {
     this.#handshakeTimes.add(this.#lastConnectedAt - connection.openedAt);
     this.#handshakeFailing = false;
     this.#connecting.delete(connection);
+    this.#overdue.delete(connection);
     this.#ready.push(connection);
     // The kernel completes a TCP handshake for any server, but only one that has room completes TLS.
     if (this.target.tlsName !== undefined) this.#accepted();
@@ -155,7 +163,9 @@ export class StreamChannel implements Channel, Carrier, ConnectionOwner {
   closed(connection: Connection): void {
     this.context.connections.weight -= this.#weight;
     this.#connecting.delete(connection);
+    this.#overdue.delete(connection);
     for (const list of [this.#ready, this.#served, this.#idle]) drop(list, connection);
+    if (connection.ready) this.#provideForQueue();
   }
 
   couldNotConnect(fault: Fault, inTlsHandshake: boolean): void {
@@ -169,7 +179,7 @@ export class StreamChannel implements Channel, Carrier, ConnectionOwner {
       );
     }
     // The handshakes that go on may serve as many requests.
-    const doomed = [...this.#queueForNew, ...this.#queue].slice(this.#connecting.size);
+    const doomed = [...this.#queueForNew, ...this.#queue].slice(this.#connecting.size - this.#overdue.size);
     for (const request of doomed) {
       if (request.carrier !== this) continue;
       this.remove(request);
@@ -230,7 +240,11 @@ export class StreamChannel implements Channel, Carrier, ConnectionOwner {
     request.carrier = this;
     request.sentAt = Number.NaN;
     queue.add(request);
-    this.#dial();
+    this.#dialsLeft = Math.min(
+      this.#dialsLeft + MAX_HANDSHAKES_PER_REQUEST,
+      MAX_HANDSHAKES_PER_REQUEST * this.#queued,
+    );
+    this.#provideForQueue();
   }
 
   #takeIdle(isFit: (connection: Connection) => boolean): Connection | undefined {
@@ -277,20 +291,33 @@ export class StreamChannel implements Channel, Carrier, ConnectionOwner {
     }
   }
 
-  /** For requests that came while no handshake could begin. */
+  /** Sees to it that each queued request has a handshake to wait for, or else a connection to share. */
   #provideForQueue(): void {
-    if (this.#queued <= this.#connecting.size) return;
-    if (this.#isAtLimit) this.#shareQueue();
-    else this.#dial();
+    while (this.#dialledThisTurn < DIAL_WEIGHT_PER_TURN && this.#wantsHandshake) {
+      if (this.#isFull || this.#isAtLimit) this.#shareQueue();
+      if (!this.#wantsHandshake || !this.#makeRoomForHandshake()) return;
+      if (this.#dialledThisTurn === 0) setImmediate(this.#endTurn);
+      this.#dialledThisTurn += this.#weight;
+      this.#dialsLeft--;
+      this.context.connections.weight += this.#weight;
+      this.#connecting.add(new Connection(this, this.#handshakeTimes.overdueAfter));
+    }
   }
 
-  #dial(): void {
-    if (this.#connecting.size >= MAX_HANDSHAKES || this.#isAtLimit) {
-      const oldest = firstOf(this.#connecting);
-      if (!oldest || this.#now - oldest.openedAt < HANDSHAKE_GRACE) return;
-      oldest.retire();
-    }
-    this.context.connections.weight += this.#weight;
-    this.#connecting.add(new Connection(this, this.#handshakeTimes.overdueAfter));
+  readonly #endTurn = (): void => {
+    this.#dialledThisTurn = 0;
+    this.#provideForQueue();
+  };
+
+  get #wantsHandshake(): boolean {
+    return this.#dialsLeft > 0 && this.#connecting.size - this.#overdue.size < this.#queued;
+  }
+
+  #makeRoomForHandshake(): boolean {
+    if (this.#connecting.size < MAX_HANDSHAKES && !this.#isAtLimit) return true;
+    const oldest = firstOf(this.#connecting);
+    if (!oldest || this.#now - oldest.openedAt < HANDSHAKE_GRACE) return false;
+    oldest.retire();
+    return true;
   }
 }
