@@ -14,6 +14,15 @@ export function toByteString(bytes: Uint8Array, start = 0, end: number = bytes.l
     return Buffer.from(bytes.buffer, bytes.byteOffset + start, end - start).toString('latin1') as ByteString;
   }
   if (end === start) return NO_BYTES;
+  if (end - start === 4) {
+    // An IPv4 address, of which one reply may hold thousands.
+    return String.fromCharCode(
+      bytes[start] as number,
+      bytes[start + 1] as number,
+      bytes[start + 2] as number,
+      bytes[start + 3] as number,
+    ) as ByteString;
+  }
   // An array that is pushed to starts with room for seventeen.
   const codes: number[] = new Array(end - start);
   for (let at = start; at < end; at++) codes[at - start] = bytes[at] as number;

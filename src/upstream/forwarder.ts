@@ -6,6 +6,7 @@ import { ExtendedError, Rcode } from '../wire/constants.ts';
 import type { LowerName } from '../wire/name.ts';
 import { Alarms } from './alarms.ts';
 import type { UpstreamContext } from './context.ts';
+import { Deliveries } from './deliveries.ts';
 import type { Arrival } from './loop-guard.ts';
 import { hasLoopMark, loopMarksIn, nonceOf, randomToken } from './loop-probe.ts';
 import { counter } from './metrics.ts';
@@ -47,6 +48,7 @@ export class Forwarder implements SharedFlightOwner, UpstreamOwner {
   readonly room: WaitingRoom;
   readonly flights = new Map<string, SharedFlight>();
   readonly timeouts = new RecentTimeouts();
+  readonly deliveries = new Deliveries();
   readonly probeSender: string;
   readonly setsLabel: boolean;
   upstreams: readonly Upstream[] = [];

@@ -1,6 +1,7 @@
 import type { Query } from '../chain/query.ts';
 import type { Reply } from '../chain/reply.ts';
 import type { Trail } from '../chain/trail.ts';
+import type { Deliveries, Delivery } from './deliveries.ts';
 import { type Fault, isTimeout } from './fault.ts';
 import { type Errand, Flight, type FlightOwner, type UpstreamAttempt } from './flight.ts';
 import { describeAttempt, failureFrom, maskedFor, replyFrom } from './outcome.ts';
@@ -11,6 +12,7 @@ export interface SharedFlightOwner extends FlightOwner {
   readonly flights: Map<string, SharedFlight>;
   readonly room: WaitingRoom;
   readonly timeouts: RecentTimeouts;
+  readonly deliveries: Deliveries;
   /** Whether `metadata` is there to read a label. */
   readonly setsLabel: boolean;
   refuse(limit: Limit, trail: Trail): Reply;
@@ -62,10 +64,11 @@ export class Passenger extends Waiter {
 }
 
 /** A flight with every client query that waits for it. It ends early if the last of them is turned away. */
-export class SharedFlight extends Flight {
+export class SharedFlight extends Flight implements Delivery {
   readonly #key: string;
   readonly #owner: SharedFlightOwner;
   #passengers: Passenger[] | undefined;
+  #reply: Reply | undefined;
 
   constructor(key: string, errand: Errand, owner: SharedFlightOwner) {
     super(errand, owner);
@@ -101,9 +104,24 @@ export class SharedFlight extends Flight {
     const passengers = this.#passengers as Passenger[];
     passengers.splice(passengers.lastIndexOf(passenger), 1);
     passenger.resolve(reply);
-    if (passengers.length > 0) return;
+    if (passengers.length > 0 || this.#reply) return;
     this.#owner.flights.delete(this.#key);
     this.cancel();
+  }
+
+  /** Those who still wait keep their places in the waiting room. */
+  deliverOne(): number | undefined {
+    const reply = this.#reply as Reply;
+    const passenger = this.#passengers?.shift();
+    if (!passenger) {
+      // A Map's outgrown tables point at this flight until a full collection, and would keep all these alive.
+      this.#passengers = undefined;
+      this.#reply = undefined;
+      return undefined;
+    }
+    this.#owner.room.leave(passenger);
+    passenger.resolve(maskedFor(passenger.query, reply));
+    return reply.answer.length + reply.authority.length + reply.additional.length;
   }
 
   protected hasSecondClient(): boolean {
@@ -111,22 +129,19 @@ export class SharedFlight extends Flight {
   }
 
   protected landed(winner: UpstreamAttempt | undefined, now: number): void {
-    const { flights, room, timeouts, setsLabel } = this.#owner;
+    const { flights, deliveries, timeouts, setsLabel } = this.#owner;
     const reply = winner?.message ? replyFrom(winner.peer, winner.message) : failureFrom(this.attempts);
     if (!winner && this.attempts.some(({ fault }) => isTimeout(fault as Fault)))
       timeouts.add(this.#key, reply, now);
     flights.delete(this.#key);
     // A query that loops comes back as a passenger, and the hedge that answers it would hide the loop.
     if (this.passengerCount > 1 && winner !== this.attempts[0]) this.suspectLoops();
-    for (const passenger of this.#passengers as Passenger[]) {
-      const { trail } = passenger;
-      room.leave(passenger);
+    for (const { trail } of this.passengers) {
       if (trail.explain) this.#explain(trail, winner);
       if (setsLabel && winner) setLabel(trail, winner.peer.address);
-      passenger.resolve(maskedFor(passenger.query, reply));
     }
-    // A Map's outgrown tables point at this flight until a full collection, and would keep all these alive.
-    this.#passengers = undefined;
+    this.#reply = reply;
+    deliveries.start(this);
   }
 
   #explain(trail: Trail, winner: UpstreamAttempt | undefined): void {

@@ -41,6 +41,7 @@ export class Cache {
   readonly #runtime: Runtime;
   readonly #metersOf: (route: Route) => Meters;
   readonly #refresher: Refresher;
+  #admitted: { readonly fetched: Reply; readonly served: Reply } | undefined;
 
   constructor(next: Handler, { options, keeper, runtime, metersOf }: CacheParts) {
     this.#next = next;
@@ -80,19 +81,28 @@ export class Cache {
     let fromHeld: Reply | undefined;
     const reply = andThen(this.#next(fillingQuery(query), inner), (fetched) => {
       const now = clock.now();
-      const outcome = this.#keeper.admit(key, query, fetched, now, trail.explain);
+      const outcome = this.#admit(key, query, fetched, now, trail);
       if (outcome === 'held') fromHeld ??= this.#held(key, query, trail, now);
       if (fromHeld) return fromHeld;
       trail.observe(this.#metersOf(trail.route).countMiss);
       for (const [label, value] of inner.labels ?? []) trail.setLabel(label, value);
-      if (!(outcome instanceof Entry)) return maskedFor(query, fetched);
-      return unpack(outcome.packed, query, Math.ceil(outcome.ttl), fetched.plugin);
+      return maskedFor(query, outcome === 'held' ? fetched : outcome);
     });
     if (patience === 0) return reply;
     return withDeadline(clock, patience, reply, () => {
       fromHeld = this.#held(key, query, trail, clock.now());
       return fromHeld ?? reply;
     });
+  }
+
+  /** The clients that shared a question come one after the other with the same reply, which is taken in once. */
+  #admit(key: string, query: Query, fetched: Reply, now: number, { explain }: Trail): Reply | 'held' {
+    if (!explain && this.#admitted?.fetched === fetched) return this.#admitted.served;
+    const outcome = this.#keeper.admit(key, query, fetched, now, explain);
+    if (!(outcome instanceof Entry)) return outcome ?? fetched;
+    const served = unpack(outcome.packed, fillingQuery(query), Math.ceil(outcome.ttl), fetched.plugin);
+    if (!explain) this.#admitted = { fetched, served };
+    return served;
   }
 
   #held(key: string, query: Query, trail: Trail, now: number): Reply | undefined {

@@ -74,6 +74,7 @@ test.each([
   [withOption('max_concurrent 10000000000'), 'above the 4096'],
   [withOption('doh_method GET'), 'no upstream speaks HTTPS'],
   [withOption('max_fails 4294967295 policy sequential'), 'is read as the next option'],
+  ['forward . /etc 198.51.100.1', 'is a directory'],
   ['forward . 198.51.100.1:0', 'has no valid port'],
   ['forward . [2001:db8::1]:99999 198.51.100.1', 'has no valid port'],
   ['forward . tls://good.conf', 'asked in clear text'],

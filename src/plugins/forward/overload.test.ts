@@ -1,4 +1,5 @@
 import { createSocket } from 'node:dgram';
+import { setImmediate as nextTurn } from 'node:timers/promises';
 import { expect, onTestFinished, test } from 'vitest';
 import { outcomeOf } from '../../../test/lab/lookups.ts';
 import { range } from '../../../test/lab/waiting.ts';
@@ -9,7 +10,7 @@ import {
   statusOf,
   WITH_CLUSTER,
 } from '../../../test/support/forwarding.ts';
-import { answering, silent, startUpstream } from '../../../test/support/mock-upstream.ts';
+import { address, answering, silent, startUpstream } from '../../../test/support/mock-upstream.ts';
 import { SERVICE_ADDRESS, SERVICE_NAME } from '../../../test/support/small-cluster.ts';
 import { MAX_WAITERS } from '../../upstream/waiting-room.ts';
 import { encodeMessage } from '../../wire/encode.ts';
@@ -96,4 +97,23 @@ test('a quiet client gets the very name that another floods', async () => {
   const [query] = up.queriesFor('slow.example.net');
   query.send(answering()(query));
   expect(outcomeOf(await quiet)).toBe('192.0.2.1');
+});
+
+test('the many clients of one large reply get it over several turns', async () => {
+  const up = await startUpstream(silent);
+  const server = await startForwarding([up], 'force_tcp', { others: 'cache' });
+  const replies = range(40).map(() => server.ask('big.example.net', 'A', { tcp: true }));
+  await expect
+    .poll(() => [server.runtime.metric('truename_forward_shared_total'), up.received])
+    .toEqual([39, 1]);
+  up.queries[0].send({
+    answer: range(4000).map((index) => address('big.example.net', `10.0.${index >> 8}.${index & 255}`)),
+  });
+  const waiting = new Set<number>();
+  while (!waiting.has(0)) {
+    waiting.add(server.runtime.metric('truename_forward_waiting_queries'));
+    await nextTurn();
+  }
+  expect(waiting.size).toBeGreaterThan(5);
+  expect((await Promise.all(replies)).map(({ answer }) => answer.length)).toEqual(Array(40).fill(4000));
 });

@@ -48,7 +48,7 @@ function describeLine(forwarder: Forwarder, zones: readonly LowerName[]): Forwar
   };
 }
 
-/** A line that a reload leaves as it was keeps its forwarder: sockets, health, quarantines and waiting queries. */
+/** A line that a reload leaves as it was keeps its forwarder: sockets, health, known loops and waiting queries. */
 async function startRule(
   options: ForwardOptions,
   tls: TlsClient | undefined,

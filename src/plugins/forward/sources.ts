@@ -74,6 +74,11 @@ export function parseSource(
 export function targetsOf(sources: readonly Source[], warn: (problem: string) => void): Target[] {
   return sources.flatMap((source) => {
     if (source.kind !== 'file') return [source.target];
+    // The kubelet mounts a directory where a hostPath was missing.
+    if (existsSync(`${source.path}/.`)) {
+      warn(`${source.path} is a directory, and names no upstream`);
+      return [];
+    }
     const { nameservers, problems } = readResolvConf(source.path);
     if (problems[0]) warn(`${source.path}, ${problems[0]}`);
     return nameservers.map((host) => ({ host, port: DNS_PORT, tlsName: undefined, file: source.path }));

@@ -10,7 +10,7 @@ export interface UpstreamStatus {
   readonly file: string | undefined;
   /** `doubted` has left a query unanswered and is being checked; `down` has failed too many checks. */
   readonly health: 'up' | 'doubted' | 'down';
-  /** The zones for which it is in quarantine, because it sends their queries back. */
+  /** The zones whose queries it sends back. */
   readonly loopingZones: readonly LowerName[];
   /** Set while there are such zones. */
   readonly loopAdvice: Advice | undefined;
