@@ -105,7 +105,7 @@ describeWith(['coredns'], 'truename doctor, on a forwarder', () => {
     await expect.poll(() => server.metric('truename_forward_loop_quarantined')).toBe(1);
     const ours = await doctor(['--admin', socket]);
     expect(ours).toMatchObject({ status: 1, seen: ['loop'] });
-    expect(ours.about('loop')).toContain('out of use for sending queries back, and stays up');
+    expect(ours.about('loop')).toContain('sends back, and stays up');
     expect(await doctor(['--log', '-'], { input: server.process.output })).toMatchObject({
       program: 'truename',
       seen: ['loop'],

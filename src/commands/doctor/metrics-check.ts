@@ -85,7 +85,7 @@ function checkTruename(readings: Readings, notes: Notebook): void {
     notes.clue(
       'loop',
       'seen',
-      `${origin} keeps ${someOf(looping)} out of use for sending queries back, and stays up`,
+      `${origin} refuses the queries that ${someOf(looping)} sends back, and stays up`,
     );
   }
   if (looped.length > 0) {

@@ -97,7 +97,7 @@ function truenameExposures(patient: Patient): Record<Incident, Exposure> {
       "truename bounds what waits for an upstream and refuses the heaviest client first; nodes share a relay's watches",
       'find the client with "truename top", and check the memory limit against the size of the cluster',
     ),
-    loop: closed('truename takes a looping upstream out of use, and keeps serving', POINT_AWAY),
+    loop: closed('truename refuses the queries that come back, and keeps serving', POINT_AWAY),
   };
 }
 
