@@ -11,7 +11,8 @@ export interface Clock {
   /** Since the Unix epoch; may jump. */
   wallTime(): number;
   after(delay: number, action: () => void): Timer;
-  every(interval: number, action: () => void): Timer;
+  /** A `chore` runs together with all others, so that an idle process wakes seldom. Its first run may come early. */
+  every(interval: number, action: () => void, kind?: 'chore'): Timer;
 }
 
 /** Node fires a longer timer at once. */
@@ -22,11 +23,39 @@ function cancellable(timeout: NodeJS.Timeout): Timer {
   return { cancel: () => clearTimeout(timeout) };
 }
 
+const CHORE_TICK = 500;
+const chores = new Set<{ readonly period: number; readonly action: () => void; ticks: number }>();
+let choreTimer: Timer | undefined;
+
+function runChores(): void {
+  // Each on its own, so that one which throws stops no other.
+  for (const chore of chores) {
+    if (++chore.ticks % chore.period === 0) process.nextTick(() => chores.has(chore) && chore.action());
+  }
+}
+
+function addChore(interval: number, action: () => void): Timer {
+  const chore = { period: interval / CHORE_TICK, action, ticks: 0 };
+  chores.add(chore);
+  choreTimer ??= cancellable(setInterval(runChores, CHORE_TICK));
+  return {
+    cancel(): void {
+      chores.delete(chore);
+      if (chores.size > 0) return;
+      choreTimer?.cancel();
+      choreTimer = undefined;
+    },
+  };
+}
+
 export const systemClock: Clock = {
   now: () => performance.now(),
   wallTime: () => Date.now(),
   after: (delay, action) => cancellable(setTimeout(action, Math.min(delay, MAX_DELAY))),
-  every: (interval, action) => cancellable(setInterval(action, Math.min(interval, MAX_DELAY))),
+  every: (interval, action, kind) =>
+    kind === 'chore' && interval % CHORE_TICK === 0
+      ? addChore(interval, action)
+      : cancellable(setInterval(action, Math.min(interval, MAX_DELAY))),
 };
 
 export function sleep(clock: Clock, delay: number): Promise<void> {

@@ -42,12 +42,16 @@ export function watchFile(
 /** Like `clock.every`, but skips a turn while the promise from the last one is pending. */
 export function poll(clock: Clock, interval: number, action: () => unknown): Timer {
   let busy = false;
-  return clock.every(interval, () => {
-    const work = busy ? undefined : action();
-    if (!(work instanceof Promise)) return;
-    busy = true;
-    work.finally(() => {
-      busy = false;
-    });
-  });
+  return clock.every(
+    interval,
+    () => {
+      const work = busy ? undefined : action();
+      if (!(work instanceof Promise)) return;
+      busy = true;
+      work.finally(() => {
+        busy = false;
+      });
+    },
+    'chore',
+  );
 }

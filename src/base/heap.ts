@@ -1,4 +1,5 @@
 import { boundFunction } from './c-library.ts';
+import { systemClock } from './clock.ts';
 import { relaunchWith } from './relaunch.ts';
 
 const MEBIBYTE = 2 ** 20;
@@ -19,6 +20,8 @@ const M_MMAP_THRESHOLD = -3;
 const M_ARENA_MAX = -8;
 const SMALLEST_MAPPED_BLOCK = 128 << 10;
 const TRIM_INTERVAL = 2000;
+/** Microseconds of CPU time. With less, an idle server would mostly be trimming. */
+const WORK_BEFORE_TRIM = 20_000;
 /** For a server without a cluster, which never calls `dropStartUpGarbage`. */
 const START_UP_TIME = 10_000;
 
@@ -58,7 +61,14 @@ function tuneAllocator(): void {
   // Setting the threshold stops glibc from raising it, and with it the amount that it holds back.
   setOption?.(M_MMAP_THRESHOLD, SMALLEST_MAPPED_BLOCK);
   const trim = boundFunction('int malloc_trim(size_t)');
-  if (trim) setInterval(() => trim(0), TRIM_INTERVAL).unref();
+  let trimmedAt = 0;
+  function trimAfterWork(): void {
+    const { user } = process.cpuUsage();
+    if (user - trimmedAt < WORK_BEFORE_TRIM) return;
+    trimmedAt = user;
+    trim?.(0);
+  }
+  systemClock.every(TRIM_INTERVAL, trimAfterWork, 'chore');
 }
 
 const isSized = process.execArgv.some((flag) => /^--max[-_]semi[-_]space[-_]size/.test(flag));

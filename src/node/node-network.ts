@@ -154,7 +154,7 @@ export class NodeNetwork {
 
   #beginMarking(): void {
     if (!this.#settings.setUpRules) return;
-    this.#marking ??= this.#parts.runtime.clock.every(MARK_RENEWAL, () => this.#renewMarks());
+    this.#marking ??= this.#parts.runtime.clock.every(MARK_RENEWAL, () => this.#renewMarks(), 'chore');
     this.#renewMarks();
   }
 

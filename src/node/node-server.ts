@@ -130,7 +130,11 @@ export class NodeServer {
       onSwitch: (configuration) => void this.#follow(configuration),
     });
     this.#server = server;
-    this.#timer = runtime.clock.every(FILE_POLL, () => void (this.#template.hasChanged() && server.reload()));
+    this.#timer = runtime.clock.every(
+      FILE_POLL,
+      () => void (this.#template.hasChanged() && server.reload()),
+      'chore',
+    );
     void this.#takeUpOffer();
     return server;
   }

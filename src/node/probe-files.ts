@@ -15,12 +15,17 @@ const RENEWAL = 500;
 export function serveProbeFiles(directory: string, isReady: () => boolean, { clock, log }: Runtime): void {
   mkdirSync(directory, { recursive: true });
   let complaint = '';
-  clock.every(RENEWAL, () => {
-    try {
-      for (const name of isReady() ? ['alive', 'ready'] : ['alive']) writeFileSync(join(directory, name), '');
-    } catch (error) {
-      if (messageOf(error) !== complaint) log.error(`node: cannot answer probes: ${messageOf(error)}`);
-      complaint = messageOf(error);
-    }
-  });
+  clock.every(
+    RENEWAL,
+    () => {
+      try {
+        for (const name of isReady() ? ['alive', 'ready'] : ['alive'])
+          writeFileSync(join(directory, name), '');
+      } catch (error) {
+        if (messageOf(error) !== complaint) log.error(`node: cannot answer probes: ${messageOf(error)}`);
+        complaint = messageOf(error);
+      }
+    },
+    'chore',
+  );
 }

@@ -46,5 +46,5 @@ export async function startWatchdog({ clock, log }: Runtime): Promise<void> {
       log.warning(`node: this process answered no query for ${Math.round(stall)} ms`);
   }
   beat();
-  clock.every(BEAT, beat);
+  clock.every(BEAT, beat, 'chore');
 }

@@ -35,7 +35,7 @@ describe('health', () => {
 
   it('probes itself', async () => {
     const { clock, server } = await serve();
-    await clock.advance(1000);
+    await clock.advance(10_000);
     await expect.poll(() => server.runtime.metric('coredns_health_request_duration_seconds')).toBe(1);
     expect(server.runtime.metric('coredns_health_request_failures_total')).toBe(0);
   });

@@ -3,7 +3,8 @@ import type { HostPort } from '../../base/address.ts';
 import type { Runtime } from '../../base/runtime.ts';
 import type { Closable } from '../../chain/plugin.ts';
 
-const INTERVAL = 1000;
+/** As often as a kubelet. One a second would be most of an idle server's work. */
+const INTERVAL = 10_000;
 const TIMEOUT = 5000;
 const BOUNDS = [0.00025, 0.0025, 0.025, 0.25, 2.5];
 
@@ -48,7 +49,7 @@ export function probeSelf({ host, port }: HostPort, { clock, log, metrics }: Run
     });
   }
 
-  const timer = clock.every(INTERVAL, probe);
+  const timer = clock.every(INTERVAL, probe, 'chore');
   return {
     close(): void {
       timer.cancel();
