@@ -14,10 +14,14 @@ const SERVER_CORE = '0';
 export const onServerCore = (command: Command): Command => ['taskset', '-c', SERVER_CORE, ...command];
 
 /** Of the threads that it has, to the nanosecond. The process's own figure moves in steps of 10 ms. */
-export function cpuSecondsOf({ pid }: Child): number {
+export function cpuSecondsOf(process: Child): number {
+  return [...cpuSecondsByThread(process).values()].reduce((sum, seconds) => sum + seconds, 0);
+}
+
+export function cpuSecondsByThread({ pid }: Child): Map<string, number> {
   const ofThread = (id: string): number =>
     Number.parseInt(readFileSync(`/proc/${pid}/task/${id}/schedstat`, 'utf8'), 10);
-  return readdirSync(`/proc/${pid}/task`).reduce((sum, id) => sum + ofThread(id), 0) / 1e9;
+  return new Map(readdirSync(`/proc/${pid}/task`).map((id) => [id, ofThread(id) / 1e9]));
 }
 
 /** Moves this process, and so all that it starts, off the core that the servers get. */

@@ -1,30 +1,34 @@
-import { readFileSync } from 'node:fs';
 import type { ApiAccess } from '../test/lab/api-access.ts';
 import type { SeededService } from '../test/lab/seed.ts';
 import { startContender } from './contenders.ts';
 import { Load, type Sample } from './load.ts';
+import { cpuSecondsByThread } from './machine.ts';
 import { clusterNames } from './questions.ts';
-import { printTable, spread } from './results.ts';
+import { median, printTable, spread } from './results.ts';
 import { SATURATING } from './rows.ts';
 import type { Settings } from './session.ts';
 
 const THREADS = [1, 2, 3];
 /** The kernel divides clients and not queries, so an even split takes many. */
-const MANY_CLIENTS = { ...SATURATING, sockets: 64 };
-const ONE_CLIENT = { ...SATURATING, sockets: 1 };
+const MANY_CLIENTS = { ...SATURATING, sockets: 256 };
 /** In answers and not in time, since each thread compiles its own code and fills its own table. */
 const WARM_UP = 150_000;
-const PLACEMENT_ATTEMPTS = 20;
+const MIN_GAIN = 1.5;
+
+interface ThreadedSample extends Sample {
+  /** Microseconds of the busiest thread for each answer of the whole server. */
+  readonly bottleneck: number;
+}
 
 const microsecondsPerAnswer = ({ cpuSeconds, right }: Sample): number => (1e6 * cpuSeconds) / right;
 
-/** All threads share the one pinned core, so this shows what an answer costs and not how far it scales. */
+/** All threads share the one pinned core, so the gain is worked out: with a core each, the busiest would set the rate. */
 export async function measureWorkers(
   { programs, results, rounds, seconds }: Settings,
   access: ApiAccess,
   services: readonly SeededService[],
 ): Promise<void> {
-  const runs = new Map<Load, Sample[]>();
+  const runs = new Map<Load, ThreadedSample[]>();
   for (const threads of THREADS) {
     const contender = await startContender('truename', access, programs, `multisocket ${threads}`);
     const load = new Load(programs.generator, contender, clusterNames(services));
@@ -36,10 +40,10 @@ export async function measureWorkers(
     runs.set(load, []);
   }
   for (let round = 0; round < rounds; round++) {
-    for (const [load, samples] of runs) samples.push(await load.run(MANY_CLIENTS, seconds));
+    for (const [load, samples] of runs) samples.push(await runByThread(load, seconds));
   }
 
-  const [single, double] = [...runs.keys()] as [Load, Load];
+  const [single] = [...runs.keys()] as [Load];
   const title = 'multisocket N on one core, 5,000 cluster names';
   const lines: string[][] = [];
   for (const [load, samples] of runs) {
@@ -52,10 +56,18 @@ export async function measureWorkers(
       (sample, round) =>
         microsecondsPerAnswer(sample) / microsecondsPerAnswer(runs.get(single)?.[round] as Sample),
     );
+    const gains = samples.map(
+      ({ bottleneck }, round) => (runs.get(single)?.[round]?.bottleneck ?? 0) / bottleneck,
+    );
+    const verdict =
+      workers === 1
+        ? `, ${MIN_GAIN} ${results.judge('The gain of a second thread', median(gains) >= MIN_GAIN)}`
+        : '';
     lines.push([
       `${workers + 1}`,
       spread(samples.map(microsecondsPerAnswer), 2),
       spread(ratios, 2),
+      spread(gains, 2) + verdict,
       `${(100 * share).toFixed(0)}%`,
       results.faults(title, 'truename', samples),
       `${await metricOf(load, 'truename_worker_dropped_total')}`,
@@ -67,6 +79,7 @@ export async function measureWorkers(
     'N',
     'µs/answer',
     '÷ N = 1',
+    'gain with N cores',
     'by workers',
     'wrong, lost',
     'queue drops',
@@ -74,27 +87,17 @@ export async function measureWorkers(
     'per worker',
   ];
   printTable(title, header, lines);
-  console.log(
-    `  each reply of a worker costs the main thread ${(await mainThreadCost(double, seconds)).toFixed(2)} µs`,
-  );
 }
 
 async function metricOf({ contender }: Load, name: string): Promise<number> {
   return (await contender.server?.metric(name)) ?? 0;
 }
 
-/** One client reaches one socket, so runs are repeated until that is the worker's. */
-async function mainThreadCost(load: Load, seconds: number): Promise<number> {
-  const { pid } = load.contender.process;
-  const nanoseconds = (): number =>
-    Number.parseInt(readFileSync(`/proc/${pid}/task/${pid}/schedstat`, 'utf8'), 10);
-  for (let attempt = 0; attempt < PLACEMENT_ATTEMPTS; attempt++) {
-    const repliesBefore = await metricOf(load, 'truename_worker_replies_total');
-    const before = nanoseconds();
-    const { right } = await load.run(ONE_CLIENT, seconds);
-    const spent = nanoseconds() - before;
-    const replies = (await metricOf(load, 'truename_worker_replies_total')) - repliesBefore;
-    if (replies >= 0.999 * right) return spent / 1000 / replies;
-  }
-  throw new Error('no run was answered by the worker alone');
+async function runByThread(load: Load, seconds: number): Promise<ThreadedSample> {
+  const before = cpuSecondsByThread(load.contender.process);
+  const sample = await load.run(MANY_CLIENTS, seconds);
+  const spent = [...cpuSecondsByThread(load.contender.process)].map(
+    ([id, after]) => after - (before.get(id) ?? 0),
+  );
+  return { ...sample, bottleneck: (1e6 * Math.max(...spent)) / sample.right };
 }
