@@ -60,16 +60,6 @@ export function failure(plugin: string, rcode: number, extendedCode: number, rea
   return makeReply(plugin, { rcode, options: [extendedError(extendedCode, reason)], error: reason });
 }
 
-/** The reply with `change` applied to the records of all three sections. */
-export function mapRecords(reply: Reply, change: (record: ResourceRecord) => ResourceRecord): Reply {
-  return {
-    ...reply,
-    answer: reply.answer.map(change),
-    authority: reply.authority.map(change),
-    additional: reply.additional.map(change),
-  };
-}
-
 /** The flags and the low bits of the rcode, as the reply's header has them. */
 export function headerWord(query: Query, reply: Reply): number {
   return (

@@ -1,5 +1,5 @@
 import type { Versions } from '../base/versions.ts';
-import { ExtendedError, Rcode } from '../wire/constants.ts';
+import { ExtendedError, Rcode, RecordClass } from '../wire/constants.ts';
 import type { ResourceRecord, Sections } from '../wire/message.ts';
 import type { LowerName, Name } from '../wire/name.ts';
 import { andThen } from './and-then.ts';
@@ -164,7 +164,9 @@ export class Trail {
    * Sends another query through the whole server. Our reply then depends on all that its reply does. It is
    * logged and counted unless it is `quiet`, as the steps of a search are that the client is spared.
    */
-  lookUp(query: Query, manner?: 'quiet'): Reply | Promise<Reply> {
+  lookUp(asked: Query, manner?: 'quiet'): Reply | Promise<Reply> {
+    // Aliases and search paths lead to class IN, also from a query for any class.
+    const query = asked.class === RecordClass.IN ? asked : { ...asked, class: RecordClass.IN };
     if (this.#depth >= MAX_LOOKUP_DEPTH || ++this.#root.#lookups > MAX_LOOKUPS) {
       this.doNotStore();
       return failure('', Rcode.SERVFAIL, ExtendedError.OTHER, `too many nested lookups, at ${query.name}`);

@@ -1,8 +1,19 @@
-import { endOfChain } from '../chain/end-of-chain.ts';
 import type { Middleware, Reporter } from '../chain/plugin.ts';
+import { failure } from '../chain/reply.ts';
 import type { Handler } from '../chain/trail.ts';
-import { ExtendedError } from '../wire/constants.ts';
+import { ExtendedError, Rcode } from '../wire/constants.ts';
 import { type BlockChain, refusal } from './router.ts';
+
+const NO_ANSWER = failure('', Rcode.SERVFAIL, ExtendedError.OTHER, 'no next plugin found');
+
+const endOfChain: Handler = (_query, trail) => {
+  trail.explain?.(
+    'server',
+    'no directive of the block answered; it lacks a "forward" or a zone for this name',
+  );
+  trail.doNotStore();
+  return NO_ANSWER;
+};
 
 const refuseAll = refusal(ExtendedError.NOT_AUTHORITATIVE, 'the server block for this name is empty');
 

@@ -303,12 +303,12 @@ describe('how long a reply is kept', () => {
 });
 
 describe('local data', () => {
-  it('of the cluster is neither capped nor counted', async () => {
+  it('of the cluster is capped, but neither kept nor counted', async () => {
     const directives =
       'kubernetes cluster.local { manifests objects; ttl 60 }; hosts /dev/null { fallthrough }; cache 30';
     const { server, metric } = await startInFrontOf(directives, undefined, { files });
     for (let round = 0; round < 3; round++)
-      expect(ttlsOf(await server.ask('web.shop.svc.cluster.local'))).toEqual([60]);
+      expect(ttlsOf(await server.ask('web.shop.svc.cluster.local'))).toEqual([30]);
     expect([metric('coredns_cache_requests_total'), metric('coredns_cache_entries')]).toEqual([0, 0]);
   });
 

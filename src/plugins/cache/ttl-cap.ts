@@ -1,7 +1,8 @@
 import { andThen } from '../../chain/and-then.ts';
+import { editRecords } from '../../chain/edit-records.ts';
 import type { Middleware } from '../../chain/plugin.ts';
 import type { Query } from '../../chain/query.ts';
-import { mapRecords, type Reply } from '../../chain/reply.ts';
+import type { Reply } from '../../chain/reply.ts';
 import type { Trail } from '../../chain/trail.ts';
 import type { ResourceRecord } from '../../wire/message.ts';
 import { closestZone } from '../../wire/name.ts';
@@ -9,8 +10,15 @@ import { withTtl } from '../../wire/records.ts';
 import { kindOf, shelfOf } from './lifetime.ts';
 import type { CacheOptions } from './options.ts';
 
-/** The directives that answer from data of their own, other than the cluster's. */
-export const LOCAL_SOURCES: readonly string[] = ['template', 'hosts', 'file', 'auto'];
+/** The directives that answer from data of their own. */
+export const LOCAL_SOURCES: readonly string[] = [
+  'template',
+  'hosts',
+  'k8s_external',
+  'kubernetes',
+  'file',
+  'auto',
+];
 
 /**
  * Local data is never kept, since it is at hand and may change. But clients rely on `cache 30` to turn
@@ -25,7 +33,7 @@ export function capLocalTtls(options: CacheOptions): Middleware {
     if (!reply.answer.some(tooLong) && !reply.authority.some(tooLong) && !reply.additional.some(tooLong))
       return reply;
     trail.explain?.('cache', `lowers the TTL to ${maxTtl} s; what ${reply.plugin} says is not kept`);
-    return mapRecords(reply, (record) => (tooLong(record) ? withTtl(record, maxTtl) : record));
+    return editRecords(reply, trail, (record) => (tooLong(record) ? withTtl(record, maxTtl) : record));
   }
   return (next) => (query, trail) => andThen(next(query, trail), (reply) => cap(query, reply, trail));
 }

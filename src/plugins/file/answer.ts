@@ -27,7 +27,8 @@ export function answerFromZone(
     return makeReply(plugin, { rcode: Rcode.REFUSED, options });
   }
   const outcome = lookUpInZone(zone, query);
-  const { rcode, answer, authority, additional, unresolved } = outcome;
+  const { rcode, answer, authority, additional, unresolved, wildcard } = outcome;
+  if (wildcard) trail.setLabel('zone/wildcard', () => wildcard);
   trail.explain?.(plugin, `the zone ${apex} (${path}, serial ${zone.serial}) ${outcome.finding}`);
   if (rcode === Rcode.SERVFAIL)
     return failure(plugin, rcode, ExtendedError.INVALID_DATA, `the zone ${apex} ${outcome.finding}`);

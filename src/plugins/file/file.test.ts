@@ -123,8 +123,17 @@ test("an alias's target that only a wildcard covers is left to the whole server"
   expect(dataOf((await ask('wild.example.org')).answer)).toEqual(['192.0.2.7', 'any.apps.example.org.']);
 });
 
+test('a label names the wildcard that answered', async () => {
+  const { ask, runtime } = await startServer(
+    '. {\n metadata\n log . {/zone/wildcard}\n file db example.org\n}',
+    { files },
+  );
+  await ask('a.apps.example.org');
+  await expect.poll(() => runtime.logLines.join()).toContain('*.apps.example.org.');
+});
+
 test('as the last directive it refuses other zones, and it answers any class', async () => {
-  const { ask } = await startServer('. {\n chaos\n file db example.org\n}', { files });
+  const { ask } = await startServer('. {\n chaos\n cache\n file db example.org\n}', { files });
   expect(rcodeOf(await ask('example.net'))).toBe('REFUSED');
   expect(dataOf((await ask('mail.example.org', 'A', { class: 'ANY' })).answer)).toEqual(['192.0.2.25']);
 });

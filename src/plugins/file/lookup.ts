@@ -27,6 +27,8 @@ export interface Outcome extends Sections {
   readonly isReferral?: boolean;
   /** The file says nothing about the name itself, though it may be the apex or have names below it. */
   readonly isUnlisted?: boolean;
+  /** The owner of the wildcard that covers the name as asked. */
+  readonly wildcard?: LowerName;
   /** The answer ends in an alias for this name, which the zone has no data for. */
   readonly unresolved?: LowerName;
 }
@@ -195,5 +197,7 @@ function representativeType(node: Node): number {
 
 /** The query's name must lie in the zone. */
 export function lookUpInZone(zone: Zone, query: Query): Outcome {
-  return new Lookup(zone, query).at(query.name, locate(zone, query.name, query.type));
+  const location = locate(zone, query.name, query.type);
+  const outcome = new Lookup(zone, query).at(query.name, location);
+  return location.kind === 'wildcard' ? { ...outcome, wildcard: location.owner } : outcome;
 }

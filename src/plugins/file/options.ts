@@ -2,10 +2,13 @@ import type { Block } from '../../chain/plugin.ts';
 import { firstArg, readDuration, readFallthrough, readOptions, switchOn } from '../../corefile/arguments.ts';
 import type { Directive } from '../../corefile/directive.ts';
 import type { LowerName } from '../../wire/name.ts';
+import { CHAIN_ORDER } from '../chain-order.ts';
 
 /** What `file` and `auto` have in common. */
 export interface ZoneOptions {
   readonly zones: readonly LowerName[];
+  /** No directive of the block comes later in the chain. */
+  readonly endsBlock: boolean;
   /** Milliseconds; 0 means never. */
   reload: number;
   reloadByMtime: boolean;
@@ -19,7 +22,16 @@ export function readZoneOptions(
   moreReaders: Parameters<typeof readOptions>[1] = {},
   earlier?: ZoneOptions,
 ): ZoneOptions {
-  const options: ZoneOptions = { reload: 60_000, reloadByMtime: false, fallthrough: [], ...earlier, zones };
+  const later = CHAIN_ORDER.slice(CHAIN_ORDER.indexOf(directive.name) + 1);
+  const endsBlock = later.every((name) => block.directives(name).length === 0);
+  const options: ZoneOptions = {
+    reload: 60_000,
+    reloadByMtime: false,
+    fallthrough: [],
+    ...earlier,
+    zones,
+    endsBlock,
+  };
   readOptions(directive, {
     ...moreReaders,
     reload(line) {

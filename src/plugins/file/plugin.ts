@@ -61,9 +61,6 @@ export const configure: Configure = async (directives, block) => {
   if (errors.length > 0) throw new AggregateError(errors);
   // As in CoreDNS, an option holds for the later uses too, and the last `fallthrough` for all.
   for (const options of allOptions) options.fallthrough = (allOptions.at(-1) as ZoneOptions).fallthrough;
-  // As in CoreDNS, the last `fallthrough` holds for every file of the block.
-  const fallthrough = allOptions.findLast((options) => options.fallthrough.length > 0)?.fallthrough ?? [];
-  for (const options of allOptions) options.fallthrough = fallthrough;
 
   return (host) => {
     serveZones(host, 'file', catalog, allOptions);

@@ -1,9 +1,8 @@
+import { andThen } from '../../chain/and-then.ts';
 import { ZONE_SOURCE } from '../../chain/capabilities.ts';
-import { endOfChain } from '../../chain/end-of-chain.ts';
 import type { Host } from '../../chain/plugin.ts';
 import type { Query } from '../../chain/query.ts';
 import { extendedError, makeReply, type Reply } from '../../chain/reply.ts';
-import type { Handler, Trail } from '../../chain/trail.ts';
 import { ExtendedError, Rcode, RecordType } from '../../wire/constants.ts';
 import { closestZone, type LowerName, parentOf, ROOT } from '../../wire/name.ts';
 import { answerFromZone } from './answer.ts';
@@ -38,11 +37,8 @@ function zoneFor(catalog: Catalog, { name, type }: Query): ServedZone | undefine
 }
 
 /** An authoritative server refuses a name of no zone of its own, where another block would fail. */
-function refuseIfLast(next: Handler, query: Query, trail: Trail): Reply | Promise<Reply> {
-  if (next !== endOfChain) return next(query, trail);
-  trail.explain?.('server', 'no zone of the block holds this name, and no directive follows');
-  trail.dependOnConfiguration();
-  return NOT_OUR_ZONE;
+function refuseUnanswered(reply: Reply): Reply {
+  return reply.plugin === '' && reply.rcode === Rcode.SERVFAIL ? NOT_OUR_ZONE : reply;
 }
 
 /** Answers queries and transfers from `catalog`. Whoever changes it bumps `ZONES_VERSION`. */
@@ -54,12 +50,15 @@ export function serveZones(
 ): void {
   const scope = directives.flatMap(({ zones }) => zones);
   const inScope = (name: LowerName): boolean => closestZone(name, scope) !== undefined;
+  const endsBlock = directives.every((options) => options.endsBlock);
   host.use((next) => (query, trail) => {
-    if (!inScope(query.name))
-      return plugin === 'file' ? refuseIfLast(next, query, trail) : next(query, trail);
-    trail.dependOn(ZONES_VERSION);
-    const served = zoneFor(catalog, query);
-    if (!served) return refuseIfLast(next, query, trail);
+    const isOurs = inScope(query.name);
+    if (isOurs) trail.dependOn(ZONES_VERSION);
+    const served = isOurs ? zoneFor(catalog, query) : undefined;
+    if (!served) {
+      const refuses = endsBlock && (isOurs || plugin === 'file');
+      return refuses ? andThen(next(query, trail), refuseUnanswered) : next(query, trail);
+    }
     return (
       answerFromZone(plugin, served.loader, served.options.fallthrough, query, trail) ?? next(query, trail)
     );

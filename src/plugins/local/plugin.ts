@@ -23,7 +23,7 @@ export const configure: Configure = (directives) => {
       if (!reply) return next(query, trail);
       trail.dependOnConfiguration();
       trail.explain?.('local', 'the name belongs to the asker itself, so nothing else is consulted');
-      if (isSearchedLocalhost(query.name)) trail.observe(countSearched);
+      if (isSearchedLocalhost(query.name) || query.name.endsWith('.localhost.')) trail.observe(countSearched);
       return reply;
     });
   };

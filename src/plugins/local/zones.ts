@@ -48,5 +48,9 @@ export function answerLocally({ name, type }: Query, answersPrefix: boolean): Re
   if (answer.length > 0) return makeReply('local', { authoritative: true, answer });
   // Without AA or RA, glibc and Go would take a denial for a lame server's and report a failure.
   const rcode = records ? Rcode.NOERROR : Rcode.NXDOMAIN;
-  return makeReply('local', { rcode, authoritative: true, authority: [soaOf(zone)] });
+  return makeReply('local', {
+    rcode,
+    authoritative: true,
+    authority: [soaOf(zone === LOCALHOST ? name : zone)],
+  });
 }

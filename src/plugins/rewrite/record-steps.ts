@@ -1,5 +1,5 @@
 import { type ByteString, joinBytes, sliceBytes } from '../../base/bytes.ts';
-import { mapRecords } from '../../chain/reply.ts';
+import { editRecords } from '../../chain/edit-records.ts';
 import { RecordType } from '../../wire/constants.ts';
 import type { ResourceRecord } from '../../wire/message.ts';
 import { lowerCase, type Name, parseName } from '../../wire/name.ts';
@@ -10,20 +10,8 @@ import type { ReplyStep } from './rule.ts';
 const { CNAME, DNAME, MX, NAPTR, NS, PTR, SOA, SRV } = RecordType;
 const TYPES_WITH_VALUE: ReadonlySet<number> = new Set([CNAME, DNAME, MX, NAPTR, NS, PTR, SOA, SRV]);
 
-/** `change` returns the record itself where it has nothing to do, which lets the table count TTLs down. */
 export function eachRecord(change: (record: ResourceRecord) => ResourceRecord): ReplyStep {
-  return (reply, _asked, trail) => {
-    let touched = false;
-    const changed = mapRecords(reply, (record) => {
-      const result = change(record);
-      if (result === record) return record;
-      touched = true;
-      const { soa, serialSource } = trail.dependencies;
-      if (record === soa && serialSource) trail.followSerial(result, serialSource);
-      return result;
-    });
-    return touched ? changed : reply;
-  };
+  return (reply, _asked, trail) => editRecords(reply, trail, change);
 }
 
 export function renameOwners(substitute: Substitution): ReplyStep {
