@@ -1,16 +1,17 @@
 import { readdirSync } from 'node:fs';
 import { basename, dirname, resolve } from 'node:path';
+import { messageOf } from '../src/base/errors.ts';
+import { type Heard, isReply } from '../src/commands/outside/ask.ts';
+import { type Difference, describeDifference, differencesOf } from '../test/differential/weighing.ts';
 import type { Command } from '../test/lab/child.ts';
 import type { Cluster } from '../test/lab/cluster.ts';
 import { ControlPlane } from '../test/lab/control-plane.ts';
 import { NODE_ADDRESS, type PodNetwork } from '../test/lab/dns-pod.ts';
-import { COREDNS, TRUENAME } from '../test/lab/dns-server.ts';
+import { CURRENT_COREDNS, TRUENAME } from '../test/lab/dns-server.ts';
 import { CONTROL_PLANE, NAMESPACES } from '../test/lab/programs.ts';
 import { scoped } from '../test/lab/resources.ts';
 import { inParallel, waitFor } from '../test/lab/waiting.ts';
 import { ask } from '../test/support/dns-client.ts';
-import { type Difference, differingFields, type Seen, seenOf } from './corefiles/comparison.ts';
-import { LISTED_DIFFERENCES } from './corefiles/differences.ts';
 import { writeOlderForm } from './corefiles/older-form.ts';
 import { type Probe, probesFor } from './corefiles/questions.ts';
 import { surveyCorefile } from './corefiles/survey.ts';
@@ -18,6 +19,8 @@ import { buildWorld, fillCluster } from './corefiles/world.ts';
 import type { Scenario } from './scenario.ts';
 
 const DIFFERENCES_SHOWN = 8;
+/** No question is asked twice, but the targets of aliases may have been cached for some seconds. */
+const AGE = 3;
 
 /** Starts a server on the file and asks it everything. Gives its output instead if it does not start. */
 function interview(
@@ -26,7 +29,7 @@ function interview(
   world: PodNetwork,
   probes: readonly Probe[],
   corefile = path,
-): Promise<Seen[] | string> {
+): Promise<Heard[] | string> {
   const put = ({ server, name, type, options }: Probe, timeout: number): ReturnType<typeof ask> =>
     world.node.inside(() => ask(server, name, type, { ...options, from: NODE_ADDRESS, timeout }));
 
@@ -40,8 +43,9 @@ function interview(
       );
     }
     if (!server.isRunning) return server.exited.then(() => server.output);
-    const replies = await inParallel(probes, 8, (probe) => put(probe, 10_000).catch(() => undefined));
-    return replies.map(seenOf);
+    return inParallel(probes, 8, (probe) =>
+      put(probe, 10_000).catch((error) => ({ silence: messageOf(error) })),
+    );
   });
 }
 
@@ -72,27 +76,27 @@ async function examine(cluster: Cluster, path: string): Promise<Finding> {
   }
   if (check.status !== 0) return { fault: `check failed:\n${verdict}` };
   if (typeof ours === 'string') return { fault: `it did not start:\n${ours}` };
-  const unanswered = probes.find((_, index) => ours[index]?.rcode === 'no reply');
+  const unanswered = probes.find((_, index) => !isReply(ours[index] as Heard));
   if (unanswered) return { fault: `no reply to ${JSON.stringify(unanswered)}` };
 
-  let peer = await interview(COREDNS, path, world, probes);
-  if (typeof peer === 'string') peer = await interview(COREDNS, path, world, probes, writeOlderForm(path));
+  let peer = await interview(CURRENT_COREDNS, path, world, probes);
+  if (typeof peer === 'string')
+    peer = await interview(CURRENT_COREDNS, path, world, probes, writeOlderForm(path));
   if (typeof peer === 'string') return {};
-  const differences = probes.flatMap((probe, index) => {
-    const pair = { ours: ours[index] as Seen, theirs: peer[index] as Seen };
-    return differingFields(pair.ours, pair.theirs).map((field) => ({ survey, probe, field, ...pair }));
-  });
+  const differences = probes.flatMap((probe, index) =>
+    differencesOf(
+      probe,
+      peer[index] as Heard,
+      ours[index] as Heard,
+      survey.directives.has('cache') ? AGE : 0,
+    ),
+  );
   return { compared: probes.length, differences };
-}
-
-function describe({ probe, field, ours, theirs }: Difference): string {
-  const question = `${probe.type} ${probe.name} ${JSON.stringify(probe.options)}`;
-  return `${question} ${ours.rcode} ${field}: truename "${ours[field]}", CoreDNS "${theirs[field]}"`;
 }
 
 export default {
   title: 'each *.Corefile in the directory TRUENAME_COREFILES is checked, started, and compared with CoreDNS',
-  needs: [...CONTROL_PLANE, ...NAMESPACES, 'coredns'],
+  needs: [...CONTROL_PLANE, ...NAMESPACES, ...CURRENT_COREDNS],
   onlyWhenNamed: true,
   async run(report): Promise<void> {
     const directory = process.env.TRUENAME_COREFILES;
@@ -110,8 +114,7 @@ export default {
         compared = 0,
         differences = [],
       } = await scoped(() => examine(cluster, resolve(directory, file)));
-      const unlisted = differences.filter((difference) => {
-        const reason = Object.entries(LISTED_DIFFERENCES).find(([, applies]) => applies(difference))?.[0];
+      const unlisted = differences.filter(({ reason }) => {
         if (reason) listed.set(reason, (listed.get(reason) ?? 0) + 1);
         return !reason;
       });
@@ -119,7 +122,7 @@ export default {
         `  ${file}: ${fault ?? `${compared} replies compared, ${unlisted.length} unlisted differences`}`,
       );
       for (const difference of unlisted.slice(0, DIFFERENCES_SHOWN))
-        console.log(`    ${describe(difference)}`);
+        console.log(describeDifference(difference).replace(/^/gm, '    '));
       tally.faults += Number(fault !== undefined);
       tally.comparedFiles += Number(compared > 0);
       tally.comparedReplies += compared;

@@ -17,7 +17,10 @@ export interface GeneratedBlock {
 type Text = string | fc.Arbitrary<string>;
 
 const directive = (head: Text, ...options: Text[]): fc.Arbitrary<GeneratedDirective> =>
-  fc.record({ head: oneOf(head), options: lines(...options) });
+  fc.record({
+    head: oneOf(head),
+    options: lines(...options).map((drawn) => drawn.flatMap((each) => each.split('\n'))),
+  });
 
 const zone = oneOf(...ZONES);
 const outsideName = oneOf(...OUTSIDE_NAMES);
@@ -29,7 +32,7 @@ const kubernetes = directive(
   oneOf('kubernetes cluster.local in-addr.arpa ip6.arpa', 'kubernetes cluster.local'),
   'kubeconfig {$KUBECONFIG} lab',
   oneOf('', 'pods insecure', 'pods verified', 'pods verified'),
-  sometimes(40, text`ttl ${oneOf(10, 30)}`),
+  sometimes(40, text`ttl ${oneOf(10, 30, 120)}`),
   sometimes(20, 'endpoint_pod_names'),
   sometimes(15, 'ignore empty_service'),
   sometimes(20, oneOf('namespaces shop', 'namespace_labels team=shop', 'noendpoints')),
@@ -64,7 +67,7 @@ const forward = (from: Text): fc.Arbitrary<GeneratedDirective> =>
 const cache = directive(
   text`cache ${oneOf('', '30', '30', '600', text`30 ${zone}`)}`,
   sometimes(20, oneOf('disable success cluster.local', 'disable denial cluster.local')),
-  sometimes(15, oneOf('serve_stale', 'prefetch 2', 'denial 9984 30', 'success 9984 60 10', 'servfail 0')),
+  sometimes(15, oneOf('serve_stale', 'prefetch 2', 'denial 9984 30', 'success 9984 60 4', 'servfail 0')),
 );
 
 const hosts = directive(
@@ -72,8 +75,7 @@ const hosts = directive(
   sometimes(50, hostsLine),
   sometimes(30, 'ttl 15'),
   sometimes(15, 'no_reverse'),
-  sometimes(10, 'fallthrough_unsupported'),
-  fallthrough,
+  oneOf(fallthrough, fallthrough, fallthrough, 'fallthrough\nfallthrough_unsupported'),
 );
 
 const file = directive(

@@ -14,6 +14,9 @@ export const OUTSIDE_NAMES: readonly string[] = ZONES.flatMap((zone) => [
   ...HOSTS.map((host) => `${host}.${zone}`),
 ]);
 
+/** The last one of the clients' search path. */
+export const SEARCH_DOMAIN = 'corp.test';
+
 /** The zone of `k8s_external`. */
 export const EXTERNAL_ZONE = 'ext.test';
 

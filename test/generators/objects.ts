@@ -20,6 +20,7 @@ import {
   OUTSIDE_NAMES,
   POD_ADDRESSES,
   POD_ADDRESSES_V6,
+  SEARCH_DOMAIN,
   SERVICE_NAMES,
 } from './names.ts';
 
@@ -76,7 +77,11 @@ function serviceWithSlices(fullName: string, index: number): fc.Arbitrary<ApiObj
 const pods: fc.Arbitrary<ApiObject[]> = fc
   .tuple(oneOf(...NAMESPACES), oneOf('Running', 'Running', 'Succeeded'))
   .map(([namespace, phase]) => [
-    ...NAMESPACES.map((own, index) => pod(own, 'client', CLIENTS.slice(index, index + 1))),
+    ...NAMESPACES.map((own, index) =>
+      pod(own, 'client', CLIENTS.slice(index, index + 1), {
+        spec: { dnsConfig: { searches: [SEARCH_DOMAIN] } },
+      }),
+    ),
     pod(namespace, 'worker-1', POD_ADDRESSES.slice(0, 1), { phase }),
   ]);
 
@@ -94,8 +99,7 @@ export async function prepareCluster(
   return async (objects) => {
     const earlier = present;
     present = objects;
-    // A Service takes its slices along if it goes first.
-    for (const object of earlier.toReversed()) if (!objects.includes(object)) await api.delete(object);
-    await api.createAll(...objects.filter((object) => !earlier.includes(object)));
+    await Promise.all(earlier.filter((each) => !objects.includes(each)).map((each) => api.delete(each)));
+    await Promise.all(objects.filter((each) => !earlier.includes(each)).map((each) => api.create(each)));
   };
 }

@@ -1,7 +1,9 @@
 import fc from 'fast-check';
+import { nodeSearchDomains } from '../../src/plugins/autopath/sources.ts';
 import type { ApiObject } from '../lab/api-client.ts';
 import { type GeneratedBlock, serverBlocks } from './corefiles.ts';
 import { hostsLines, zoneFile, zoneLines } from './data-files.ts';
+import { SEARCH_DOMAIN } from './names.ts';
 import { clusterObjects } from './objects.ts';
 import { type UpstreamName, upstreamNames } from './upstreams.ts';
 
@@ -29,6 +31,6 @@ export function filesOf({ zone, hosts }: Setup): Record<string, string> {
   return {
     'zones/db.example.com': zoneFile(zone),
     'hosts.txt': `${hosts.join('\n')}\n`,
-    'resolv.conf': 'search shop.svc.cluster.local svc.cluster.local cluster.local corp.test\n',
+    'resolv.conf': `search shop.svc.cluster.local svc.cluster.local cluster.local ${nodeSearchDomains().join(' ')} ${SEARCH_DOMAIN}\n`,
   };
 }

@@ -1,5 +1,5 @@
 import fc from 'fast-check';
-import { Flag, Rcode, RecordType } from '../../src/wire/constants.ts';
+import { Flag, Rcode, RecordClass, RecordType } from '../../src/wire/constants.ts';
 import type { ResourceRecord } from '../../src/wire/message.ts';
 import { parseRecord } from '../../src/wire/presentation/parse.ts';
 import { range } from '../lab/waiting.ts';
@@ -57,7 +57,10 @@ const BEHAVIOURS = {
     const { flags, edns } = asked.message;
     return { ...host(asked), flags: flags & Flag.AD || edns?.dnssecOk ? Flag.AD : 0 };
   },
-  'with name servers and glue': (asked) => ({ ...delegation(asked.zone), ...host(asked) }),
+  'with name servers and glue': (asked) => {
+    const reply = host(asked);
+    return reply.answer ? { ...reply, ...delegation(asked.zone) } : reply;
+  },
   'under another owner': (asked) => host(asked, { name: CDN }),
   'an alias': (asked) => alias(asked, CDN, host({ ...asked, zone: 'cdn.example.' }, { name: CDN })),
   'an alias for a missing name': (asked) => alias(asked, `gone.${asked.zone}`, denial(asked)),
@@ -96,6 +99,7 @@ export const upstreamNames: fc.Arbitrary<UpstreamName[]> = fc.uniqueArray(
 /** For the `MockUpstream` whose address the Corefile knows as `{$UPSTREAM_1}` or `{$UPSTREAM_2}`. */
 export function upstreamScript(names: readonly UpstreamName[], upstream: number): Script {
   return (query) => {
+    if (query.message.questions[0]?.class === RecordClass.CH) return { rcode: Rcode.REFUSED };
     const entry = names.find(({ name }) => `${name}.` === query.name);
     const zone = entry ? query.name.split('.').slice(-3).join('.') : '.';
     return (entry ? BEHAVIOURS[entry.behaviour] : denial)({ ...query, upstream, zone });

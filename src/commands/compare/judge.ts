@@ -1,6 +1,15 @@
 import type { Heard, Inquiry } from '../outside/ask.ts';
 import { deliberateReason } from './deliberate.ts';
-import { differingFields, type Field, NO_REPLY, type Outline, outlineOf, triviaOf } from './outline.ts';
+import {
+  differingFields,
+  type Field,
+  fullOutlineOf,
+  NO_REPLY,
+  type Outline,
+  outlineOf,
+  triviaOf,
+} from './outline.ts';
+import { RAISED_TTL } from './rules/cache.ts';
 
 export interface Difference {
   readonly question: Inquiry;
@@ -26,8 +35,6 @@ const ROUNDS = 3;
 const TTL_DECAY = 'TTLs that count down in a cache';
 const TRIMMED = 'additional records that one server left out';
 const SETTLED = 'a difference that was gone when asked again';
-/** CoreDNS's cache raises lower TTLs to this. */
-const RAISED_TTL = 5;
 
 /** A difference counts only if it is there in every round, since data moves and packets get lost. */
 export async function judge(question: Inquiry, { askBoth, pause, strict }: Hearing): Promise<Verdict> {
@@ -35,12 +42,14 @@ export async function judge(question: Inquiry, { askBoth, pause, strict }: Heari
   let hasDiffered = false;
   for (let round = 1; ; round++) {
     const heard = await askBoth(question);
-    const old = outlineOf(heard[0], question);
-    const fresh = outlineOf(heard[1], question);
+    const coredns = fullOutlineOf(heard[0]);
+    const truename = fullOutlineOf(heard[1]);
+    const old = outlineOf(coredns, question);
+    const fresh = outlineOf(truename, question);
     earlier.push([old, fresh]);
     const ignored = new Set(triviaOf(...heard));
     const matters = (field: Field): boolean => {
-      let reason = strict ? undefined : deliberateReason({ question, field, coredns: old, truename: fresh });
+      let reason = strict ? undefined : deliberateReason({ question, field, coredns, truename, age: 0 });
       if (field === 'additional' && isTrimmed(old.additional, fresh.additional)) reason = TRIMMED;
       if (reason) ignored.add(reason);
       return !reason;

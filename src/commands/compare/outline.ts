@@ -1,9 +1,8 @@
-import { Flag, RecordType } from '../../wire/constants.ts';
-import type { ResourceRecord } from '../../wire/message.ts';
+import { Flag, OptionCode, Rcode, RecordType } from '../../wire/constants.ts';
+import type { Message, ResourceRecord } from '../../wire/message.ts';
 import { rcodeNames, typeNames } from '../../wire/mnemonics.ts';
 import { lowerCase } from '../../wire/name.ts';
 import { formatData } from '../../wire/presentation/format.ts';
-import { isAddressType } from '../../wire/records.ts';
 import { type Heard, type Inquiry, isReply } from '../outside/ask.ts';
 
 export const NO_REPLY = 'no reply';
@@ -23,10 +22,22 @@ export interface Outline {
   readonly ttl?: number;
 }
 
+/** Every section and flag, also those in which two resolvers on the way to the same data may differ. */
+export interface FullOutline extends Outline {
+  /** Of each line of the three sections. */
+  readonly ttls: ReadonlyMap<string, number>;
+  /** `OPT`, `DO` and the options but for Extended DNS Errors, which only explain the rcode. */
+  readonly edns: readonly string[];
+  /** The answer's owners, first to last. A stub resolver follows aliases in that order. */
+  readonly order: readonly string[];
+}
+
 const FIELDS = ['rcode', 'answer', 'authority', 'additional', 'flags'] as const;
 export type Field = (typeof FIELDS)[number] | 'ttl';
+export type FullField = Field | 'edns' | 'order';
 
-const FLAGS = ['AA', 'RA', 'AD'] as const;
+const TELLING_FLAGS: readonly string[] = ['AA', 'RA', 'AD'];
+const FLAGS = ['AA', 'TC', 'RD', 'RA', 'AD', 'CD'] as const;
 const { CNAME, DNAME, MX, NS, PTR, RRSIG, SOA, SRV } = RecordType;
 const CASELESS_TYPES: ReadonlySet<number> = new Set([CNAME, DNAME, MX, NS, PTR, SOA, SRV]);
 const SERIAL_WORD = 2;
@@ -43,19 +54,46 @@ function lineOf(record: ResourceRecord): string {
 
 const linesOf = (records: readonly ResourceRecord[]): string[] => records.map(lineOf).sort();
 
-export function outlineOf(heard: Heard, { type }: Inquiry): Outline {
+function ednsOf({ edns }: Message): string[] {
+  if (!edns) return [];
+  const options = edns.options
+    .filter(({ code }) => code !== OptionCode.EXTENDED_ERROR)
+    .map(({ code, data }) => `${code}:${Buffer.from(data, 'latin1').toString('hex')}`);
+  return ['OPT', ...(edns.dnssecOk ? ['DO'] : []), ...options.sort()];
+}
+
+export function fullOutlineOf(heard: Heard): FullOutline {
   if (!isReply(heard)) {
-    return { rcode: NO_REPLY, reason: heard.silence, flags: [], answer: [], authority: [], additional: [] };
+    const nothing = { flags: [], answer: [], authority: [], additional: [], edns: [], order: [] };
+    return { rcode: NO_REPLY, reason: heard.silence, ...nothing, ttls: new Map() };
   }
-  const { answer, authority, additional } = heard;
+  const { rcode, answer, authority, additional } = heard;
   const telling = answer.length > 0 ? answer : authority;
+  // No client reads the flags of a failure.
+  const isFailure = rcode !== Rcode.NOERROR && rcode !== Rcode.NXDOMAIN;
   return {
-    rcode: rcodeNames.format(heard.rcode),
-    flags: FLAGS.filter((name) => heard.flags & Flag[name]),
+    rcode: rcodeNames.format(rcode),
+    flags: isFailure ? [] : FLAGS.filter((name) => heard.flags & Flag[name]),
     answer: linesOf(answer),
-    authority: answer.length > 0 ? [] : linesOf(authority),
-    additional: type === SRV ? linesOf(additional.filter((record) => isAddressType(record.type))) : [],
+    authority: linesOf(authority),
+    additional: linesOf(additional),
     ...(telling.length > 0 && { ttl: Math.min(...telling.map(({ ttl }) => ttl)) }),
+    ttls: new Map([...additional, ...authority, ...answer].map((record) => [lineOf(record), record.ttl])),
+    edns: ednsOf(heard),
+    order: [...new Set(answer.filter(({ type }) => type !== DNAME).map(({ name }) => lowerCase(name)))],
+  };
+}
+
+export function outlineOf(full: FullOutline, { type }: Inquiry): Outline {
+  const { rcode, reason, flags, answer, authority, additional, ttl } = full;
+  return {
+    rcode,
+    reason,
+    flags: flags.filter((flag) => TELLING_FLAGS.includes(flag)),
+    answer,
+    authority: answer.length > 0 ? [] : authority,
+    additional: type === SRV ? additional.filter((line) => /^\S+ (?:A|AAAA) /.test(line)) : [],
+    ttl,
   };
 }
 

@@ -4,7 +4,7 @@ import { formatHostPort, type HostPort } from '../../base/address.ts';
 import { RecordType } from '../../wire/constants.ts';
 import { typeNames } from '../../wire/mnemonics.ts';
 import { closestZone, type LowerName, toName } from '../../wire/name.ts';
-import { type Outline, outlineOf } from '../compare/outline.ts';
+import { fullOutlineOf, type Outline, outlineOf } from '../compare/outline.ts';
 import { type Inquiry, isReply } from '../outside/ask.ts';
 import { counted } from '../outside/words.ts';
 import type { Examination } from './examination.ts';
@@ -86,7 +86,7 @@ export async function compareWithCentral(
 
   const differenceIn = async (inquiry: Inquiry): Promise<string | undefined> => {
     const ask = async (server: HostPort): Promise<Outline> =>
-      outlineOf(await asker.ask(server, inquiry), inquiry);
+      outlineOf(fullOutlineOf(await asker.ask(server, inquiry)), inquiry);
     const [own, theirs] = await Promise.all([ask(node.address), ask(peer)]);
     // An outside name may have other addresses each time, and CoreDNS marks those that it has cached as its own.
     const isExact = own.flags.includes('AA') || (theirs.flags.includes('AA') && !theirs.flags.includes('RA'));

@@ -1,0 +1,82 @@
+import { messageOf } from '../../src/base/errors.ts';
+import type { Heard } from '../../src/commands/outside/ask.ts';
+import { Flag } from '../../src/wire/constants.ts';
+import { corefileText } from '../generators/corefiles.ts';
+import { prepareCluster } from '../generators/objects.ts';
+import type { GeneratedQuery } from '../generators/queries.ts';
+import { filesOf, type Setup } from '../generators/setups.ts';
+import { upstreamScript } from '../generators/upstreams.ts';
+import type { Command } from '../lab/child.ts';
+import { ControlPlane } from '../lab/control-plane.ts';
+import { DnsServer, TRUENAME } from '../lab/dns-server.ts';
+import { releaseLater, scoped } from '../lab/resources.ts';
+import { inParallel } from '../lab/waiting.ts';
+import { MockUpstream } from '../support/mock-upstream.ts';
+import { searchAlone } from './search.ts';
+import { type Difference, differencesOf } from './weighing.ts';
+
+/** Gives every difference, explained or not. @throws if either server does not start. */
+export type SideBySide = (setup: Setup, queries: readonly GeneratedQuery[]) => Promise<Difference[]>;
+
+export const COMPLETED = "`autopath` gave what the client's own search finds";
+
+const QUERIES_AT_ONCE = 32;
+
+async function hear(server: DnsServer, { name, type, options }: GeneratedQuery): Promise<Heard> {
+  try {
+    const reply = await server.ask(name, type, options);
+    return reply.flags & Flag.TC ? await server.ask(name, type, { ...options, tcp: true }) : reply;
+  } catch (error) {
+    return { silence: messageOf(error) };
+  }
+}
+
+function withoutAutopath(setup: Setup): Setup {
+  const blocks = setup.blocks.map(({ keys, directives }) => ({
+    keys,
+    directives: directives.filter(({ head }) => !head.startsWith('autopath')),
+  }));
+  return { ...setup, blocks };
+}
+
+const uses = ({ blocks }: Setup, name: string): boolean =>
+  blocks.some(({ directives }) => directives.some(({ head }) => head.startsWith(name)));
+
+/** Starts a control plane, against which the result runs truename and `coredns` on one setup at a time. */
+export async function openSideBySide(coredns: Command): Promise<SideBySide> {
+  const cluster = await ControlPlane.start();
+  const holdOnly = await prepareCluster(cluster.api);
+  const KUBECONFIG = cluster.kubeconfig();
+
+  async function start(command: Command, setup: Setup): Promise<DnsServer> {
+    const env: Record<string, string> = { KUBECONFIG };
+    for (const number of [1, 2]) {
+      const upstream = await MockUpstream.start(upstreamScript(setup.upstream, number), { record: false });
+      releaseLater(() => upstream.close());
+      env[`UPSTREAM_${number}`] = upstream.address;
+    }
+    const corefile = corefileText(setup.blocks, ['bind 127.0.0.1', 'ready {$READY}']);
+    const server = await DnsServer.start(corefile, { command, env, files: filesOf(setup) });
+    await server.untilReady();
+    return server;
+  }
+
+  return (setup, queries) =>
+    scoped(async () => {
+      await holdOnly(setup.objects);
+      const servers = await Promise.all([start(coredns, withoutAutopath(setup)), start(TRUENAME, setup)]);
+      const askCoreDns = (query: GeneratedQuery): Promise<Heard> => hear(servers[0], query);
+      const began = performance.now();
+      const age = (): number => (uses(setup, 'cache') ? Math.ceil((performance.now() - began) / 1000) : 0);
+      const differences = await inParallel(queries, QUERIES_AT_ONCE, async (query) => {
+        const replies = await Promise.all([askCoreDns(query), hear(servers[1], query)]);
+        const found = differencesOf(query, ...replies, age());
+        if (!uses(setup, 'autopath') || found.every(({ reason }) => reason)) return found;
+        const searched = await searchAlone(query, replies, askCoreDns);
+        if (!searched) return found;
+        const rest = differencesOf(...searched, age()).map((difference) => ({ ...difference, query }));
+        return [...found.map((difference) => ({ ...difference, reason: COMPLETED })), ...rest];
+      });
+      return differences.flat();
+    });
+}
