@@ -155,6 +155,11 @@ export class Trail {
     return this.labels?.get(label)?.();
   }
 
+  /** What the client itself asked for. But for its letter case, that is part of the table's key. */
+  get clientsName(): Name | undefined {
+    return this.#client.request.questions[0]?.name;
+  }
+
   /** Whether the server itself asks, through `lookUp`, and not the client. */
   get isLookup(): boolean {
     return this.#depth > 0;
@@ -176,8 +181,7 @@ export class Trail {
     const pending = this.#origin.dispatch(query, inner);
     if (manner === 'quiet' || this.explain) return pending;
     return andThen(pending, (reply) => {
-      const clientsName = this.#client.request.questions[0]?.name ?? query.name;
-      if (!reply.dropped) this.#origin.reportLookup?.(query, reply, inner, clientsName);
+      if (!reply.dropped) this.#origin.reportLookup?.(query, reply, inner, this.clientsName ?? query.name);
       return reply;
     });
   }

@@ -2,6 +2,8 @@ import type { Address } from '../base/address.ts';
 import { waitAtMost } from '../base/clock.ts';
 import type { Runtime } from '../base/runtime.ts';
 import { andThen } from '../chain/and-then.ts';
+import type { Classifier } from '../chain/client-class.ts';
+import { incrementing } from '../chain/counting.ts';
 import type { Middleware } from '../chain/plugin.ts';
 import { askInstead, type Query } from '../chain/query.ts';
 import type { Reply } from '../chain/reply.ts';
@@ -11,13 +13,15 @@ import type { Pod } from '../cluster/objects.ts';
 import type { ClusterView } from '../cluster/view.ts';
 import { partsOf } from '../plugins/kubernetes/name-parts.ts';
 import { Rcode, RecordType } from '../wire/constants.ts';
-import { isWithin, type LowerName, lowerCase } from '../wire/name.ts';
-import { searchPathOf } from './pod-search-path.ts';
+import { isWithin, type LowerName, lowerCase, ROOT } from '../wire/name.ts';
+import { OWN_PODS_KEY } from './own-pods.ts';
+import { type SearchPath, searchPathOf } from './pod-search-path.ts';
 
 export interface SearchSources {
   readonly view: ClusterView;
   /** The search domains of the node's resolv.conf, which kubelet gives every pod. */
   readonly nodeDomains: readonly string[];
+  /** A change bumps `OWN_PODS_KEY`. */
   podAt(address: Address): Pod | undefined;
 }
 
@@ -29,21 +33,33 @@ const isMissing = ({ rcode, answer }: Reply): boolean => rcode === Rcode.NXDOMAI
 const hasAddress = ({ answer }: Reply, type: number): boolean =>
   answer.some((record) => record.type === type);
 
+/** A pod's `SearchPath` in JSON, or nothing where that is not known. */
+function bySearchPath({ view, nodeDomains, podAt }: SearchSources): Classifier<string | undefined> {
+  return ({ address }, reader) => {
+    reader.dependOn(OWN_PODS_KEY);
+    const pod = podAt(address);
+    const path = pod && searchPathOf(pod, view.primaryZone, nodeDomains);
+    return path && JSON.stringify(path);
+  };
+}
+
 /** The search domains of a pod whose query is the first step in its search for an outside name. */
-function pathFor(query: Query, trail: Trail, sources: SearchSources): readonly LowerName[] | undefined {
-  const { view, nodeDomains } = sources;
+function pathFor(
+  query: Query,
+  trail: Trail,
+  view: ClusterView,
+  classifier: Classifier<string | undefined>,
+): readonly LowerName[] | undefined {
   if (!isWithin(query.name, view.primaryZone)) return undefined;
-  // Reading the client keeps the reply out of the answer table, so the name is judged first. One label,
-  // or a name under a Service, is far more likely a missing cluster name than a search.
+  // One label, or a name under a Service, is far more likely a missing cluster name than a search.
   const { kind, namespace, object, prefix } = partsOf(query.name, view.primaryZone);
   if (kind !== 'svc' || prefix === '' || !view.hasNamespace(namespace, trail)) return undefined;
   if (view.service({ namespace, name: object }, trail)) return undefined;
 
-  const { address, request } = trail.client();
   // Our own lookups, and other plugins', pass here too.
-  if (!request.questions.some(({ name }) => lowerCase(name) === query.name)) return undefined;
-  const pod = sources.podAt(address);
-  const path = pod && searchPathOf(pod, view.primaryZone, nodeDomains);
+  if (lowerCase(trail.clientsName ?? ROOT) !== query.name) return undefined;
+  const json = trail.classify(classifier);
+  const path: SearchPath | undefined = json && JSON.parse(json);
   // With ndots dots or more, a name is tried alone first, and musl does not search at all.
   const isFirstStep =
     path?.domains[0] === `${namespace}.svc.${view.primaryZone}` && prefix.split('.').length < path.ndots;
@@ -86,6 +102,8 @@ export function searchCompletion({ clock, metrics }: Runtime, sources: SearchSou
     labels: ['outcome'],
   });
 
+  const classifier = bySearchPath(sources);
+
   async function complete(
     query: Query,
     trail: Trail,
@@ -93,15 +111,17 @@ export function searchCompletion({ clock, metrics }: Runtime, sources: SearchSou
     asAsked: Reply,
   ): Promise<Reply> {
     const walking = walk(query, trail, domains);
-    const completed = (await waitAtMost(clock, WALK_LIMIT, walking)) ? await walking : undefined;
-    if (!trail.explain) searches.with(completed ? 'completed' : 'left').value++;
+    const isInTime = await waitAtMost(clock, WALK_LIMIT, walking);
+    const completed = isInTime ? await walking : undefined;
+    if (!isInTime) trail.doNotStore();
+    trail.observe(incrementing(searches.with(completed ? 'completed' : 'left')));
     return completed ?? asAsked;
   }
 
   return (next) => (query, trail) => {
     if (query.type !== RecordType.A && query.type !== RecordType.AAAA) return next(query, trail);
     return andThen(next(query, trail), (asAsked) => {
-      const domains = isMissing(asAsked) ? pathFor(query, trail, sources) : undefined;
+      const domains = isMissing(asAsked) ? pathFor(query, trail, sources.view, classifier) : undefined;
       return domains ? complete(query, trail, domains, asAsked) : asAsked;
     });
   };

@@ -11,7 +11,10 @@ export async function startSearchCompletion(host: Host, handsOver: boolean): Pro
   if (!relay) return;
   // The server's pod has `dnsPolicy: Default`, so its resolv.conf is the one that kubelet starts from.
   const nodeDomains = readResolvConf('/etc/resolv.conf').search;
-  const pods = await host.share('own pods', async (runtime) => new OwnPods(await relay.open(runtime)));
+  const pods = await host.share(
+    'own pods',
+    async (runtime) => new OwnPods(await relay.open(runtime), runtime.versions),
+  );
   host.provide(NODE_PODS, pods);
   // A search is completed for the name as the client wrote it.
   host.use((next) => {

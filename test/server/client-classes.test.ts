@@ -2,6 +2,7 @@ import { describe, expect, it } from 'vitest';
 import { formatAddress } from '../../src/base/address.ts';
 import { byAddress } from '../../src/chain/client-class.ts';
 import { makeReply } from '../../src/chain/reply.ts';
+import { Router } from '../../src/server/router.ts';
 import { namespaceObject, pod, service } from '../lab/objects.ts';
 import { range } from '../lab/waiting.ts';
 import { dataOf, rcodeOf } from '../support/dns-client.ts';
@@ -137,6 +138,37 @@ describe('replies that depend on the class of client', () => {
       expect(dataOf((await server.ask('a', 'A', { from })).answer)).toEqual([`"${from}"`]);
     }
     expect(lookups(server, 'hit')).toBeGreaterThanOrEqual(150);
+  });
+
+  it('keep their classes through a server inside the server', async () => {
+    const isEven = ({ address }) => address.charCodeAt(3) % 2 === 0;
+    const routeFor = (view, filter) => {
+      const handler = (_query, trail) => {
+        trail.dependOnConfiguration();
+        return saying(view);
+      };
+      return { server: 'inner', zone: '.', view, filter, chain: { handler, reporters: [] } };
+    };
+    const configure = () => (host) => {
+      const routes = [
+        routeFor('even', { matches: (_query, trail) => trail.classify(isEven) }),
+        routeFor('odd'),
+      ];
+      const inner = new Router(
+        host.versions,
+        { server: 'inner', port: 0, allowsAnyClass: false },
+        routes,
+        [],
+      );
+      host.use(() => (query, trail) => inner.dispatch(query, trail.enter(inner)));
+    };
+    const server = await startServer('. {\n inner\n}', {
+      plugins: [{ name: 'inner', before: 'whoami', configure }],
+    });
+    const said = [];
+    for (const from of CLIENTS) said.push(...dataOf((await server.ask('a', 'A', { from })).answer));
+    expect(said).toEqual(range(3).flatMap(() => ['"even"', '"odd"']));
+    expect(lookups(server, 'miss')).toBe(2);
   });
 
   it('follow a reload', async () => {
