@@ -128,6 +128,10 @@ export default {
     report.atMost('all resolved after', await secondsOf(truename), theirs, 's');
     report.note('CoreDNS: false denials', coredns.falseDenials);
     report.atMost(`false denials, beside ${truename.denials} true ones`, truename.falseDenials, 0);
+    for (const outcome of ['found', 'absent', 'unconfirmed', 'doubtful']) {
+      const count = await truename.server.metric('truename_cluster_confirmations_total', { outcome });
+      report.note(`confirmations: ${outcome}`, count);
+    }
     for (const [prefix, { failures, server }] of [
       ['CoreDNS: ', coredns],
       ['', truename],

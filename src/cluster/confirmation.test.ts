@@ -136,6 +136,13 @@ it('is doubtful when a read times out, but not for a search that passes by or a 
   expect(await timed(clock, ask('worker'))).toEqual(['unconfirmed', DEADLINE]);
 });
 
+it('waits for slow reads while they work, though the watches have long been silent', async () => {
+  const { clock, ask } = world(1500);
+  await clock.advance(AWAY_AFTER + 1);
+  await timed(clock, ask('none'));
+  expect(await timed(clock, ask('none'))).toEqual(['absent', 1500]);
+});
+
 it.each([
   ['refuses connections', new Error('ECONNREFUSED'), 'unconfirmed', 'unconfirmed'],
   ['answers 503', new StatusError(503, {}), 'unconfirmed', 'unconfirmed'],

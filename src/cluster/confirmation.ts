@@ -37,6 +37,7 @@ export class Confirmation {
   /** Least recently read first. The budget of reads and their short life bound its size. */
   readonly #overlays = new Map<string, Overlay>();
   readonly #outcomes: Readonly<Record<Verdict['outcome'], Cell>>;
+  #lastReadAt = Number.NEGATIVE_INFINITY;
 
   constructor(read: ReadSlices, store: ClusterStore, runtime: Runtime) {
     this.#store = store;
@@ -44,6 +45,7 @@ export class Confirmation {
     const readIntoOverlay: ReadSlices = async (service, signal, urgent) => {
       const startedAt = runtime.clock.now();
       const slices = await read(service, signal, urgent);
+      this.#lastReadAt = runtime.clock.now();
       this.#renewOverlay(idOf(service)).update(slices, startedAt);
       return slices;
     };
@@ -66,7 +68,7 @@ export class Confirmation {
     const known = this.#findInOverlay(inquiry);
     if (known) return this.#noted(inquiry, known);
     const { clock } = this.#runtime;
-    const isHurried = (): boolean => inquiry.isInPassing || this.#store.silence > AWAY_AFTER;
+    const isHurried = (): boolean => inquiry.isInPassing || this.#isSourceAway;
     return new Promise((resolve) => {
       let isSettled = false;
       // While a slow read is under way, the watch or an earlier read may bring the name.
@@ -88,6 +90,10 @@ export class Confirmation {
 
   close(): void {
     this.#reads.close();
+  }
+
+  get #isSourceAway(): boolean {
+    return Math.min(this.#store.silence, this.#runtime.clock.now() - this.#lastReadAt) > AWAY_AFTER;
   }
 
   #find(inquiry: Inquiry): Verdict | undefined {

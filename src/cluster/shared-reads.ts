@@ -212,8 +212,9 @@ export class SharedReads {
     const now = this.#runtime.clock.now();
     const [oldestRead = now] = this.#inFlight.values();
     const areReadsSlow = now - oldestRead >= DEADLINE || now < this.#slowUntil;
-    for (const lane of this.#active) this.#expire(lane, areReadsSlow, now);
+    // In this order, or a stall of our own would turn away those whose read could begin.
     this.#startReads(now);
+    for (const lane of this.#active) this.#expire(lane, areReadsSlow, now);
     if (this.#active.size > 0) return;
     this.#timer?.cancel();
     this.#timer = undefined;

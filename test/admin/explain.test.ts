@@ -177,6 +177,6 @@ describeWith(CONTROL_PLANE, 'truename explain with an API server', () => {
     expect(stdout).toMatch(/the pod is not ready.*\n.*a fresh read of the Service's slices/);
     const { metrics } = await admin.get('status', {});
     const outcomes = metrics.filter(({ name }) => name === 'truename_cluster_confirmations_total');
-    expect(outcomes.map(({ value }) => value)).toEqual([0, 0, 0]);
+    expect(outcomes.map(({ value }) => value)).toEqual([0, 0, 0, 0]);
   });
 });
