@@ -31,6 +31,9 @@ import { streamRecords } from './zone-transfer.ts';
 
 /** A hit with more octets to send than this takes its turn as a miss does. */
 const LARGE_REPLY = 4096;
+/** So does a late reply with more records than this. Each takes about so many bytes while it waits. */
+const MANY_RECORDS = 64;
+const RECORD_MEMORY = 100;
 
 /** A query that the table could not answer. */
 interface Miss {
@@ -47,6 +50,7 @@ export class Responder {
   tap: Tap | undefined = undefined;
   readonly scheduler: Scheduler;
   readonly #costlyTopics = new CostlyTopics();
+  readonly #queuedAnswers = new WeakSet<readonly ResourceRecord[]>();
   readonly #runtime: Runtime;
   readonly #clock: Clock;
   readonly #table: AnswerTable | undefined;
@@ -60,6 +64,7 @@ export class Responder {
   readonly #packet = Buffer.allocUnsafeSlow(MAX_QUERY_SIZE);
   readonly #hits: Cell;
   readonly #misses: Cell;
+  readonly #dropped: Family<Cell>;
   readonly #rejected: Family<Cell>;
 
   constructor(runtime: Runtime, table: AnswerTable | undefined) {
@@ -78,6 +83,11 @@ export class Responder {
     });
     this.#hits = lookups.with('hit');
     this.#misses = lookups.with('miss');
+    this.#dropped = runtime.metrics.counter({
+      name: 'truename_queue_dropped_total',
+      help: 'Queries that got no reply because the server was too busy, by reason.',
+      labels: ['reason'],
+    });
     this.#rejected = runtime.metrics.counter({
       name: 'truename_rejected_messages_total',
       help: 'Messages that were not acceptable queries, by the rcode sent or "dropped".',
@@ -175,18 +185,19 @@ export class Responder {
     const packet = bytes.toString('latin1', start, start + size);
     const topic = topicOf(this.#request);
     const isQueued = this.scheduler.defer({
-      channel,
-      since,
+      client: channel.clientAddress(),
       size: channel.protocol === 'udp' ? size : 0,
       isCostly: () => isLarge || this.#costlyTopics.has(topic),
-      run: (wanted) => {
-        if (wanted) this.#answerDeferred(router, packet, topic, channel, since);
+      run: () => {
+        if (this.#clock.now() - since >= channel.patience) this.#dropped.with('abandoned').value++;
+        else this.#answerDeferred(router, packet, topic, channel, since);
         router.pending--;
         channel.holdBack(false);
         channel.release();
       },
     });
     if (!isQueued) {
+      this.#dropped.with('full').value++;
       channel.release();
       return;
     }
@@ -237,9 +248,28 @@ export class Responder {
   #await(miss: Miss, reply: Promise<Reply>, channel: HeldChannel): void {
     miss.router.pending++;
     reply.then(
-      (late) => this.#resume(miss, late, channel),
+      (late) => this.#takeLateReply(miss, late, channel),
       (error) => this.#resume(miss, this.#panics.replyFor(error), channel),
     );
+  }
+
+  /** One large reply may come for thousands of queries at once, and is encoded for each. */
+  #takeLateReply(miss: Miss, reply: Reply, channel: HeldChannel): void {
+    const { answer } = reply;
+    if (answer.length > MANY_RECORDS && !this.scheduler.hasTime) {
+      const isShared = this.#queuedAnswers.has(answer);
+      const isQueued = this.scheduler.defer({
+        client: channel.clientAddress(),
+        size: miss.asker.requestSize + (isShared ? 0 : answer.length * RECORD_MEMORY),
+        isCostly: () => true,
+        run: () => this.#resume(miss, reply, channel),
+      });
+      if (isQueued) {
+        this.#queuedAnswers.add(answer);
+        return;
+      }
+    }
+    this.#resume(miss, reply, channel);
   }
 
   #resume(miss: Miss, reply: Reply, channel: HeldChannel): void {

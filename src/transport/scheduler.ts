@@ -1,7 +1,7 @@
+import type { Address } from '../base/address.ts';
 import type { Clock } from '../base/clock.ts';
-import type { Cell, Family } from '../base/metrics.ts';
+import type { Cell } from '../base/metrics.ts';
 import type { Runtime } from '../base/runtime.ts';
-import type { HeldChannel } from './channel.ts';
 import { FairQueue } from './fair-queue.ts';
 
 /** Milliseconds of clients' work in one turn of the event loop. Then sockets, probes and watches get theirs. */
@@ -16,14 +16,12 @@ const MODEST_BACKLOG = 64;
 
 /** Work for one client that has to wait. Neither function may throw. */
 export interface Job {
-  readonly channel: HeldChannel;
-  readonly since: number;
+  readonly client: Address;
   /** The octets that it holds. Zero if the client is held back meanwhile, and then it is never refused. */
   readonly size: number;
   /** Asked again when its turn comes, since work like it may have shown its cost by then. */
   isCostly(): boolean;
-  /** `wanted` is false if the client has given up. */
-  run(wanted: boolean): void;
+  run(): void;
 }
 
 const weightOf = ({ size }: Job): number => size && size + JOB_SIZE;
@@ -38,7 +36,6 @@ export class Scheduler {
   readonly #cheap = new FairQueue<Job>();
   readonly #costly = new FairQueue<Job>();
   readonly #deferred: Cell;
-  readonly #dropped: Family<Cell>;
   #spent = 0;
   #queuedBytes = 0;
   /** How much more time cheap work has had than costly work, while the two competed. */
@@ -53,11 +50,6 @@ export class Scheduler {
         help: "Times that a client's work had to wait for a later turn of the event loop.",
       })
       .with();
-    this.#dropped = metrics.counter({
-      name: 'truename_queue_dropped_total',
-      help: 'Queries that got no reply because the server was too busy, by reason.',
-      labels: ['reason'],
-    });
   }
 
   /** Whether work may run at once. Whoever does so must `charge` for it. */
@@ -72,13 +64,11 @@ export class Scheduler {
 
   /** False if there is no room for the job. */
   defer(job: Job): boolean {
-    const client = job.channel.clientAddress();
+    const { client } = job;
     const queue = job.isCostly() ? this.#costly : this.#cheap;
     const isModest = queue === this.#cheap && queue.lengthOf(client) < MODEST_BACKLOG;
-    if (job.size > 0 && this.#queuedBytes >= (isModest ? MAX_QUEUED_BYTES : MAX_QUEUED_BYTES / 2)) {
-      this.#dropped.with('full').value++;
+    if (job.size > 0 && this.#queuedBytes >= (isModest ? MAX_QUEUED_BYTES : MAX_QUEUED_BYTES / 2))
       return false;
-    }
     queue.push(client, job);
     this.#queuedBytes += weightOf(job);
     this.#deferred.value++;
@@ -121,13 +111,11 @@ export class Scheduler {
       const queue = isCheap ? cheap : costly;
       const job = queue.shift();
       if (isCheap && job.isCostly()) {
-        costly.push(job.channel.clientAddress(), job);
+        costly.push(job.client, job);
         continue;
       }
-      const wanted = now - job.since < job.channel.patience;
-      if (!wanted) this.#dropped.with('abandoned').value++;
       this.#queuedBytes -= weightOf(job);
-      job.run(wanted);
+      job.run();
       const cost = this.#clock.now() - now;
       now += cost;
       queue.charge(cost);

@@ -198,7 +198,7 @@ export class TcpConnection implements HeldChannel {
       const startedAt = now;
       now = clock.now();
       scheduler.charge(now - startedAt);
-      if (!scheduler.hasTime && !this.#heldBack) this.#giveWay(now);
+      if (!scheduler.hasTime && !this.#heldBack) this.#giveWay();
     }
     this.#flush();
     this.#reading = false;
@@ -211,13 +211,13 @@ export class TcpConnection implements HeldChannel {
     if (at < length && !this.#mustWait && !this.#finishing) this.#incompleteSince ??= now;
   }
 
-  #giveWay(since: number): void {
+  #giveWay(): void {
     this.hold().holdBack(true);
     const run = (): void => {
       this.holdBack(false);
       this.release();
     };
-    this.#owner.scheduler.defer({ channel: this, since, size: 0, isCostly: () => false, run });
+    this.#owner.scheduler.defer({ client: this.#clientAddress, size: 0, isCostly: () => false, run });
   }
 
   #flush(): void {

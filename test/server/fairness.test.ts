@@ -9,7 +9,7 @@ import { encodeMessage } from '../../src/wire/encode.ts';
 import { range } from '../lab/waiting.ts';
 import { framed, makeQuery } from '../support/dns-client.ts';
 import { ManualClock } from '../support/manual-clock.ts';
-import { scripted } from '../support/scripted-plugin.ts';
+import { addresses, scripted } from '../support/scripted-plugin.ts';
 import { startServer } from '../support/test-server.ts';
 
 /** Time passes only while the server works, so the order of its work is the same on any machine. */
@@ -113,6 +113,31 @@ describe('a busy server', () => {
     await until(() => served.length > 0);
     await server.ask('web.shop.svc.cluster.local');
     expect(served.indexOf('web.shop.svc.cluster.local.')).toBeLessThan(15);
+  });
+
+  it('spreads a large reply that many have waited for over turns of the event loop', async () => {
+    const clock = new WorkClock();
+    let resolve: (reply: unknown) => void;
+    const promise = new Promise((settle) => {
+      resolve = settle;
+    });
+    let [waiting, sent] = [0, 0];
+    const plugins = scripted((_query, trail) => {
+      waiting++;
+      trail.observe(() => {
+        clock.worked += 2;
+        sent++;
+      });
+      return promise;
+    });
+    const server = await startServer('. {\n scripted\n}', { plugins, clock });
+    (await udpClient(server, '127.0.0.2'))(range(100).map(() => 'big.'));
+    await until(() => waiting === 100);
+    resolve(makeReply('scripted', { answer: addresses('big.', 1000) }));
+    for (let before = 0; sent < 100; before = sent) {
+      await nextTurn();
+      expect(sent - before).toBeLessThanOrEqual(4);
+    }
   });
 
   it('drops datagrams that have waited for two seconds', async () => {
