@@ -1,7 +1,7 @@
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { DaemonSet } from 'kubernetes-types/apps/v1.d.ts';
-import { codeOf } from '../src/base/errors.ts';
+import { codeOf, messageOf } from '../src/base/errors.ts';
 import { CHART_SITE, Release } from '../test/lab/chart.ts';
 import { ControlPlane } from '../test/lab/control-plane.ts';
 import { RunningPod } from '../test/lab/kubelet.ts';
@@ -23,7 +23,7 @@ const VALUES = {
   node: { localIPs: [LOCAL, CLUSTER_IP] },
 };
 const PROXY_MODES = ['nft', 'legacy', 'nftables'] as const;
-const ROUND_INTERVAL = 100;
+const ROUND_INTERVAL = 150;
 /** Far more than the controller needs to go through three nodes. */
 const WATCH_BROKEN = 40_000;
 const PATIENCE = { timeout: 400_000, interval: 500 };
@@ -56,7 +56,7 @@ class Rollouts {
         .inside(() => ask({ host, port: 53 }, 'web.default.svc.cluster.local', 'A', { tcp }))
         .then(
           (reply) => (outcomeOf(reply) === web ? 'right' : outcomeOf(reply)),
-          (error) => `${host} ${tcp ? 'tcp' : 'udp'} ${codeOf(error) ?? 'no reply'}`,
+          (error) => `${host} ${tcp ? 'tcp' : 'udp'} ${codeOf(error) ?? messageOf(error)}`,
         );
     for (const mode of PROXY_MODES) {
       const node = await site.addNode();

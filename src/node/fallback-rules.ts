@@ -59,7 +59,7 @@ function rulesOf(plan: FallbackPlan): (readonly [string, string])[] {
   const unexpired = isLeft ? `meta time < ${Math.round(expiresAt / 1000)}` : '';
   const asked = (address: string, protocol: string, to = port): string =>
     `meta l4proto ${protocol} ct original ${ip} daddr ${address} ct original proto-dst ${to}`;
-  const connection = `${ip} saddr . tcp sport`;
+  const connection = `${ip} saddr . tcp sport . ${ip} daddr`;
 
   for (const address of [...localAddresses, ...nodeAddresses]) {
     const isOwn = nodeAddresses.includes(address);
@@ -120,7 +120,7 @@ function rulesOf(plan: FallbackPlan): (readonly [string, string])[] {
 /** One transaction, which replaces the rules and keeps the list of connections. */
 export function fallbackScript(plan: FallbackPlan): string {
   const table = `${familyWord(plan.family)} ${TABLE}`;
-  const key = `ipv${plan.family}_addr . inet_service`;
+  const key = `ipv${plan.family}_addr . inet_service . ipv${plan.family}_addr`;
   return [
     `add table ${table}`,
     `add set ${table} diverted { type ${key}; flags dynamic, timeout; timeout 1m; size ${MAX_CONNECTIONS}; }`,
