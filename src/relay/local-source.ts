@@ -19,7 +19,7 @@ function deliver(relays: Relays, request: FeedRequest, sink: Sink, { clock, log 
   async function follow(): Promise<void> {
     while (!signal.aborted) {
       try {
-        const relay = relays.of(selection);
+        const relay = relays.of(selection, true);
         await relay.prepare(kinds);
         const pipe = new PassThrough({ signal });
         relay.feed(receiver.reconnect(), '', pipe);

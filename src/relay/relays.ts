@@ -6,7 +6,7 @@ import { Refusal } from './refusal.ts';
 import { Relay } from './relay.ts';
 import { keyOf, PLAIN, type Selection } from './selection.ts';
 
-/** Beside the plain one. Each may be a copy of the whole cluster. */
+/** Beside the plain one and those of the relay's own Corefile. Each may be a copy of the whole cluster. */
 export const MAX_SELECTIONS = 8;
 /** Long enough for a node that was told to wait to come back. */
 export const IDLE_AFTER = 60_000;
@@ -15,6 +15,7 @@ interface Opened {
   readonly relay: Relay;
   readonly closing: AbortController;
   askedAt: number;
+  isOwn: boolean;
 }
 
 /** The relay of each selection. The plain one always runs, and another for as long as a node uses it. */
@@ -52,22 +53,24 @@ export class Relays {
     });
   }
 
-  /** @throws Refusal */
-  of(selection: Selection): Relay {
+  /** `isOwn`: the relay's Corefile needs it, so it is never refused. @throws Refusal */
+  of(selection: Selection, isOwn = false): Relay {
     const key = keyOf(selection);
     if (key === keyOf(PLAIN)) return this.plain;
-    const opened = this.#others.get(key) ?? this.#open(selection);
+    const opened = this.#others.get(key) ?? this.#open(selection, isOwn);
+    opened.isOwn ||= isOwn;
     opened.askedAt = this.#runtime.clock.now();
     this.#others.set(key, opened);
     return opened.relay;
   }
 
-  #open(selection: Selection): Opened {
-    if (this.#others.size >= MAX_SELECTIONS)
+  #open(selection: Selection, isOwn: boolean): Opened {
+    if (!isOwn && [...this.#others.values()].filter((other) => !other.isOwn).length >= MAX_SELECTIONS)
       throw new Refusal(429, `the relay already serves ${MAX_SELECTIONS} selections of labels and pods`);
     const closing = new AbortController();
     setMaxListeners(0, closing.signal);
-    return { relay: new Relay(this.#client, this.#runtime, closing.signal, selection), closing, askedAt: 0 };
+    const relay = new Relay(this.#client, this.#runtime, closing.signal, selection);
+    return { relay, closing, askedAt: 0, isOwn };
   }
 
   #close(isDue: (opened: Opened) => boolean): void {
