@@ -43,6 +43,12 @@ const FILE_POLL = 10_000;
 /** A first copy of a large cluster may wait its turn at a relay that thousands of nodes ask at once. */
 const FIRST_SYNC_PATIENCE = 120_000;
 
+/** Stands in for a last good Corefile, so that a new node does not stay unready and tainted. */
+const UNRUNNABLE: Received = {
+  offer: { absent: 'this node cannot run the central Corefile' },
+  digest: 'unrunnable',
+};
+
 /** What one configuration is made of. */
 interface Reading {
   readonly template: Corefile;
@@ -163,7 +169,7 @@ export class NodeServer {
     const served = this.#served;
     // A first start would serve a central Corefile before it has the cluster.
     const isUsable = this.#server !== undefined && this.#latest !== this.#rejected;
-    const received = isUsable ? this.#latest : served.received;
+    const received = isUsable ? this.#latest : (served.received ?? (this.#rejected && UNRUNNABLE));
     const isOfferDue = isUsable && this.#isBehind;
     const hasNewTemplate = this.#template.hasChanged();
     const isSkipped = isOfferDue && !hasNewTemplate;
@@ -175,17 +181,20 @@ export class NodeServer {
 
   async #takeUpOffer(): Promise<void> {
     const latest = this.#latest;
-    while (this.#server && latest === this.#latest && latest !== this.#rejected && this.#isBehind) {
-      const server = this.#server;
+    const isDue = (): boolean =>
+      this.#server !== undefined && latest === this.#latest && latest !== this.#rejected && this.#isBehind;
+    while (isDue()) {
+      const server = this.#server as Server;
       const isTemplateKnown = !this.#template.hasChanged();
       await server.reload(this.#state === 'unsynced' ? FIRST_SYNC_PATIENCE : undefined);
       if (server.awaitsData) return;
-      if (!this.#server || latest !== this.#latest || !this.#isBehind || !isTemplateKnown) continue;
+      if (!isDue() || !isTemplateKnown) continue;
       this.#rejected = latest;
       const instead = this.#served.corefile.absence
         ? 'the central servers are asked'
         : 'its last good one stays';
       this.#parts.runtime.log.error(`node: the central Corefile cannot run on this node, so ${instead}`);
+      if (!this.#served.received) await server.reload();
     }
   }
 
@@ -195,7 +204,11 @@ export class NodeServer {
     const notice = noticeOf(corefile, received);
     if (notice && (!this.#server || notice !== noticeOf(this.#served.corefile, this.#served.received)))
       this.#parts.runtime.log.info(`node: ${notice}`);
+    // A reload that the operator asked for may follow a repair of this node.
+    if (received === this.#served.received) this.#rejected = undefined;
     this.#served = reading;
+    // The relay may also have gone back to the Corefile that was served while this one was loading.
+    void this.#takeUpOffer();
     // An edit of the template that was put aside for this central Corefile has its turn.
     if (reading.template.hash !== this.#templateHash) void this.#server?.reload();
     if (configuration.unmetNeeds.size > 0) await configuration.whenNeedsMet();
