@@ -1,8 +1,10 @@
 import { createHash } from 'node:crypto';
+import { parseAddress } from '../base/address.ts';
+import type { Classifier } from '../chain/client-class.ts';
 import type { Corefile, ServerBlock } from '../corefile/corefile.ts';
 import { type Directive, describeProblem } from '../corefile/directive.ts';
 import type { Offer } from '../relay/offer.ts';
-import { zonesIn } from '../relay/portable.ts';
+import { wordsOf, zonesIn } from '../relay/portable.ts';
 import { closestZone, type LowerName, ROOT } from '../wire/name.ts';
 import { type Adapted, adaptCorefile, makeDirective, named, zonesOf } from './adapt-corefile.ts';
 import { type Gap, type RelayedSettings, relayedBlocks } from './relayed-blocks.ts';
@@ -30,6 +32,13 @@ export interface EffectiveCorefile extends Corefile, Pick<Adapted, 'forwardedDom
   readonly absence: string | undefined;
   /** The central servers would judge the node in place of the pod, if they were simply asked. */
   readonly judgesClient: boolean;
+  /** An `acl` or a `view` that runs here goes by the client's address. */
+  readonly judgesAddress: boolean;
+  /**
+   * A process on the host's network asks a `-localip` from that very address. The central servers know it by
+   * one of the node's, and only the way there decides which.
+   */
+  readonly isOnHost: Classifier<boolean>;
   /** The template does nothing with any name but to hand it over. */
   readonly handsOverAll: boolean;
 }
@@ -42,6 +51,11 @@ const NEUTRAL: ReadonlySet<string> = new Set([
 
 const exceptionsOf = ({ options }: Directive): LowerName[] =>
   zonesIn(options.filter(({ name }) => name === 'except').flatMap(({ args }) => args));
+
+const judgesAddress = (line: Directive): boolean =>
+  wordsOf(line).some((word) =>
+    line.name === 'acl' ? word.toLowerCase() === 'net' : line.name === 'view' && word.includes('client_ip'),
+  );
 
 /** As in `forward`, the first line that takes a name decides. */
 function handOverOf(block: ServerBlock, centralLines: Adapted['centralLines']): (name: LowerName) => boolean {
@@ -100,6 +114,7 @@ export function effectiveCorefile(
       describeProblem(firstLine, 'the only known way to the central servers leads back to this node', remedy),
     );
   }
+  const localAddresses = settings.localAddresses.map((text) => parseAddress(text));
   const isNeutral = (line: Directive): boolean =>
     NEUTRAL.has(line.name) ||
     (centralLines.has(line) && line.args[0] === '.' && exceptionsOf(line).length === 0);
@@ -116,6 +131,8 @@ export function effectiveCorefile(
     gaps: new Map(relayed.map(({ block, gaps }) => [block, gaps])),
     absence: 'absent' in offer ? offer.absent : undefined,
     judgesClient: !('absent' in offer) && offer.judgesClient,
+    judgesAddress: relayed.some(({ block }) => block.directives.some(judgesAddress)),
+    isOnHost: ({ address }) => localAddresses.includes(address),
     handsOverAll:
       handing.length === blocks.length &&
       blocks.some((block) => zonesOf(block).includes(ROOT)) &&

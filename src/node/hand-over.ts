@@ -97,6 +97,14 @@ export class HandOver {
     // The `forward` that lets other classes in may have stayed behind.
     if (query.class !== RecordClass.IN && !router.allowsAnyClass)
       return this.#askCentral(query, trail, 'not_reproducible', 'the class is not IN');
+    if (
+      this.#corefile.judgesAddress &&
+      this.#routers.has(CENTRAL) &&
+      trail.classify(this.#corefile.isOnHost)
+    ) {
+      const reason = "they judge a client on the host's network by the node's address";
+      return this.#askCentral(query, trail, 'not_reproducible', reason);
+    }
     trail.explain?.(PLUGIN, 'the name is answered as the central Corefile says');
     const inner = trail.enter(router);
     const recover = (error: unknown): Reply | Promise<Reply> => {
@@ -116,7 +124,9 @@ export class HandOver {
 
   #askCentral(query: Query, trail: Trail, cause: Cause, reason: string): Reply | Promise<Reply> {
     const router = this.#routers.get(CENTRAL);
-    const isProxied = cause === 'not_reproducible' && (this.#corefile.judgesClient || !router);
+    const { judgesClient, isOnHost } = this.#corefile;
+    const isProxied =
+      cause === 'not_reproducible' && (!router || (judgesClient && !trail.classify(isOnHost)));
     trail.doNotStore();
     trail.observe(incrementing(this.#asked.with(cause)));
     trail.explain?.(

@@ -4,7 +4,7 @@ import { beforeAll, expect, it } from 'vitest';
 import { chartNodeTemplate } from '../lab/chart.ts';
 import type { Cluster } from '../lab/cluster.ts';
 import { startUpstreamIn } from '../lab/dns-pod.ts';
-import { Fleet, RESOLVER_ADDRESS } from '../lab/fleet.ts';
+import { Fleet, LOCAL_ADDRESS, RESOLVER_ADDRESS } from '../lab/fleet.ts';
 import { reverseName } from '../lab/lookups.ts';
 import { endpoint, headlessService, pod, service, slice } from '../lab/objects.ts';
 import { CONTROL_PLANE } from '../lab/programs.ts';
@@ -158,11 +158,12 @@ describeWith([...CONTROL_PLANE, 'namespaces', 'ip', 'helm'], 'a node with a rela
           askOf(server)(name, 'A', { from }),
         ),
       );
+    const leftAtStart = await leftCount(node, 'not_reproducible');
     expect(await seenBy(central, OUTSIDER)).toEqual(['NXDOMAIN', 'REFUSED']);
     for (const from of [TENANT, OUTSIDER, '127.0.77.3'])
       expect(await seenBy(node, from)).toEqual(await seenBy(central, from));
     expect(await seenBy(node, TENANT)).toEqual([expect.stringMatching(/^10\./), STUB]);
-    expect(await leftCount(node, 'not_reproducible')).toBe(3);
+    expect(await leftCount(node, 'not_reproducible')).toBe(leftAtStart + 3);
     const { stdout } = await node.command('explain', 'a.sidecar.test', '--from', TENANT).exited;
     expect(stdout.replace(/\s+/g, ' ')).toMatch(
       /a relay is asked in the client's name: central:Corefile:\d+ .*loopback/,
@@ -171,6 +172,25 @@ describeWith([...CONTROL_PLANE, 'namespaces', 'ip', 'helm'], 'a node with a rela
     // The central servers would take the node for the client.
     await relay.process.stop();
     expect(await askOf(node)('a.sidecar.test', 'A', { from: TENANT })).toBe('SERVFAIL');
+  });
+
+  it("has a client on the host's network judged by the node's address", async () => {
+    const acl = `acl {\nallow net 10.9.0.0/16 ${TENANT}\nblock\n}`;
+    const fleet = await createFleet({ Corefile: block('.', acl, kubernetes()) });
+    const [central] = await Promise.all([fleet.startCentral(), fleet.startRelay()]);
+    const node = await fleet.startNode(chartTemplate);
+    const seenFrom = (from) => askOf(node)(inShop('web'), 'A', { from });
+    for (const _ of ['chain', 'table']) {
+      const seen = [await seenFrom(OUTSIDER), await seenFrom(LOCAL_ADDRESS), await seenFrom(TENANT)];
+      expect(seen).toEqual(['REFUSED', web, web]);
+    }
+
+    // Doctor runs on the host too, and still gets the node's own answers.
+    fleet.write({ Corefile: block('.', acl, kubernetes('namespaces default')) });
+    central.process.signal('SIGUSR1');
+    await expect.poll(() => seenFrom(LOCAL_ADDRESS)).toBe('NXDOMAIN');
+    const { stdout } = await node.command('doctor', '--json', '--name', inShop('web')).exited;
+    expect(stdout).toContain(`${web} on this node, and NXDOMAIN on the central servers`);
   });
 
   it('asks the central servers, uncached, until a relay has their Corefile, and keeps one that it can run', async () => {
@@ -217,5 +237,9 @@ describeWith([...CONTROL_PLANE, 'namespaces', 'ip', 'helm'], 'a node with a rela
     expect(await node.metric('coredns_reload_failed_total')).toBe(1);
     expect(await askOf(node)(inShop('moving'))).toBe('192.0.2.2');
     expect((await node.command('doctor').exited).status).toBe(1);
+
+    node.namespace.writeResolvConf(`nameserver ${RESOLVER_ADDRESS}\n`);
+    node.process.signal('SIGUSR1');
+    await expect.poll(() => askOf(node)(inShop('moving'))).toBe('192.0.2.3');
   });
 });

@@ -1,3 +1,6 @@
+import { createSocket } from 'node:dgram';
+import { once } from 'node:events';
+import { isIP } from 'node:net';
 import type { AdminClient } from '../../admin/client.ts';
 import type { NodeStatus } from '../../admin/node-status.ts';
 import { formatHostPort, type HostPort } from '../../base/address.ts';
@@ -5,7 +8,7 @@ import { RecordType } from '../../wire/constants.ts';
 import { typeNames } from '../../wire/mnemonics.ts';
 import { closestZone, type LowerName, toName } from '../../wire/name.ts';
 import { fullOutlineOf, type Outline, outlineOf } from '../compare/outline.ts';
-import { type Inquiry, isReply } from '../outside/ask.ts';
+import { type Inquiry, isReply, type Peer } from '../outside/ask.ts';
 import { counted } from '../outside/words.ts';
 import type { Examination } from './examination.ts';
 import type { Notebook } from './findings.ts';
@@ -59,6 +62,16 @@ function gistOf({ rcode, answer }: Outline, isExact: boolean): string {
     : rcode;
 }
 
+/** The address from which this host asks `server`. Nothing is sent. */
+async function sourceFor({ host, port }: HostPort): Promise<string> {
+  const socket = createSocket(isIP(host) === 4 ? 'udp4' : 'udp6');
+  socket.connect(port, host);
+  await once(socket, 'connect');
+  const { address } = socket.address();
+  socket.close();
+  return address;
+}
+
 /** Asks a node and a central server the same questions. */
 export async function compareWithCentral(
   node: { readonly status: NodeStatus; readonly admin: AdminClient; readonly address: HostPort },
@@ -84,10 +97,13 @@ export async function compareWithCentral(
   const written = [...new Set([...names, ...mentioned])].map((name) => ({ name, type: RecordType.A }));
   const inquiries = [always, ...written, ...(await sampleOf(node.admin))].filter(isCentral);
 
+  // Both must see one client, and a node may pass on whatever comes from its own local address.
+  const from = isIP(peer.host) === isIP(node.address.host) ? await sourceFor(peer) : undefined;
+
   const differenceIn = async (inquiry: Inquiry): Promise<string | undefined> => {
-    const ask = async (server: HostPort): Promise<Outline> =>
+    const ask = async (server: Peer): Promise<Outline> =>
       outlineOf(fullOutlineOf(await asker.ask(server, inquiry)), inquiry);
-    const [own, theirs] = await Promise.all([ask(node.address), ask(peer)]);
+    const [own, theirs] = await Promise.all([ask({ ...node.address, from }), ask(peer)]);
     // An outside name may have other addresses each time, and CoreDNS marks those that it has cached as its own.
     const isExact = own.flags.includes('AA') || (theirs.flags.includes('AA') && !theirs.flags.includes('RA'));
     if (own.rcode === theirs.rcode && (!isExact || own.answer.join() === theirs.answer.join()))

@@ -22,6 +22,8 @@ export interface Inquiry {
 }
 
 export interface Peer extends HostPort {
+  /** The address to ask from, in place of the kernel's choice. */
+  readonly from?: string | undefined;
   /** Set for DNS over TLS. */
   readonly connectTls?: (() => Socket) | undefined;
 }
@@ -129,16 +131,18 @@ function readReply(bytes: Buffer, query: Message): Message | string {
   return matches && reply.id === query.id && reply.flags & Flag.QR ? reply : 'the reply is to another query';
 }
 
-function overUdp({ host, port }: Peer, bytes: Buffer, { onBytes, onFailure }: Listener): () => void {
+function overUdp({ host, port, from }: Peer, bytes: Buffer, { onBytes, onFailure }: Listener): () => void {
   const socket = createSocket(isIPv4(host) ? 'udp4' : 'udp6');
   socket.on('error', onFailure).on('message', onBytes);
   socket.on('connect', () => socket.send(bytes, (error) => error && onFailure(error)));
+  if (from) socket.bind(0, from);
   socket.connect(port, host);
   return () => socket.close();
 }
 
 function overStream(peer: Peer, bytes: Buffer, { onBytes, onFailure }: Listener): () => void {
-  const socket = peer.connectTls?.() ?? connect({ host: peer.host, port: peer.port });
+  const socket =
+    peer.connectTls?.() ?? connect({ host: peer.host, port: peer.port, localAddress: peer.from });
   const frames = new FrameReader();
   socket.on('error', onFailure).on('close', () => onFailure('the connection closed without a reply'));
   socket.on('data', (chunk: Buffer) => frames.read(chunk, onBytes));
