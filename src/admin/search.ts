@@ -8,6 +8,9 @@ import { type LowerName, labelsOf, parseLowerName } from '../wire/name.ts';
 import { podAt, podNameAt } from './pods.ts';
 import type { SearchReport } from './reports.ts';
 
+const WATCHING =
+  'Pods behind no Service are known only with "pods verified", or on their node with -complete-search-path';
+
 /** The search path of the pod at `from`, or of an ordinary pod in `namespace`. */
 export function searchOf(
   server: Server,
@@ -20,7 +23,7 @@ export function searchOf(
   const home = namespace ?? (from ? podNameAt(server, from)?.namespace : 'default');
   if (home === undefined) {
     throw new Error(
-      `no single pod is known at ${formatAddress(from as Address)}; name its namespace with --namespace`,
+      `no single pod is known at ${formatAddress(from as Address)}; name its namespace with --namespace. ${WATCHING}`,
     );
   }
   const settings = pod ?? { namespace: home, hostNetwork: false, dnsPolicy: 'ClusterFirst', dnsConfig: null };
