@@ -61,6 +61,15 @@ describeWith([], 'the command line', () => {
     expect(JSON.parse(stdout).errors).toEqual([expect.stringMatching(/^stdin:3.*cahce/)]);
   });
 
+  it('starts with a Corefile that has no block, and does not reload to one', async () => {
+    const server = await start('# nothing yet\n');
+    expect(rcodeOf(await server.ask('example.org'))).toBe('NOERROR');
+    server.process.signal('SIGUSR1');
+    await expect
+      .poll(() => server.process.output)
+      .toMatch(/"whoami" answers.*Restart failed: .*no server block/s);
+  });
+
   it('serves whoami and log without any Corefile', async () => {
     const port = await freePort();
     const child = new Child([...TRUENAME, '-p', `${port}`], { cwd: scratchDirectory() });

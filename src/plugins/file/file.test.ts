@@ -226,7 +226,7 @@ test.each([
 
 test.each([
   ['errors', '', 'a A 192.0.2.1', 'db has no SOA record'],
-  ['errors', '', zone(1, 'a A'), 'Corefile:2: file: db:3: the line ends'],
+  ['errors', '', zone(1, 'a A\nb NS ns'), 'Corefile:2: file: db:3: the line ends'],
   ['errors', '', zone(1, '@ NSEC3PARAM 1 0 0 -'), 'must be signed with NSEC'],
   ['errors', '', zone(1, '$GENERATE 0-10000 a TXT $'), '10000 records at one name'],
   ['errors', 'reload 0', undefined, 'cannot read db'],

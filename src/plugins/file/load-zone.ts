@@ -109,7 +109,10 @@ export async function loadZone(
 ): Promise<{ zone: Zone; problems: string[] }> {
   const builder = new ZoneBuilder(apex);
   try {
-    await loadInSlices(readZoneFile(path, apex, read), (placed) => builder.add(placed));
+    await loadInSlices(
+      readZoneFile(path, apex, read, (problem) => builder.problems.add(problem)),
+      (placed) => builder.add(placed),
+    );
   } catch (error) {
     throw error instanceof FileError || error instanceof ZoneFileError
       ? error

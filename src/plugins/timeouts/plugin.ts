@@ -16,7 +16,7 @@ const UNLIMITED = -1;
 /** A bare number means seconds. */
 function readTimeout(line: Directive): number {
   const text = onlyArg(line, `${line.name} DURATION`);
-  const timeout = /^\d+$/.test(text) ? Number(text) * 1000 : readDuration(line, text);
+  const timeout = /^\+?\d+$/.test(text) ? Number(text) * 1000 : readDuration(line, text);
   if (timeout < MIN_TIMEOUT || timeout > MAX_TIMEOUT) throw badValue(line, text, 'a duration from 1s to 24h');
   return timeout;
 }

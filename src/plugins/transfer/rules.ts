@@ -1,5 +1,6 @@
 import {
   type Address,
+  formatHostPort,
   type HostPort,
   inPrefix,
   type Prefix,
@@ -9,7 +10,7 @@ import {
 } from '../../base/address.ts';
 import type { Block } from '../../chain/plugin.ts';
 import { badValue, expectArgs, onlyArg, readOptions, readZones } from '../../corefile/arguments.ts';
-import { CorefileError, type Directive } from '../../corefile/directive.ts';
+import { CorefileError, type Directive, warnAbout } from '../../corefile/directive.ts';
 import { closestZone, type LowerName } from '../../wire/name.ts';
 
 export interface Peer {
@@ -32,11 +33,15 @@ const EVERYONE: readonly Peer[] = ['0.0.0.0/0', '::/0'].map((text) => ({
 function readPeers(line: Directive, texts: readonly string[]): Peer[] {
   return texts.flatMap((text): readonly Peer[] => {
     if (text === '*') return EVERYONE;
-    const notify = text.includes('/') ? undefined : parseHostPort(text, 53);
-    const prefix = parsePrefix(notify?.host.replace(/%.*/, '') ?? text);
-    if (!prefix || notify?.port === 0)
-      throw badValue(line, text, '*, an IP address with or without a port, or a CIDR prefix');
-    return [notify ? { prefix, notify } : { prefix }];
+    const [, written = text, port = '53'] = /^(\[.*\]|[^:]*):([^:/]*)$/.exec(text) ?? [];
+    const host = written.replace(/^\[(.*)\]$/, '$1');
+    const prefix = parsePrefix(host.replace(/%[^/]*/, ''));
+    if (!prefix) throw badValue(line, text, '*, an IP address with or without a port, or a CIDR prefix');
+    if (text.includes('/')) return [{ prefix }];
+    const notify = parseHostPort(formatHostPort({ host, port: Number(port.replace(/^(?:domain)?$/, '53')) }));
+    if (notify?.port) return [{ prefix, notify }];
+    warnAbout(line, `${JSON.stringify(text)} has no valid port, so it gets no NOTIFY`, 'correct the port');
+    return [{ prefix }];
   });
 }
 

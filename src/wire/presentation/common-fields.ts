@@ -1,7 +1,7 @@
 import { formatAddress, parseAddress } from '../../base/address.ts';
 import { nameData, textData } from '../records.ts';
 import { expectWellFormed, type Field, unsignedOctets } from './field.ts';
-import { invalid, parseSeconds, parseUnsigned, quote, unquote } from './words.ts';
+import { invalid, parseSeconds, parseUnsigned, quote, UnusableRecordError, unquote } from './words.ts';
 
 /** `mnemonics` are read in place of numbers, and never written. */
 export function unsigned(size: number, mnemonics: Readonly<Record<string, number>> = {}): Field {
@@ -65,6 +65,18 @@ export const TEXTS: Field = {
   },
 };
 
+/** The two texts of HINFO. As in CoreDNS, a lone one is split, and a third joins the second. */
+export const HOST_INFORMATION: Field = {
+  parse(words): string {
+    const texts = [words.take('a text'), ...words.takeRest()].map(unquote);
+    const [cpu = '', ...os] = texts.length === 1 ? texts.join().split(' ') : texts;
+    const both = [counted(cpu), counted(os.join(' '))];
+    if (both.includes(undefined)) throw invalid(texts.join(' '), 'two texts of at most 255 octets');
+    return both.join('');
+  },
+  format: (octets) => `${TEXT.format(octets)} ${TEXT.format(octets)}`,
+};
+
 /** Runs to the end of the data, without a length. */
 export const FINAL_TEXT: Field = {
   parse: (words) => unquote(words.take('a text')),
@@ -75,7 +87,7 @@ const TAG_FORM = /^[a-z0-9]+$/i;
 
 export const TAG: Field = {
   parse: (words) =>
-    words.takeAs('a tag of letters and digits', (word) => (TAG_FORM.test(word) ? counted(word) : undefined)),
+    words.takeAs('a tag', (word) => (word.startsWith('"') ? undefined : counted(unquote(word)))),
   format(octets): string {
     const tag = octets.counted();
     expectWellFormed(TAG_FORM.test(tag));
@@ -107,7 +119,7 @@ function encoded(expected: string, decode: typeof fromHex, encode: typeof toHex)
     parse(words): string {
       const text = words.take(expected) + words.takeRest().join('');
       const octets = decode(text);
-      if (octets === undefined) throw invalid(text, expected);
+      if (octets === undefined) throw invalid(text, expected, UnusableRecordError);
       return octets;
     },
     format(octets): string {

@@ -3,6 +3,7 @@ import {
   BASE64,
   FINAL_TEXT,
   HEX,
+  HOST_INFORMATION,
   hardwareAddress,
   IPV4,
   IPV6,
@@ -48,8 +49,8 @@ const SYNTAXES: readonly (readonly [types: (keyof typeof RecordType)[], fields: 
     [NAME, NAME],
   ],
   [['PX'], [UINT16, NAME, NAME]],
-  [['TXT', 'SPF', 'X25', 'ISDN'], [TEXTS]],
-  [['HINFO'], [TEXT, TEXT]],
+  [['TXT', 'SPF', 'X25', 'ISDN', 'AVC', 'NINFO', 'RESINFO'], [TEXTS]],
+  [['HINFO'], [HOST_INFORMATION]],
   [['GPOS'], [TEXT, TEXT, TEXT]],
   [['SRV'], [UINT16, UINT16, UINT16, NAME]],
   [['NAPTR'], [UINT16, UINT16, TEXT, TEXT, TEXT, NAME]],
@@ -70,7 +71,7 @@ const SYNTAXES: readonly (readonly [types: (keyof typeof RecordType)[], fields: 
   [['EUI48'], [hardwareAddress(6)]],
   [['EUI64'], [hardwareAddress(8)]],
   [
-    ['DS', 'CDS'],
+    ['DS', 'CDS', 'DLV', 'TA'],
     [UINT16, ALGORITHM, UINT8, HEX],
   ],
   [

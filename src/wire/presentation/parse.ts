@@ -9,7 +9,7 @@ import { HEX } from './common-fields.ts';
 import { DATA_SYNTAX } from './data-syntax.ts';
 import { formatTypedData } from './format.ts';
 import { Lexer } from './lexer.ts';
-import { PresentationError, parseSeconds, parseUnsigned, Words } from './words.ts';
+import { PresentationError, parseSeconds, parseUnsigned, UnusableRecordError, Words } from './words.ts';
 
 /** What CoreDNS gives a lone record that states no TTL. */
 const DEFAULT_TTL = 3600;
@@ -72,7 +72,7 @@ function takeTtl(words: Words): number | undefined {
 function takeTypedData(words: Words, type: number): string {
   const fields = DATA_SYNTAX.get(type);
   if (!fields)
-    throw new PresentationError(`write the data of type ${typeNames.format(type)} as "\\# LENGTH HEX"`);
+    throw new UnusableRecordError(`write the data of type ${typeNames.format(type)} as "\\# LENGTH HEX"`);
   return fields.map((field) => field.parse(words)).join('');
 }
 

@@ -2,7 +2,7 @@ import type { ByteString } from '../../base/bytes.ts';
 import { ROOT } from '../name.ts';
 import { counted, fromBase64, IPV4, IPV6, toBase64, UINT16 } from './common-fields.ts';
 import { expectWellFormed, type Field, Octets, unsignedOctets } from './field.ts';
-import { invalid, parseUnsigned, quote, unquote, Words } from './words.ts';
+import { invalid, parseUnsigned, quote, UnusableRecordError, unquote, Words } from './words.ts';
 
 /** A parameter's value, after the quotes and escapes of the zone file are undone. */
 interface Value {
@@ -83,7 +83,8 @@ export const SERVICE_PARAMETERS: Field = {
     for (const word of words.takeRest()) {
       const name = word.split('=', 1)[0] as string;
       const key = parseKey(name);
-      if (key === undefined || values.has(key)) throw invalid(name, 'a service parameter, given once');
+      if (key === undefined) throw invalid(name, 'a service parameter');
+      if (values.has(key)) throw invalid(name, 'a service parameter, given once', UnusableRecordError);
       const syntax = name.startsWith('key') ? OPAQUE : (PARAMETERS[key]?.[1] as Value);
       const value = syntax.parse(unquote(word.slice(name.length + 1)));
       if (value === undefined) throw invalid(word, `a valid "${name}" parameter`);

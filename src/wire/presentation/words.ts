@@ -4,12 +4,22 @@ import { type Name, parseName, ROOT } from '../name.ts';
 /** The text is not a record. The message says why, but not where. */
 export class PresentationError extends Error {}
 
+/** CoreDNS loads a zone with such a record, so here it costs that record and not the zone. */
+export class UnusableRecordError extends PresentationError {}
+
+/** CoreDNS lets it pass in the last line of a file. */
+export class EarlyEndError extends PresentationError {}
+
 const MAX_QUOTED_LENGTH = 80;
 
 /** `expected` completes "… is not …". */
-export function invalid(word: string, expected: string): PresentationError {
+export function invalid(
+  word: string,
+  expected: string,
+  Kind: typeof PresentationError = PresentationError,
+): PresentationError {
   const shown = word.length > MAX_QUOTED_LENGTH ? `${word.slice(0, MAX_QUOTED_LENGTH)}...` : word;
-  return new PresentationError(`${JSON.stringify(shown)} is not ${expected}`);
+  return new Kind(`${JSON.stringify(shown)} is not ${expected}`);
 }
 
 /** The words of one entry, taken from left to right. They keep their quotes and backslashes. */
@@ -30,7 +40,7 @@ export class Words {
 
   take(expected: string): string {
     const word = this.#words[this.#at];
-    if (word === undefined) throw new PresentationError(`the line ends where ${expected} should be`);
+    if (word === undefined) throw new EarlyEndError(`the line ends where ${expected} should be`);
     this.#at++;
     return word;
   }
@@ -88,7 +98,8 @@ export function unquote(word: string): ByteString {
   const bare = utf8Bytes(word.startsWith('"') ? word.slice(1, -1) : word);
   return bare.replace(/\\(\d{3}|\D|)/g, (_, escaped: string) => {
     if (escaped.length === 1) return escaped;
-    if (escaped === '' || Number(escaped) > 0xff) throw invalid(word, 'escaped as \\X or \\000 to \\255');
+    if (escaped === '' || Number(escaped) > 0xff)
+      throw invalid(word, 'escaped as \\X or \\000 to \\255', UnusableRecordError);
     return String.fromCharCode(Number(escaped));
   }) as ByteString;
 }

@@ -48,7 +48,7 @@ test('$GENERATE counts, with offsets, widths and bases', () => {
 
 test.each([
   ['a TXT (\n1\n)\nb A x', '/z/db:4: "x" is not an IPv4 address'],
-  [' A 192.0.2.1', '/z/db:1: the first record is indented'],
+  ['a A\nb NS c', '/z/db:1: the line ends'],
   ['\n$INCLUDE db', '/z/db:2: /z/db includes itself'],
   ['$INCLUDE gone', '/z/db:1: cannot read /z/gone'],
   ['$BOGUS', 'is not one of $ORIGIN'],
@@ -59,6 +59,24 @@ test.each([
   ['$GENERATE 1-5 h TXT ${0,999}', 'a width up to 255'],
 ])('%j is refused', (text, reason) => {
   expect(() => read(text)).toThrow(reason);
+});
+
+test('what CoreDNS loads a zone with costs at most its own record', () => {
+  const text = ' NS ns\na TLSA 3 1 1 zz\nb APL 1:10.0.0.0/8\nc HINFO "x y"\nd TXT "\\999"\ne A\n';
+  const skipped: string[] = [];
+  const records = [
+    ...readZoneFile(
+      '/z/db',
+      toName('example'),
+      () => text,
+      (problem) => skipped.push(problem),
+    ),
+  ];
+  expect(records.map(({ record }) => formatRecord(record))).toEqual([
+    'example. 0 IN NS ns.example.',
+    'c.example. 0 IN HINFO "x" "y"',
+  ]);
+  expect(skipped.map((problem) => problem.split(':')[1])).toEqual(['2', '3', '5', '6']);
 });
 
 test('includes are bounded in depth and number, and data in size', () => {

@@ -6,18 +6,31 @@ import type { Name } from '../name.ts';
 import { generate } from './generate.ts';
 import { Lexer } from './lexer.ts';
 import { takeRecordBody } from './parse.ts';
-import { invalid, PresentationError, parseSeconds, unquote, Words } from './words.ts';
+import {
+  EarlyEndError,
+  invalid,
+  PresentationError,
+  parseSeconds,
+  UnusableRecordError,
+  unquote,
+  Words,
+} from './words.ts';
 
 const MAX_BYTES = 32 * 1024 * 1024;
 const MAX_RECORDS = 500_000;
 const MAX_INCLUDE_DEPTH = 7;
 const MAX_FILES = 1000;
+/** Reading does not pause between them. */
+const MAX_SKIPPED = 1000;
 
 /** The message begins with the file and the line. */
 export class ZoneFileError extends Error {}
 
 /** @throws FileError */
 export type ReadFile = (path: string, maxBytes: number) => string;
+
+/** Hears of a record that is left out. The problem begins with the file and the line. */
+type OnSkip = (problem: string) => void;
 
 export interface PlacedRecord {
   readonly record: ResourceRecord;
@@ -30,7 +43,7 @@ interface Scope {
   readonly path: string;
   readonly includedBy: readonly string[];
   origin: Name;
-  owner: Name | undefined;
+  owner: Name;
   ttl: number;
   /** Until `$TTL` is met, a record's TTL also holds for those after it (RFC 1035 §5.1, RFC 2308 §4). */
   ttlIsFixed: boolean;
@@ -38,12 +51,15 @@ interface Scope {
 
 class ZoneFileReader {
   readonly #read: ReadFile;
+  readonly #onSkip: OnSkip;
   #files = 0;
   #textSize = 0;
   #records = 0;
+  #skipped = 0;
   #dataSize = 0;
 
-  constructor(read: ReadFile) {
+  constructor(read: ReadFile, onSkip: OnSkip) {
+    this.#onSkip = onSkip;
     this.#read = read;
   }
 
@@ -58,8 +74,21 @@ class ZoneFileReader {
     try {
       for (let entry = lexer.next(); entry; entry = lexer.next()) {
         const words = new Words(entry.words, scope.origin);
-        if (words.peek()?.startsWith('$')) yield* this.#instruction(words, scope, lexer.line);
-        else yield { record: this.#record(words, scope, entry.indented), path, line: lexer.line };
+        const { line } = lexer;
+        if (words.peek()?.startsWith('$')) {
+          yield* this.#instruction(words, scope, line);
+          continue;
+        }
+        try {
+          yield { record: this.#record(words, scope, entry.indented), path, line };
+        } catch (error) {
+          if (!(error instanceof UnusableRecordError || error instanceof EarlyEndError)) throw error;
+          const problem = `${path}:${line}: ${error.message}`;
+          if (error instanceof EarlyEndError && lexer.next()) throw new ZoneFileError(problem);
+          if (++this.#skipped > MAX_SKIPPED)
+            throw new ZoneFileError(`${problem}, and ${MAX_SKIPPED} records were skipped before`);
+          this.#onSkip(`${problem}, so the record is skipped`);
+        }
       }
     } catch (error) {
       if (!(error instanceof PresentationError || error instanceof FileError)) throw error;
@@ -69,8 +98,6 @@ class ZoneFileReader {
 
   #record(words: Words, scope: Scope, indented: boolean): ResourceRecord {
     if (!indented) scope.owner = words.takeName();
-    if (scope.owner === undefined)
-      throw new PresentationError('the first record is indented, so it has no owner');
     const body = takeRecordBody(words);
     if (body.ttl !== undefined && !scope.ttlIsFixed) scope.ttl = body.ttl;
     this.#dataSize += body.data.length;
@@ -128,12 +155,17 @@ function includedScope(words: Words, outer: Scope): Scope {
  * The records of a master file (RFC 1035 §5), parsed as they are asked for.
  * @throws FileError if `path` itself cannot be read, and ZoneFileError for anything in it.
  */
-export function readZoneFile(path: string, origin: Name, read: ReadFile): Iterable<PlacedRecord> {
-  return new ZoneFileReader(read).file({
+export function readZoneFile(
+  path: string,
+  origin: Name,
+  read: ReadFile,
+  onSkip: OnSkip = () => {},
+): Iterable<PlacedRecord> {
+  return new ZoneFileReader(read, onSkip).file({
     path,
     includedBy: [],
     origin,
-    owner: undefined,
+    owner: origin,
     ttl: 0,
     ttlIsFixed: false,
   });

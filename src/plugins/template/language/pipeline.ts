@@ -50,6 +50,7 @@ function readCommands(words: string[], scope: readonly string[], depth: number, 
     const command = apply(head, [...rest.map((operand) => apply(operand, [], onFlaw)), ...piped], onFlaw);
     if (words[0] !== '|') return command;
     words.shift();
+    if (words.length === 0) return command;
     piped = [command];
   }
 }
