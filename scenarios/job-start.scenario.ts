@@ -7,11 +7,10 @@ import { ClusterStore } from '../src/cluster/store/store.ts';
 import { Rcode } from '../src/wire/constants.ts';
 import { encodeMessage } from '../src/wire/encode.ts';
 import { ControlPlane } from '../test/lab/control-plane.ts';
-import { startDnsPod } from '../test/lab/dns-pod.ts';
-import { CURRENT_COREDNS, type DnsServer, TRUENAME } from '../test/lab/dns-server.ts';
+import { CURRENT_COREDNS, DnsServer, TRUENAME } from '../test/lab/dns-server.ts';
 import { caughtUp } from '../test/lab/lookups.ts';
 import { headlessService, pod } from '../test/lab/objects.ts';
-import { CONTROL_PLANE, NAMESPACES } from '../test/lab/programs.ts';
+import { CONTROL_PLANE } from '../test/lab/programs.ts';
 import { releaseLater } from '../test/lab/resources.ts';
 import { inParallel, range } from '../test/lab/waiting.ts';
 import { makeQuery } from '../test/support/dns-client.ts';
@@ -46,7 +45,7 @@ class Waiters {
   static async on(server: DnsServer): Promise<Waiters> {
     const socket = createSocket({ type: 'udp4', recvBufferSize: 4 << 20 });
     releaseLater(() => socket.close());
-    server.reach(() => socket.connect(server.address.port, server.address.host));
+    socket.connect(server.address.port, server.address.host);
     await once(socket, 'connect');
     return new Waiters(server, socket);
   }
@@ -94,14 +93,25 @@ async function watchSlices(plane: ControlPlane): Promise<ClusterStore> {
 
 export default {
   title: '5,000 pods start under the real controller, and each waits for its own name and 20 peers',
-  needs: [...CONTROL_PLANE, ...NAMESPACES, ...CURRENT_COREDNS],
+  needs: [...CONTROL_PLANE, ...CURRENT_COREDNS],
   async run(report): Promise<void> {
     const plane = await ControlPlane.start({ controllers: true });
     const namespace = await plane.newNamespace('mpi');
     const labels = { job: 'mpi' };
     await plane.api.create(headlessService(namespace, 'job', { selector: labels }));
-    const coredns = await Waiters.on((await startDnsPod(plane.dns, { command: CURRENT_COREDNS })).server);
-    const truename = await Waiters.on((await startDnsPod(plane.dns, { command: TRUENAME })).server);
+    // Not in pods, whose way to the API server would lead through this busy process.
+    const corefile = `. {
+      bind 127.0.0.1
+      prometheus {$METRICS}
+      kubernetes cluster.local {
+        kubeconfig ${plane.kubeconfig()}
+        ttl 30
+      }
+      cache 30
+      loadbalance
+    }`;
+    const coredns = await Waiters.on(await DnsServer.start(corefile, { command: CURRENT_COREDNS }));
+    const truename = await Waiters.on(await DnsServer.start(corefile, { command: TRUENAME }));
     await caughtUp(plane, coredns.server, truename.server);
     const { endpoints } = (await watchSlices(plane)).local;
     const isListed = (name: string): boolean =>

@@ -114,6 +114,14 @@ it('answers a stream of queries from reads that take 3 s, and leaves room for ot
   expect(new Set(await Promise.all(verdicts))).toEqual(new Set(['absent']));
 });
 
+it('lets a read that outlasts its query serve the next', async () => {
+  const { clock, write, ask } = world(LONGEST_WAIT + 500);
+  write('job', worker());
+  expect(await timed(clock, ask('worker'))).toEqual(['doubtful', LONGEST_WAIT]);
+  await clock.advance(500);
+  expect(await ask('worker')).toBe('10.0.0.1');
+});
+
 it('stops waiting when the watch brings the name', async () => {
   const { clock, write, ask } = world(60_000);
   clock.after(1400, write('job', worker()).deliver);

@@ -23,12 +23,17 @@ export const DEADLINE = 200;
  * the watch, and then goes to etcd. Resolvers give up after 5 s.
  */
 export const LONGEST_WAIT = 4000;
+/**
+ * A read outlives its waiters: what it finds serves the next query, and ending it would cost an overloaded
+ * API server a new connection.
+ */
+export const READ_LIMIT = 8000;
 /** For a query that finds no room to wait, a read this old has timed out. */
 const STALLED_AFTER = 500;
 /** How long a late watch or a read that timed out counts against a Service. */
 const SUSPECT_FOR = 10_000;
-/** By the number of a Service's reads under way, so that slow ones spread out and leave room for others. */
-const READ_SPACINGS: readonly number[] = [40, 40, 120, 360, 600];
+/** By the number of a Service's reads under way, so that slow ones spread out. No more than these may be. */
+const READ_SPACINGS: readonly number[] = [40, 40, 120, 360, 600, 600, 600, 600];
 const WAITERS_PER_SERVICE = 2048;
 const USAGE_HALF_LIFE = 2000;
 /** Reached by more than one read a second, kept up. */
@@ -100,7 +105,7 @@ class Lane {
   }
 
   mayRead(now: number): boolean {
-    const spacing = READ_SPACINGS[Math.min(this.reads.size, READ_SPACINGS.length - 1)] as number;
+    const spacing = READ_SPACINGS[this.reads.size] ?? Number.POSITIVE_INFINITY;
     return this.queued.length > 0 && now - this.lastReadAt >= spacing;
   }
 
@@ -261,8 +266,7 @@ export class SharedReads {
     const { clock, log } = this.#runtime;
     const waiters = lane.queued;
     const read = new AbortController();
-    // A read outlives its waiters, since what it finds serves the next query.
-    const timer = clock.after(LONGEST_WAIT, () => read.abort());
+    const timer = clock.after(READ_LIMIT, () => read.abort());
     lane.queued = [];
     lane.reads.set(waiters, now);
     lane.lastReadAt = now;

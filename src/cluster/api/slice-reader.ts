@@ -1,13 +1,14 @@
 import type { Clock } from '../../base/clock.ts';
 import { idOf, type ObjectName, type Slice } from '../objects.ts';
-import { THROTTLED } from '../shared-reads.ts';
+import { READ_LIMIT, THROTTLED } from '../shared-reads.ts';
 import { SERVICE_NAME_LABEL, Skipped, slim } from '../slim.ts';
 import type { ApiClient } from './api-client.ts';
 import type { Call } from './client.ts';
 import { StatusError } from './errors.ts';
 import { listAll, METADATA_ONLY, pathOf } from './list.ts';
 
-const PATIENCE = 5000;
+/** The caller ends a read first, so silence is an error only while connecting. */
+const PATIENCE = 2 * READ_LIMIT;
 const MAX_REPLY_BYTES = 32 << 20;
 /** With no more slices than this, a second request would cost more than it saves. */
 const MAX_READ_WHOLE = 2;
