@@ -4,7 +4,7 @@ import { CONTROL_PLANE } from '../test/lab/programs.ts';
 import { range } from '../test/lab/waiting.ts';
 import type { Scenario } from './scenario.ts';
 
-const SETUPS = 150;
+const SETUPS = 120;
 
 export default {
   title: 'over 100,000 generated queries to generated setups differ from CoreDNS only on purpose',
@@ -15,7 +15,7 @@ export default {
     const { version, queries, explained, failures } = await runDifferential({
       coredns: CURRENT_COREDNS,
       seeds: range(SETUPS).map((index) => first + index),
-      queriesPerSeed: 700,
+      queriesPerSeed: 860,
       shrunkFailures: 1,
       onFailure: (text) => console.log(`\n${text}`),
     });

@@ -20,14 +20,17 @@ export type SideBySide = (setup: Setup, queries: readonly GeneratedQuery[]) => P
 
 export const COMPLETED = "`autopath` gave what the client's own search finds";
 
-const QUERIES_AT_ONCE = 32;
+const QUERIES_AT_ONCE = 24;
+const TIMEOUT = 5000;
 
-async function hear(server: DnsServer, { name, type, options }: GeneratedQuery): Promise<Heard> {
+/** Like any client it asks again, since a server that is short of CPU drops what has waited too long. */
+async function hear(server: DnsServer, query: GeneratedQuery, tries = 3): Promise<Heard> {
+  const { name, type, options } = query;
   try {
-    const reply = await server.ask(name, type, options);
+    const reply = await server.ask(name, type, { ...options, timeout: TIMEOUT });
     return reply.flags & Flag.TC ? await server.ask(name, type, { ...options, tcp: true }) : reply;
   } catch (error) {
-    return { silence: messageOf(error) };
+    return tries > 1 ? hear(server, query, tries - 1) : { silence: messageOf(error) };
   }
 }
 

@@ -47,6 +47,7 @@ export function differencesOf(query: GeneratedQuery, theirs: Heard, ours: Heard,
     const sameRecords = [...coredns.ttls.keys()].sort().join() === [...truename.ttls.keys()].sort().join();
     if (sameRecords && linesWithOtherTtls({ coredns, truename, age }).length > 0) fields.push('ttl');
   }
+  if (fields.length === 0) return [];
   const { questions, edns } = makeQuery(query.name, query.type, query.options);
   const asked = questions[0] as Question;
   const question = {
