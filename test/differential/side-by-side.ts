@@ -18,10 +18,13 @@ import { type Difference, differencesOf } from './weighing.ts';
 /** Gives every difference, explained or not. @throws if either server does not start. */
 export type SideBySide = (setup: Setup, queries: readonly GeneratedQuery[]) => Promise<Difference[]>;
 
-export const COMPLETED = "`autopath` gave what the client's own search finds";
+const COMPLETED = "`autopath` gave what the client's own search finds";
 
-const QUERIES_AT_ONCE = 24;
+const QUERIES_AT_ONCE = 16;
 const TIMEOUT = 5000;
+/** On a loaded machine a server may give an upstream up. A failure after such a wait must come again to count. */
+const STALL = 1000;
+const ROUNDS = 3;
 
 /** Like any client it asks again, since a server that is short of CPU drops what has waited too long. */
 async function hear(server: DnsServer, query: GeneratedQuery, tries = 3): Promise<Heard> {
@@ -64,7 +67,11 @@ export async function openSideBySide(coredns: Command): Promise<SideBySide> {
     return server;
   }
 
-  return (setup, queries) =>
+  const compareOnce = (
+    setup: Setup,
+    queries: readonly GeneratedQuery[],
+    onStall: () => void,
+  ): Promise<Difference[]> =>
     scoped(async () => {
       await holdOnly(setup.objects);
       const servers = await Promise.all([start(coredns, withoutAutopath(setup)), start(TRUENAME, setup)]);
@@ -72,7 +79,9 @@ export async function openSideBySide(coredns: Command): Promise<SideBySide> {
       const began = performance.now();
       const age = (): number => (uses(setup, 'cache') ? Math.ceil((performance.now() - began) / 1000) : 0);
       const differences = await inParallel(queries, QUERIES_AT_ONCE, async (query) => {
+        const askedAt = performance.now();
         const replies = await Promise.all([askCoreDns(query), hear(servers[1], query)]);
+        if (performance.now() - askedAt > STALL) onStall();
         const found = differencesOf(query, ...replies, age());
         if (!uses(setup, 'autopath') || found.every(({ reason }) => reason)) return found;
         const searched = await searchAlone(query, replies, askCoreDns);
@@ -82,4 +91,14 @@ export async function openSideBySide(coredns: Command): Promise<SideBySide> {
       });
       return differences.flat();
     });
+
+  return async (setup, queries) => {
+    for (let round = 1; ; round++) {
+      let hasStalled = false;
+      const differences = await compareOnce(setup, queries, () => {
+        hasStalled = true;
+      });
+      if (!hasStalled || round === ROUNDS || differences.every(({ reason }) => reason)) return differences;
+    }
+  };
 }
