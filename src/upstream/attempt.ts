@@ -285,8 +285,7 @@ export class Attempt<P extends Peer = Peer> implements TransmissionOwner {
     }
     // An outage may just have ended, or the rejection been forged. EDNS must fail after this success, too.
     this.#hold(transmission, message);
-    this.#send(transmission.transport, UDP_SIZE);
-    this.waiting = true;
+    this.#ask(transmission.transport, UDP_SIZE, now);
     this.#schedule(
       'settle',
       now + Math.max(this.peer.roundTrips.overdueAfter, 2 * (now - transmission.sentAt)),
@@ -301,14 +300,16 @@ export class Attempt<P extends Peer = Peer> implements TransmissionOwner {
       return;
     }
     if (rcode <= MAX_PLAIN_RCODE) this.#hold(transmission, message);
-    if (transmission.udpSize === PLAIN || !this.#mayBeAboutEdns(message, now)) {
-      this.#settle(fault, now);
-    } else if (!this.#rejected) {
+    const isPlain = transmission.udpSize === PLAIN;
+    const isPlainOut = this.#sent.some(({ udpSize, carrier }) => udpSize === PLAIN && carrier);
+    if (!isPlain && isPlainOut && (this.#rejected || !this.peer.edns.works(now))) return;
+    if (!isPlain && !this.#rejected && this.#mayBeAboutEdns(message, now)) {
       this.#rejected = true;
-      if (this.#hasTried(undefined, PLAIN) && this.listening) return;
+      if (isPlainOut) return;
       const udpSize = this.#mayDropEdns(now) ? PLAIN : transmission.udpSize;
       this.#ask(transmission.transport, udpSize, now).budgeted = true;
-    } else if (!this.listening) {
+    } else if (!transmission.original?.carrier) {
+      // Otherwise the upstream may have turned down a repeat of a query that it is still working on.
       this.#settle(fault, now);
     }
   }

@@ -29,6 +29,21 @@ describe('a lost packet', () => {
     expect(new Set(up.queriesFor(WWW).map(({ sourcePort }) => sourcePort)).size).toBe(2);
   });
 
+  test('is not taken for certain: a refusal of the repeat does not beat the answer to the first', async () => {
+    const up = await startUpstream();
+    const server = await startForwarding([up]);
+    await server.ask('quick.example.net');
+    up.script = (query) => (up.queriesFor(query.name).length > 1 ? { rcode: Rcode.REFUSED } : undefined);
+    const reply = server.ask(WWW);
+    await expect.poll(() => up.queriesFor(WWW)).toHaveLength(1);
+    await server.clock.advance(25);
+    await expect.poll(() => up.queriesFor(WWW)).toHaveLength(2);
+    const [first] = up.queriesFor(WWW);
+    await server.ask('example.net', 'AXFR', { tcp: true });
+    first.send(answering()(first));
+    expect(outcomeOf(await reply)).toBe(ADDRESS);
+  });
+
   test("under sequential does not hand the name to the next upstream's denial", async () => {
     const [first, second] = [await startUpstream(losingFirst()), await startUpstream(denying)];
     const server = await startForwarding([first, second], 'policy sequential');
@@ -103,6 +118,18 @@ describe('an upstream that cannot bear EDNS', () => {
       ]);
       expect([await ask(WWW, { dnssecOk: true }), withEdns(up, WWW)[0]]).toEqual([ADDRESS, true]);
     });
+  });
+
+  test('answers though it turns down both a query and its repeat', async () => {
+    const up = await startUpstream(silent);
+    const server = await startForwarding([up]);
+    const reply = server.ask(WWW);
+    await expect.poll(() => up.received).toBe(1);
+    await server.clock.advance(100);
+    await expect.poll(() => up.received).toBe(2);
+    up.script = answering();
+    for (const query of up.queries) query.send({ rcode: Rcode.REFUSED });
+    expect(outcomeOf(await reply)).toBe(ADDRESS);
   });
 
   test('is given EDNS again after five minutes, or once it has answered a query with DO', async () => {
