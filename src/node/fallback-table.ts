@@ -4,9 +4,17 @@ import type { IpFamily } from './iptables.ts';
 import { runProgram } from './run-program.ts';
 import { SetupError } from './setup-errors.ts';
 
-/** Empty if it does not exist or cannot be read. */
+/** Empty if it does not exist or the node has no nftables. @throws if nft does not finish. */
 export async function listNftTable(family: IpFamily, name: string): Promise<string> {
-  return (await runProgram('nft', ['--terse', 'list', 'table', familyWord(family), name])).output;
+  const { wasCut, output, complaint } = await runProgram('nft', [
+    '--terse',
+    'list',
+    'table',
+    familyWord(family),
+    name,
+  ]);
+  if (wasCut) throw new SetupError('iptables', `cannot list the table ${name}: ${complaint}`);
+  return output;
 }
 
 async function apply(script: string): Promise<void> {
@@ -30,6 +38,7 @@ export class FallbackTable {
     const script = fallbackScript(plan);
     const damaged = this.#installed !== undefined && this.#installed.listing !== (await this.#list());
     if (!damaged && script === this.#installed?.script) return false;
+    this.#installed = undefined;
     await apply(script);
     const listing = await this.#list();
     // A flush between the change and the listing must not become the state that is kept.

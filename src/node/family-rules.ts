@@ -84,10 +84,7 @@ export class FamilyRules {
   async ensureFallback(facts: ServerFacts): Promise<boolean> {
     await this.#findHostPorts(facts.port);
     const plan = await this.#planFallback(facts);
-    const repaired = await this.#table.ensure(plan).catch((error: Error) => {
-      this.#plan = undefined;
-      throw error;
-    });
+    const repaired = await this.#table.ensure(plan);
     this.#plan = plan;
     if (this.#hasOldNat) await this.#firewall.remove([OLD_NAT]);
     this.#hasOldNat = false;

@@ -55,7 +55,9 @@ export class Iptables {
 
   /** `rule` begins with its chain. It is found even where the chain cannot be listed. */
   async has(table: string, rule: string): Promise<boolean> {
-    return (await this.#restore(table, [`-C ${rule}`])).status === 0;
+    const outcome = await this.#restore(table, [`-C ${rule}`]);
+    if (outcome.wasCut) throw this.#failure(`check the ${table} table`, outcome);
+    return outcome.status === 0;
   }
 
   /** Applies all of `commands` or none. */

@@ -4,6 +4,8 @@ import { codeOf } from '../base/errors.ts';
 export interface Outcome {
   /** -1 if the program could not be run or did not finish. */
   readonly status: number;
+  /** It is installed and did not finish, so its silence says nothing. */
+  readonly wasCut: boolean;
   readonly output: string;
   /** What went wrong, on one line. */
   readonly complaint: string;
@@ -21,8 +23,15 @@ export function runProgram(program: string, args: readonly string[], input = '')
     const limits = { timeout: TIME_LIMIT, maxBuffer: MAX_OUTPUT, killSignal: 'SIGKILL' } as const;
     const child = execFile(program, args, { env, ...limits }, (error, output, errors) => {
       const status = error ? (typeof error.code === 'number' ? error.code : -1) : 0;
-      const reason = codeOf(error) === 'ENOENT' ? 'it is not installed' : errors || (error?.message ?? '');
-      resolve({ status, output, complaint: `${program}: ${reason.trim().replace(/\s*\n\s*/g, ' ')}` });
+      let reason = codeOf(error) === 'ENOENT' ? 'it is not installed' : errors || (error?.message ?? '');
+      if (error?.killed) reason = `it did not finish in ${TIME_LIMIT / 1000} s`;
+      const wasCut = status === -1 && codeOf(error) !== 'ENOENT';
+      resolve({
+        status,
+        wasCut,
+        output,
+        complaint: `${program}: ${reason.trim().replace(/\s*\n\s*/g, ' ')}`,
+      });
     });
     // A program that fails early closes the pipe; its status tells the story.
     child.stdin?.on('error', () => {}).end(input);

@@ -175,6 +175,21 @@ describeWith([...NODE_SITE, 'dnsmasq'], "a node's rules", () => {
     expect(await outsiders()).toEqual(['node', 'ECONNREFUSED']);
   });
 
+  it('are not taken for damaged when nft is ended before it has listed them', async () => {
+    const lone = await LoneNode.create();
+    const programs = scratchDirectory();
+    const script = `#!/bin/sh\n[ ! -e ${programs}/cut ] || kill -KILL $$\nexec ${programPath('nft')} "$@"`;
+    writeFileSync(join(programs, 'nft'), script, { mode: 0o755 });
+    const server = await lone.start(['-syncinterval=100ms', `-localip=${LOCAL}`, '-nodeip='], {
+      env: { PATH: `${programs}:${process.env.PATH}` },
+    });
+    writeFileSync(join(programs, 'cut'), '');
+    await expect
+      .poll(() => server.output.match(/cannot list the table truename/g)?.length)
+      .toBeGreaterThan(1);
+    expect(server.output).not.toMatch(/something changed|no central server/);
+  });
+
   it('follow -dns.port', async () => {
     const lone = await LoneNode.create();
     const template = readFileSync(join(lone.directory, 'Corefile.base'), 'utf8');
