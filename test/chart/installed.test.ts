@@ -83,10 +83,15 @@ describeWith([...CHART_SITE, ...LIBC_CLIENTS], 'the images in a cluster', () => 
   /** Lookups at each address make no conntrack entry, and the node sends nothing to a DNS port. */
   async function expectAnsweredOnNode(worker: SiteNode, client: Host, servers: string[]) {
     await worker.namespace.run(['conntrack', '--flush']);
-    const sent = await worker.countQueriesLeaving();
-    for (const server of servers) expect(await lookUp(client, server)).toBe(web);
+    let sent: () => Promise<number>;
+    const sentForLookups = async () => {
+      sent = await worker.countQueriesLeaving();
+      for (const server of servers) expect(await lookUp(client, server)).toBe(web);
+      return sent();
+    };
+    // A server that has just started also probes its upstreams for loops.
+    await expect.poll(sentForLookups).toBe(0);
     expect(await worker.trackedQueries(client.addresses)).toEqual([]);
-    expect(await sent()).toBe(0);
     expect(await lookUp(client, LOCAL, 'www.example.net')).toBe('192.0.2.1');
     expect(await sent()).toBeGreaterThan(0);
   }
