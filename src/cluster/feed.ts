@@ -60,6 +60,8 @@ export interface Source {
 export interface SourceProvider {
   /** Equal keys mean the same data, so the store carries over a reload. It holds no secret. */
   readonly key: string;
+  /** Where the data comes from, in words, if that is not another process's relay. */
+  readonly origin?: string;
   /** If so, a `kubernetes` line that names an API server goes to that one. */
   yieldsToCorefile?(): boolean;
   /** Called once for each store. */

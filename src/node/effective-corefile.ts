@@ -57,7 +57,7 @@ const judgesAddress = (line: Directive): boolean =>
     line.name === 'acl' ? word.toLowerCase() === 'net' : line.name === 'view' && word.includes('client_ip'),
   );
 
-/** As in `forward`, the first line that takes a name decides. */
+/** As in `forward`, the first line that takes a name decides, and no exception covers a line's own zone. */
 function handOverOf(block: ServerBlock, centralLines: Adapted['centralLines']): (name: LowerName) => boolean {
   const rules = named(block, 'forward').map((line) => ({
     from: zonesIn(line.args.slice(0, 1)),
@@ -65,8 +65,9 @@ function handOverOf(block: ServerBlock, centralLines: Adapted['centralLines']): 
     isCentral: centralLines.has(line),
   }));
   return (name) =>
-    rules.find(({ from, except }) => closestZone(name, from) && !closestZone(name, except))?.isCentral ??
-    false;
+    rules.find(
+      ({ from, except }) => from.includes(name) || (closestZone(name, from) && !closestZone(name, except)),
+    )?.isCentral ?? false;
 }
 
 /** It keeps the options of the template's own line, such as `force_tcp`. */

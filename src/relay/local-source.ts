@@ -43,6 +43,7 @@ export function localProvider(relays: Relays, yieldsToCorefile: () => boolean): 
   return {
     yieldsToCorefile,
     key: "this process's relay",
+    origin: 'the API server',
     open: (runtime) => new SplitSource((request, sink) => [deliver(relays, request, sink, runtime)]),
   };
 }

@@ -55,6 +55,10 @@ export async function connect(host: Host, options: Options, podLabels: boolean):
   const { manifests } = options.source;
   return {
     connection,
-    origin: relay ? 'a relay' : manifests ? `the manifests in ${manifests}` : 'the API server',
+    origin: relay
+      ? (relay.origin ?? 'a relay')
+      : manifests
+        ? `the manifests in ${manifests}`
+        : 'the API server',
   };
 }
