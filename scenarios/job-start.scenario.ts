@@ -24,13 +24,14 @@ const RETRY_AFTER = 1000;
 const TIMEOUT = 5000;
 const GIVE_UP_AFTER = 600_000;
 
-/** The job's pods, as they wait for their names on one server. Each has its number as the ID of its queries. */
+/** The job's pods, as they wait for their names on one server. */
 class Waiters {
   denials = 0;
   falseDenials = 0;
   failures = 0;
   readonly server: DnsServer;
   readonly #socket: Socket;
+  #lastId = 0;
   readonly #pending = new Map<number, { name: Buffer; resolve(rcode: number | undefined): void }>();
 
   private constructor(server: DnsServer, socket: Socket) {
@@ -51,12 +52,12 @@ class Waiters {
   }
 
   /** As a start-up script does: one name after the other, each until it resolves. Gives the time at the end. */
-  async waitFor(id: number, names: readonly string[], isListed: (name: string) => boolean): Promise<number> {
+  async waitFor(names: readonly string[], isListed: (name: string) => boolean): Promise<number> {
     const deadline = performance.now() + GIVE_UP_AFTER;
     for (const name of names) {
       for (;;) {
         const wasListed = isListed(name);
-        const rcode = await this.#ask(id, name);
+        const rcode = await this.#ask(name);
         if (rcode === Rcode.NOERROR) break;
         if (rcode !== Rcode.NXDOMAIN) this.failures++;
         else if (wasListed) this.falseDenials++;
@@ -68,7 +69,9 @@ class Waiters {
     return performance.now();
   }
 
-  #ask(id: number, name: string): Promise<number | undefined> {
+  #ask(name: string): Promise<number | undefined> {
+    // A late reply to a try from before the pod was listed must not count for this one.
+    const id = ++this.#lastId & 0xffff;
     const query = Buffer.from(encodeMessage(makeQuery(name, 'A', { id, edns: false })));
     let timer: NodeJS.Timeout;
     return new Promise<number | undefined>((resolve) => {
@@ -127,7 +130,7 @@ export default {
       await plane.api.create(pod(namespace, spec.hostname, [plane.newPodAddress()], { labels, spec }));
       const wanted = [id, ...range(PEERS).map(() => random.below(PODS))];
       const names = wanted.map((peer) => `worker-${peer}.job.${namespace}.svc.cluster.local.`);
-      for (const [waiters, times] of ends) times.push(waiters.waitFor(id, names, isListed));
+      for (const [waiters, times] of ends) times.push(waiters.waitFor(names, isListed));
     });
     report.note('the last pod started after', (performance.now() - start) / 1000, 's');
 
