@@ -7,7 +7,7 @@ import type { Directive, Place } from '../corefile/directive.ts';
 import type { OfferedBlock, OfferedCorefile, Withheld } from '../relay/offer.ts';
 import { plainUpstream, portable, RESOLV_CONF, withhold, zonesIn } from '../relay/portable.ts';
 import { RecordType } from '../wire/constants.ts';
-import { closestZone, type LowerName, toName } from '../wire/name.ts';
+import { closestZone, type LowerName, ROOT, toName } from '../wire/name.ts';
 import { type AdaptSettings, isOwnAddress } from './adapt-corefile.ts';
 
 /** The inner server that runs the central Corefile. */
@@ -65,9 +65,12 @@ function objectionTo({ name, args }: Directive, settings: RelayedSettings): stri
   return undefined;
 }
 
-function gapOf(withheld: Withheld): Gap {
+function gapOf(withheld: Withheld, kept: readonly Directive[]): Gap {
   const { name, types, reason } = withheld;
-  const zones = withheld.zones.map(toName);
+  const keeps = (other: string): boolean => kept.some((line) => line.name === other);
+  // Without the `forward` behind them, these would take themselves for the block's end and refuse other names.
+  const isWide = name === 'forward' && !keeps('forward') && ['file', 'auto'].some(keeps);
+  const zones = isWide ? [ROOT] : withheld.zones.map(toName);
   return {
     ...centralPlace(withheld),
     // The node's cache stands just ahead of `forward`, and must not see these.
@@ -112,7 +115,10 @@ export function relayedBlocks(offer: OfferedCorefile, settings: RelayedSettings)
         inner: RELAYED,
         remote: { files, root },
       },
-      gaps: [...withheld.map(gapOf), ...directives.flatMap((directive) => nameServerGaps(directive, zones))],
+      gaps: [
+        ...withheld.map((line) => gapOf(line, directives)),
+        ...directives.flatMap((directive) => nameServerGaps(directive, zones)),
+      ],
     };
   });
 }

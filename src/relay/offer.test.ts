@@ -211,3 +211,20 @@ describe('an offer in a feed', () => {
     expect(() => receiver.take(piece)).toThrow(`more than ${MAX_OFFER_CHARACTERS}`);
   });
 });
+
+it('a node leaves to the central servers what passes a "file" whose "forward" stayed behind', async () => {
+  const template = parseCorefile('. {\nforward . 192.0.2.1\n}', 'template', {
+    defaultPort: 53,
+    environment: {},
+  });
+  async function isLeft(...lines: string[]) {
+    const offer = await offerOf(`. {\n${lines.join('\n')}\nforward corp.test 127.0.0.1:5353\n}`, {
+      zone: '@ 60 SOA ns root 1 2 3 4 5\n',
+    });
+    const { gaps } = effectiveCorefile(template, { offer, digest: 'a' }, { ...STAND_INS, hasRelay: true });
+    return [...gaps.values()].flat().some((gap) => gap.takes({ name: 'other.test.', type: 1 }));
+  }
+  expect(await isLeft('file zone a.test')).toBe(true);
+  expect(await isLeft('file zone a.test', 'forward b.test 192.0.2.2')).toBe(false);
+  expect(await isLeft('whoami')).toBe(false);
+});

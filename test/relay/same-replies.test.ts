@@ -18,6 +18,8 @@ import { differenceIn, isSentByStock } from './same-replies.ts';
 const SEED = Number(process.env.TRUENAME_SEED ?? 1);
 const ROUNDS = Number(process.env.TRUENAME_ROUNDS ?? 8);
 const QUERIES = 120;
+/** Without an address of its own, a client is on the node's host network. */
+const AS_POD = { from: '127.0.0.2' };
 
 describeWith(
   [...CONTROL_PLANE, 'namespaces', 'ip', 'helm'],
@@ -55,13 +57,16 @@ describeWith(
         for (const { process } of [central, relay]) process.signal('SIGUSR1');
         for (const server of [central, chart, stock]) {
           await expect
-            .poll(async () => gistOf(await server.ask('round.cluster.local')), {
+            .poll(async () => gistOf(await server.ask('round.cluster.local', 'A', AS_POD)), {
               message: `${text}\n${server.process.output.slice(-600)}`,
             })
             .toBe(`10.0.${round >> 8}.${round & 255}`);
         }
 
-        const drawn = draw(queries(QUERIES), seed);
+        const drawn = draw(queries(QUERIES), seed).map((query) => ({
+          ...query,
+          options: { ...AS_POD, ...query.options },
+        }));
         let open = [
           ...drawn.map((query) => [query, chart]),
           ...drawn.filter(isSentByStock).map((query) => [query, stock]),
