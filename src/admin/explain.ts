@@ -5,7 +5,7 @@ import { typeNames } from '../wire/mnemonics.ts';
 import { isWithin, type LowerName } from '../wire/name.ts';
 import { reverseName } from '../wire/reverse-name.ts';
 import { readInput, readName } from './input.ts';
-import { describeClient } from './pods.ts';
+import { describeClient, identify } from './pods.ts';
 import type { Explanation, Inquiry, Way } from './reports.ts';
 import { namesToTry, searchOf } from './search.ts';
 import type { Subject } from './subject.ts';
@@ -39,7 +39,8 @@ export async function* explain(
     throw new Error('a zone transfer cannot be explained');
   const from =
     inquiry.from === undefined ? undefined : unmapped(readInput(inquiry.from, 'an IP address', parseAddress));
-  const search = inquiry.search && !address ? searchOf(server, from, inquiry.namespace) : undefined;
+  const client = from === undefined ? undefined : await identify(server, from);
+  const search = inquiry.search && !address ? searchOf(server, client, inquiry.namespace) : undefined;
 
   const ways: Way[] = [];
   for (const next of search ? namesToTry(inquiry.name, name, search) : [name]) {
@@ -54,5 +55,5 @@ export async function* explain(
     if (way.verdict !== 'denial') break;
     yield;
   }
-  yield { client: describeClient(server, from ?? LOOPBACK), ...(search && { search }), ways };
+  yield { client: describeClient(server, from ?? LOOPBACK, client?.name), ...(search && { search }), ways };
 }

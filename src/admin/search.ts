@@ -1,29 +1,30 @@
-import { type Address, formatAddress } from '../base/address.ts';
+import { formatAddress } from '../base/address.ts';
 import { searchDomainsOf } from '../chain/search-path.ts';
 import { CLUSTER_VIEW } from '../cluster/view.ts';
 import { usesClusterDns, writtenSearchOf } from '../node/pod-search-path.ts';
 import { nodeSearchDomains } from '../plugins/autopath/sources.ts';
 import type { Server } from '../server/server.ts';
 import { type LowerName, labelsOf, parseLowerName } from '../wire/name.ts';
-import { podAt, podNameAt } from './pods.ts';
+import type { Identity } from './pods.ts';
 import type { SearchReport } from './reports.ts';
 
 const WATCHING =
-  'Pods behind no Service are known only with "pods verified", or on their node with -complete-search-path';
+  'Pods behind no Service are known only with "pods verified", or on their node if its relay may list pods';
 
 /** The search path of the pod at `from`, or of an ordinary pod in `namespace`. */
 export function searchOf(
   server: Server,
-  from: Address | undefined,
+  from: Identity | undefined,
   namespace: string | undefined,
 ): SearchReport {
   const [view] = server.provided(CLUSTER_VIEW);
   if (!view) throw new Error('--search needs the cluster\'s domain, and the Corefile has no "kubernetes"');
-  const pod = from && !namespace ? podAt(server, from) : undefined;
-  const home = namespace ?? (from ? podNameAt(server, from)?.namespace : 'default');
+  const pod = namespace ? undefined : from?.pod;
+  const home = namespace ?? (from ? from.name?.namespace : 'default');
   if (home === undefined) {
+    const { address, problem } = from as Identity;
     throw new Error(
-      `no single pod is known at ${formatAddress(from as Address)}; name its namespace with --namespace. ${WATCHING}`,
+      `no single pod is known at ${formatAddress(address)}; name its namespace with --namespace. ${WATCHING}${problem ? ` (${problem})` : ''}`,
     );
   }
   const settings = pod ?? { namespace: home, hostNetwork: false, dnsPolicy: 'ClusterFirst', dnsConfig: null };

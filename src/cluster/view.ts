@@ -77,5 +77,8 @@ export interface ClusterView extends SerialSource {
 /** Provided by `kubernetes`. */
 export const CLUSTER_VIEW: Capability<ClusterView> = { name: 'cluster view' };
 
-/** Provided by `truename node`, which watches the pods of its own node whatever the Corefile says. */
+/** Provided by a node with a relay. It asks the relay, so it is for an operator's question and not for a query. */
+export const LIST_NODE_PODS: Capability<() => Promise<readonly Pod[]>> = { name: 'list of node pods' };
+
+/** Provided by a node that completes search paths, and so watches its own pods. */
 export const NODE_PODS: Capability<{ at(address: Address): Pod | undefined }> = { name: 'node pods' };

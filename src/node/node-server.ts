@@ -5,6 +5,7 @@ import type { Runtime } from '../base/runtime.ts';
 import { READINESS } from '../chain/capabilities.ts';
 import type { Host } from '../chain/plugin.ts';
 import { CLUSTER_SOURCE } from '../cluster/feed.ts';
+import { LIST_NODE_PODS } from '../cluster/view.ts';
 import type { Corefile, ParseSettings, ServerBlock } from '../corefile/corefile.ts';
 import type { RelayProvider } from '../relay/provider.ts';
 import type { Configuration } from '../server/configuration.ts';
@@ -123,7 +124,12 @@ export class NodeServer {
       reusePort: true,
       listen: false,
       provisions: [
-        ...(relay ? [[CLUSTER_SOURCE, relay] as const] : []),
+        ...(relay
+          ? ([
+              [CLUSTER_SOURCE, relay],
+              [LIST_NODE_PODS, () => relay.listPods()],
+            ] as const)
+          : []),
         [
           NODE_STATUS,
           () => ({

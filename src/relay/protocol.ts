@@ -8,6 +8,7 @@ export const FEED_PATH = '/v1/feed';
 /** Followed by `/NAMESPACE/SERVICE`. */
 export const SLICES_PATH = '/v1/slices';
 export const READY_PATH = '/v1/ready';
+export const PODS_PATH = '/v1/pods';
 export const QUERY_PATH = '/v1/query';
 /** Asks for the central Corefile, with the digest of the one that the node has. A relay that is too old ignores it. */
 export const OFFER_HEADER = 'truename-corefile';

@@ -5,7 +5,7 @@ import type { Runtime } from '../base/runtime.ts';
 import type { HttpClient } from '../cluster/api/client.ts';
 import { parseServerUrl, readBearer, readPem } from '../cluster/api/credentials.ts';
 import type { Sink, Source, SourceProvider } from '../cluster/feed.ts';
-import type { Kind } from '../cluster/objects.ts';
+import type { Kind, Pod } from '../cluster/objects.ts';
 import type { Fields } from '../cluster/untrusted.ts';
 import type { Offer } from './offer.ts';
 import { OfferReceiver } from './offer-feed.ts';
@@ -91,6 +91,11 @@ export class RelayProvider implements SourceProvider {
   /** After `follow`. Has a relay's own DNS server answer a query. */
   proxy(query: Fields): Promise<Fields> {
     return (this.#standing as Standing).feed.proxy(query);
+  }
+
+  /** After `follow`. This node's pods as they are now. */
+  listPods(): Promise<readonly Pod[]> {
+    return (this.#standing as Standing).feed.listPods();
   }
 
   async open(runtime: Runtime): Promise<Source> {

@@ -6,7 +6,7 @@ import { type Call, collectJson, HttpClient } from '../cluster/api/client.ts';
 import { readBearer, readPem } from '../cluster/api/credentials.ts';
 import { StatusError } from '../cluster/api/errors.ts';
 import type { Sink } from '../cluster/feed.ts';
-import type { Kind, ObjectName, Slice } from '../cluster/objects.ts';
+import type { Kind, ObjectName, Pod, Slice } from '../cluster/objects.ts';
 import type { Fields } from '../cluster/untrusted.ts';
 import type { OfferReceiver } from './offer-feed.ts';
 import {
@@ -14,6 +14,7 @@ import {
   formatSubscription,
   HEARTBEAT_INTERVAL,
   OFFER_HEADER,
+  PODS_PATH,
   QUERY_PATH,
   READY_PATH,
   SLICES_PATH,
@@ -101,6 +102,13 @@ export class RelayFeed {
     const { slices } = await this.#ask({ path: `${SLICES_PATH}/${namespace}/${name}`, query, signal });
     if (!Array.isArray(slices)) throw new Error('the relay sent no slices');
     return slices;
+  }
+
+  /** Those of the node that the token names. */
+  async listPods(): Promise<readonly Pod[]> {
+    const { pods } = await this.#ask({ path: PODS_PATH, signal: this.#closing.signal });
+    if (!Array.isArray(pods)) throw new Error('the relay sent no pods');
+    return pods;
   }
 
   /** Has the relay's own DNS server answer a query. */

@@ -4,12 +4,14 @@ import { json } from 'node:stream/consumers';
 import { pause } from '../base/back-off.ts';
 import { messageOf } from '../base/errors.ts';
 import type { Runtime } from '../base/runtime.ts';
+import type { Pod } from '../cluster/objects.ts';
 import type { Router } from '../server/router.ts';
 import type { Authenticator, Identity } from './authenticator.ts';
 import type { OfferSender } from './offer-feed.ts';
 import {
   FEED_PATH,
   OFFER_HEADER,
+  PODS_PATH,
   parseSubscription,
   QUERY_PATH,
   READY_PATH,
@@ -30,6 +32,7 @@ export interface RouteParts {
   readonly strangers: Strangers;
   /** Undefined unless taint removal is switched on. */
   readonly removeTaint: ((node: string) => Promise<void>) | undefined;
+  findPods(node: string): Promise<Pod[]>;
   readonly runtime: Runtime;
 }
 
@@ -49,6 +52,7 @@ export function relayRoutes({
   authenticator,
   strangers,
   removeTaint,
+  findPods,
   runtime,
 }: RouteParts): (request: IncomingMessage, response: ServerResponse) => void {
   const { clock, log, metrics } = runtime;
@@ -112,6 +116,8 @@ export function relayRoutes({
         .of(selection)
         .readSlices({ namespace, name }, query.get('since') ?? '', query.has('urgent'));
       sendJson(response, 200, { slices });
+    } else if (method === 'GET' && path === PODS_PATH) {
+      sendJson(response, 200, { pods: await findPods(identity.node) });
     } else if (method === 'POST' && path === QUERY_PATH) {
       if (!(Number(headers['content-length']) <= MAX_BODY_BYTES))
         throw new Refusal(413, `a query must state its length, of at most ${MAX_BODY_BYTES} bytes`);

@@ -19,6 +19,7 @@ import { localProvider } from './local-source.ts';
 import { centralListener, makeOffer, namesSeveralClusters } from './make-offer.ts';
 import { noticesOf, type Offer } from './offer.ts';
 import { OfferSender } from './offer-feed.ts';
+import { podFinder } from './pod-finder.ts';
 import { Relays } from './relays.ts';
 import { relayRoutes } from './routes.ts';
 import { Strangers } from './strangers.ts';
@@ -100,6 +101,7 @@ export async function startRelay(settings: RelaySettings, runtime: Runtime): Pro
   let router: Router | undefined;
   const authenticator = new Authenticator(client, allowed, runtime, signal);
   const removeTaint = taint ? taintRemover(client, taint, runtime, signal) : undefined;
+  const findPods = podFinder(client, runtime, signal);
   const strangers = new Strangers();
   const [beginHandshake] = server.listeners('connection') as [(socket: Socket) => void];
   server.removeAllListeners('connection').on('connection', (socket: Socket) => {
@@ -112,7 +114,16 @@ export async function startRelay(settings: RelaySettings, runtime: Runtime): Pro
   });
   server.on(
     'request',
-    relayRoutes({ relays, offers, router: () => router, authenticator, strangers, removeTaint, runtime }),
+    relayRoutes({
+      relays,
+      offers,
+      router: () => router,
+      authenticator,
+      strangers,
+      removeTaint,
+      findPods,
+      runtime,
+    }),
   );
   server.on('error', (error) => runtime.log.warning(`relay: ${error.message}`));
   const rotation = runtime.clock.every(CERTIFICATE_CHECK_INTERVAL, () => {

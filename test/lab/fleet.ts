@@ -37,6 +37,8 @@ export interface FleetOptions {
 }
 
 export interface NodeOptions {
+  /** The name that its token gives. */
+  readonly name?: string;
   readonly args?: readonly string[];
   readonly command?: Command;
   /** That of an earlier node, to run beside it. */
@@ -115,7 +117,10 @@ export class Fleet {
         ...command,
         ...['node', `-localip=${LOCAL_ADDRESS}`, '-setupinterface=false', '-setupiptables=false', admin],
         ...['-basecorefile=Corefile.base', '-conf=Corefile', `-kubednscm=${directory}`],
-        ...this.#lab.flagsFor([`https://${RELAY_ADDRESS}:${RELAY_PORT}`], await this.#lab.nodeToken()),
+        ...this.#lab.flagsFor(
+          [`https://${RELAY_ADDRESS}:${RELAY_PORT}`],
+          await this.#lab.nodeToken(options.name),
+        ),
         ...args,
       ],
       { cwd: directory, env: { KUBE_DNS_SERVICE_HOST: centralAddress } },

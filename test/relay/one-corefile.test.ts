@@ -77,7 +77,10 @@ describeWith([...CONTROL_PLANE, 'namespaces', 'ip', 'helm'], 'a node with a rela
       'hosts.txt': `192.0.2.1 ${inShop('legacy')}`,
     });
     const [central, relay] = await Promise.all([fleet.startCentral(), fleet.startRelay()]);
-    const [chart, stock] = [await fleet.startNode(chartTemplate), await fleet.startNode(NODE_CACHE_TEMPLATE)];
+    const [chart, stock] = [
+      await fleet.startNode(chartTemplate, { name: shop }),
+      await fleet.startNode(NODE_CACHE_TEMPLATE),
+    ];
     const clusterNames = {
       [inShop('worker-3.job')]: worker,
       [inShop('old')]: web,
@@ -116,6 +119,12 @@ describeWith([...CONTROL_PLANE, 'namespaces', 'ip', 'helm'], 'a node with a rela
       ['hosts', '.'],
       ['forward', 'corp.test.'],
     ]);
+
+    const loner = cluster.newPodAddress();
+    await cluster.api.create(pod(shop, 'loner', [loner], { spec: { nodeName: shop } }));
+    const explained = async () =>
+      (await chart.command('explain', 'web', '--search', '--from', loner).exited).stdout;
+    await expect.poll(explained).toMatch(new RegExp(`${shop}/loner.*${web}`, 's'));
 
     clusterNames[inShop('legacy')] = '192.0.2.2';
     fleet.write({ 'hosts.txt': `192.0.2.2 ${inShop('legacy')}` });
