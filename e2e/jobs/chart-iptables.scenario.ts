@@ -1,0 +1,3 @@
+import { chartJob } from '../chart-job.ts';
+
+export default chartJob('iptables', 10);
