@@ -88,7 +88,7 @@ describe('what a relay offers', () => {
   });
 
   it.each([
-    ['a view of the server', '. {\nview a {\nexpr server_port() == 53\n}\nwhoami\n}', ['. view -root']],
+    ['a view of the server', '. {\nview a {\nexpr server_port() != port()\n}\nwhoami\n}', ['. view -root']],
     ['two options on a line', '. {\nkubernetes a {\nttl 5 kubeconfig one\n}\n}', ['. -root']],
     [
       'a second cluster',
