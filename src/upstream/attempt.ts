@@ -194,6 +194,15 @@ export class Attempt<P extends Peer = Peer> implements TransmissionOwner {
     return this.query.dnssecOk || this.query.upstreamOptions.length > 0;
   }
 
+  get #latestRepeat(): number {
+    return Math.min(LAST_REPEAT, this.#manner.timeout / 2);
+  }
+
+  /** One slow name can lift the measure of what is overdue past the timeout. */
+  get #repeatAfter(): number {
+    return Math.min(this.peer.roundTrips.overdueAfter, this.#latestRepeat);
+  }
+
   #hasTried(transport: Transport | undefined, udpSize?: number): boolean {
     return this.#sent.some(
       (sent) =>
@@ -217,7 +226,7 @@ export class Attempt<P extends Peer = Peer> implements TransmissionOwner {
   #ask(transport: Transport, udpSize: number, now: number): Transmission {
     this.sentAt = now;
     this.waiting = true;
-    this.#schedule('repeat', this.#manner.repeats ? now + this.peer.roundTrips.overdueAfter : NEVER);
+    this.#schedule('repeat', this.#manner.repeats ? now + this.#repeatAfter : NEVER);
     return this.#send(transport, udpSize);
   }
 
@@ -228,18 +237,18 @@ export class Attempt<P extends Peer = Peer> implements TransmissionOwner {
 
   #repeat(now: number): void {
     const { roundTrips, retries, edns } = this.peer;
-    const { overdueAfter } = roundTrips;
     const overdue = this.#latest;
-    if (overdue.sentAt + overdueAfter > now) {
-      this.#schedule('repeat', overdue.sentAt + overdueAfter);
+    const dueAt = overdue.sentAt + this.#repeatAfter;
+    if (dueAt > now) {
+      this.#schedule('repeat', dueAt);
       return;
     }
     if (overdue.carrier?.mayHaveLost(overdue) && retries.spend()) {
       this.#send(overdue.transport, overdue.udpSize, overdue).budgeted = true;
     }
     const isSoon = overdue.transport === 'udp' && !edns.works(now);
-    const least = isSoon ? 0 : Math.min(LAST_REPEAT, this.#manner.timeout / 2);
-    this.#schedule('repeat otherwise', this.sentAt + Math.max(3 * overdueAfter, least));
+    const least = isSoon ? 0 : this.#latestRepeat;
+    this.#schedule('repeat otherwise', this.sentAt + Math.max(3 * roundTrips.overdueAfter, least));
   }
 
   /** Some servers and firewalls drop a query that has EDNS. */
@@ -268,7 +277,7 @@ export class Attempt<P extends Peer = Peer> implements TransmissionOwner {
   /** TCP has failed or stalls. A client's own buffer might have been large enough to do without it. */
   #widen(now: number): void {
     const isCut = ((this.#held?.flags ?? 0) & Flag.TC) !== 0;
-    if (!isCut || this.#heldIsPlain) {
+    if (!isCut) {
       this.#settle(MALFORMED, now);
       return;
     }
@@ -286,6 +295,8 @@ export class Attempt<P extends Peer = Peer> implements TransmissionOwner {
     // An outage may just have ended, or the rejection been forged. EDNS must fail after this success, too.
     this.#hold(transmission, message);
     this.#ask(transmission.transport, UDP_SIZE, now);
+    // Signatures may take far longer than a plain answer that the upstream had in its cache.
+    if (!this.peer.edns.isLacking(now)) return;
     this.#schedule(
       'settle',
       now + Math.max(this.peer.roundTrips.overdueAfter, 2 * (now - transmission.sentAt)),

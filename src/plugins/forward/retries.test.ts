@@ -29,6 +29,22 @@ describe('a lost packet', () => {
     expect(new Set(up.queriesFor(WWW).map(({ sourcePort }) => sourcePort)).size).toBe(2);
   });
 
+  test('costs at most a second, however slow the last name was', async () => {
+    const up = await startUpstream(silent);
+    const server = await startForwarding([up], 'max_fails 0');
+    const slow = server.ask('slow.example.net');
+    await expect.poll(() => up.received).toBe(1);
+    await server.clock.advance(1900);
+    up.queries[0].send({});
+    await slow;
+    up.script = losingFirst();
+    const reply = server.ask(WWW);
+    await expect.poll(() => up.queriesFor(WWW)).toHaveLength(1);
+    await server.clock.advance(1000);
+    await expect.poll(() => up.queriesFor(WWW)).toHaveLength(2);
+    expect(outcomeOf(await reply)).toBe(ADDRESS);
+  });
+
   test('is not taken for certain: a refusal of the repeat does not beat the answer to the first', async () => {
     const up = await startUpstream();
     const server = await startForwarding([up]);
@@ -178,6 +194,18 @@ describe('DNSSEC stays on', () => {
     expect(outcomeOf(await reply)).toBe('192.0.2.2');
   });
 
+  test('when the signed answer is slow, and the plain one is at hand', async () => {
+    const up = await startUpstream((query) => (query.message.edns ? undefined : signed(query)));
+    const server = await startForwarding([up], 'max_fails 0');
+    const reply = server.ask(WWW, 'A', { dnssecOk: true });
+    await expect.poll(() => up.received).toBe(1);
+    await server.clock.advance(300);
+    await expect.poll(() => withEdns(up, WWW).slice(-2)).toEqual([false, true]);
+    await server.clock.advance(1500);
+    up.queries[0].send(signed(up.queries[0]));
+    expect(outcomeOf(await reply)).toBe('192.0.2.2');
+  });
+
   test.each([false, true])('when a FORMERR is forged, with an earlier answer: %s', async (earlier) => {
     const up = await startUpstream(signed);
     const server = await startForwarding([up]);
@@ -235,6 +263,16 @@ describe('without TCP', () => {
       expect([reply.rcode, reply.answer.length, reply.flags & Flag.TC]).toEqual([Rcode.NOERROR, count, flag]);
       expect(server.clock.now()).toBeLessThan(2000);
     });
+  });
+
+  test('a large reply is fetched with EDNS, though the upstream is remembered as lacking it', async () => {
+    const up = await startUpstream(({ message }) => (message.edns ? { rcode: Rcode.FORMERR } : {}));
+    up.closeTcp();
+    const server = await startForwarding([up]);
+    for (const index of range(3)) await server.ask(`${index}.example.net`);
+    up.script = () => ({ answer: wide(50) });
+    const reply = await server.ask(WWW, 'A', { edns: 4096 });
+    expect([reply.answer.length, withEdns(up, WWW)]).toEqual([50, [false, true]]);
   });
 });
 
