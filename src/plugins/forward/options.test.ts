@@ -1,5 +1,5 @@
 import { rmSync } from 'node:fs';
-import { join } from 'node:path';
+import { join, relative, resolve } from 'node:path';
 import { describe, expect, test } from 'vitest';
 import { startUpstreamIn } from '../../../test/lab/dns-pod.ts';
 import { DnsServer, TRUENAME } from '../../../test/lab/dns-server.ts';
@@ -111,6 +111,15 @@ describe('a host name', () => {
       startForwarding([{ address: 'dns.example.net' }], `resolver ${resolver.address}`),
     ).rejects.toThrow('"dns.example.net" is no file, and no host that can be found');
   });
+});
+
+test('a relative resolv.conf is found from the working directory, whatever the root', async () => {
+  const { directory } = await startForwarding([{ address: '198.51.100.9' }], '', {
+    files: { 'resolv.conf': 'nameserver 198.51.100.1' },
+  });
+  const address = relative('.', join(directory, 'resolv.conf'));
+  const server = await startForwarding([{ address }], '', { others: `root ${resolve('src/plugins')}` });
+  expect(statusOf(server).map(({ address }) => address)).toEqual(['198.51.100.1:53']);
 });
 
 test('a changed resolv.conf is followed, and one that is empty or gone changes nothing', async () => {

@@ -1,5 +1,6 @@
 import { isIP } from 'node:net';
 import type { HostPort } from '../../base/address.ts';
+import { locate } from '../../chain/locate.ts';
 import type { Block } from '../../chain/plugin.ts';
 import {
   badValue,
@@ -142,16 +143,17 @@ export function readForward(line: Directive, block: Block): ForwardOptions {
       warnAbout(option, '"doh_method" has no effect, since no upstream speaks HTTPS', 'remove it');
     },
   });
-  const resolvePath = (path: string): string => block.resolvePath(path);
   return {
     line,
     from: readZones(line, [from as string]),
     except,
-    sources: to.flatMap((text) => parseSource(line, text, tlsServerName, resolvePath) ?? []),
+    sources: to.flatMap(
+      (text) => parseSource(line, text, tlsServerName, (path) => locate(path, block)) ?? [],
+    ),
     resolvers,
     nextRcodes,
     nextOnNodata,
-    tlsFiles: tlsFiles.map(resolvePath),
+    tlsFiles: tlsFiles.map((path) => block.resolvePath(path)),
     settings,
   };
 }

@@ -1,6 +1,6 @@
-import { existsSync, readdirSync } from 'node:fs';
-import { resolve } from 'node:path';
+import { readdirSync } from 'node:fs';
 import { codeOf, messageOf } from '../../base/errors.ts';
+import { locate } from '../../chain/locate.ts';
 import type { Block } from '../../chain/plugin.ts';
 import type { ApiSettings } from '../../cluster/api/settings.ts';
 import { badValue, expectArgs, onlyArg, readInteger } from '../../corefile/arguments.ts';
@@ -37,13 +37,13 @@ export class SourceOptionsReader {
       this.#setApi(line, { endpoint });
     },
     tls: (line) => {
-      const paths = expectArgs(line, 3, 3, 'tls CERT KEY CA').map((path) => this.#locate(path));
+      const paths = expectArgs(line, 3, 3, 'tls CERT KEY CA').map((path) => locate(path, this.#block));
       const [cert, key, ca] = paths as [string, string, string];
       this.#setApi(line, { tls: { cert, key, ca } });
     },
     kubeconfig: (line) => {
       const [file = '', context] = expectArgs(line, 1, 2, 'kubeconfig FILE [CONTEXT]');
-      this.#setApi(line, { kubeconfig: { file: this.#locate(file), context } });
+      this.#setApi(line, { kubeconfig: { file: locate(file, this.#block), context } });
     },
     apiserver_qps: (line) => {
       const text = onlyArg(line, 'apiserver_qps RATE');
@@ -88,11 +88,6 @@ export class SourceOptionsReader {
         ),
       ];
     }
-  }
-
-  /** CoreDNS does not apply `root` to credentials, so the working directory comes first. */
-  #locate(path: string): string {
-    return existsSync(path) ? resolve(path) : this.#block.resolvePath(path);
   }
 
   #setApi(line: Directive, settings: ApiSettings): void {
