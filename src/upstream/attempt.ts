@@ -259,9 +259,8 @@ export class Attempt<P extends Peer = Peer> implements TransmissionOwner {
   }
 
   #didNotFit(transmission: Transmission, message: Message | undefined, now: number): void {
-    if (message && (!this.#held || message.answer.length >= this.#held.answer.length)) {
-      this.#hold(transmission, message);
-    }
+    const kept = this.#heldIsPlain && this.#needsEdns ? undefined : this.#held;
+    if (message && message.answer.length >= (kept?.answer.length ?? 0)) this.#hold(transmission, message);
     if (this.#hasTried('tcp')) {
       this.#ledNowhere(transmission, MALFORMED, now);
       return;

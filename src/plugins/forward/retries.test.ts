@@ -206,6 +206,17 @@ describe('DNSSEC stays on', () => {
     expect(outcomeOf(await reply)).toBe('192.0.2.2');
   });
 
+  test('when a FORMERR is forged, the signed answer is large, and TCP is closed', async () => {
+    const large = range(92).map((index) => address(WWW, `192.0.2.${index}`));
+    const up = await startUpstream(() => {
+      up.script = (query) => (query.message.edns ? { answer: large } : signed(query));
+      return { rcode: Rcode.FORMERR, edns: undefined };
+    });
+    up.closeTcp();
+    const server = await startForwarding([up]);
+    expect((await server.ask(WWW, 'A', { dnssecOk: true, edns: 4096 })).answer).toHaveLength(92);
+  });
+
   test.each([false, true])('when a FORMERR is forged, with an earlier answer: %s', async (earlier) => {
     const up = await startUpstream(signed);
     const server = await startForwarding([up]);
