@@ -6,7 +6,7 @@ import { CorefileError } from '../../corefile/directive.ts';
 import { loopAdvice } from '../../upstream/loop-advice.ts';
 import type { Target } from '../../upstream/settings.ts';
 import { MAX_WAITERS } from '../../upstream/waiting-room.ts';
-import { isWithin, type LowerName } from '../../wire/name.ts';
+import { isWithin, type LowerName, ROOT } from '../../wire/name.ts';
 import type { ForwardOptions } from './options.ts';
 import { isReachableFrom, targetsOf } from './sources.ts';
 
@@ -35,6 +35,11 @@ function isThisBlock({ host, port }: Target, { keys, settings: { bindAddresses, 
   const everywhere =
     bindAddresses.length === 0 || bindAddresses.some((address) => WILDCARDS.includes(address));
   return everywhere ? isLocal(host) : bindAddresses.includes(host);
+}
+
+/** A name that is rewritten out of the block's zones comes back to another block. */
+function mayRewriteAway(block: Block): boolean {
+  return block.directives('rewrite').length > 0 && !block.zones.includes(ROOT);
 }
 
 function readTargets({ line, sources }: ForwardOptions, block: Block): Target[] {
@@ -70,7 +75,7 @@ export function checkTargets(options: ForwardOptions, block: Block): void {
         `${upstream} cannot be reached from ${settings.sourceAddress}`,
         'use one address family',
       );
-    } else if (isThisBlock(target, block)) {
+    } else if (isThisBlock(target, block) && !mayRewriteAway(block)) {
       block.warn(
         line,
         `${upstream} is this server itself, so no query can be answered by it`,

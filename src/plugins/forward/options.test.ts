@@ -113,6 +113,11 @@ describe('a host name', () => {
   });
 });
 
+test('forwarding to the server itself draws no warning where rewrite leads to another block', async () => {
+  const alias = 'old.test {\nrewrite name suffix old.test new.test answer auto\nforward . 127.0.0.1\n}';
+  expect(await checkCorefile(`${alias}\nnew.test {\nwhoami\n}`)).toMatchObject({ errors: [], warnings: [] });
+});
+
 test('a relative resolv.conf is found from the working directory, whatever the root', async () => {
   const { directory } = await startForwarding([{ address: '198.51.100.9' }], '', {
     files: { 'resolv.conf': 'nameserver 198.51.100.1' },
