@@ -1,6 +1,6 @@
 import { readdirSync, statSync } from 'node:fs';
 import { join } from 'node:path';
-import { messageOf } from './errors.ts';
+import { codeOf } from './errors.ts';
 import { stampOf } from './file-watch.ts';
 import { readTextFile } from './text-file.ts';
 
@@ -67,7 +67,7 @@ export class DataFiles {
   readonly #onChange: (() => void) | undefined;
   /** Made on demand, since most directives have no file. */
   #served: Map<string, ReadonlyMap<string, string>> | undefined;
-  #failures: Map<string, string> | undefined;
+  #failures: Map<string, unknown> | undefined;
 
   constructor(source: FileSource, onChange?: () => void) {
     this.source = source;
@@ -80,7 +80,7 @@ export class DataFiles {
   }
 
   /** For each path whose latest load failed, the reason. */
-  get failures(): ReadonlyMap<string, string> {
+  get failures(): ReadonlyMap<string, unknown> {
     return this.#failures ?? new Map();
   }
 
@@ -99,9 +99,15 @@ export class DataFiles {
       if (texts.size > 0) this.#onChange?.();
       return result;
     } catch (error) {
-      this.#failures = (this.#failures ?? new Map()).set(path, messageOf(error));
+      this.#failures = (this.#failures ?? new Map()).set(path, error);
+      this.#onChange?.();
       throw error;
     }
+  }
+
+  /** A file is there but was never loaded, so a server that started earlier may serve more than this one. */
+  get lacksContent(): boolean {
+    return [...this.failures].some(([path, error]) => !this.served.has(path) && codeOf(error) !== 'ENOENT');
   }
 
   forget(path: string): void {

@@ -90,9 +90,10 @@ export function makeOffer(plan: Plan): Offer {
     MAX_OFFER_CHARACTERS - RESERVE - JSON.stringify(offered.map(([, block]) => block)).length,
   );
   const blocks = offered.map(([planned, block]) =>
-    withhold(block, ({ name }) =>
-      budget.admit(planned, name) ? undefined : 'its files are too large to hand over',
-    ),
+    withhold(block, ({ name }) => {
+      if (planned.files.get(name)?.lacksContent) return 'the relay cannot load one of its files';
+      return budget.admit(planned, name) ? undefined : 'its files are too large to hand over';
+    }),
   );
   const words = [...zones.keys()].flatMap(({ directives }) => directives.flatMap(wordsOf));
   const judgesClient = words.some((word) => READS_CLIENT.test(word));

@@ -75,7 +75,6 @@ describe('what a relay offers', () => {
         more: 'www 60 A 192.0.2.1\n',
         large: `192.0.2.1 x.b.test\n#${'x'.repeat(MAX_OFFER_CHARACTERS)}`,
         'zones/db.c.test': '@ 60 SOA ns root 1 2 3 4 5\n',
-        'zones/db.broken.c.test': 'nonsense',
         'zones/notes': 'not a zone',
       },
     );
@@ -94,6 +93,11 @@ describe('what a relay offers', () => {
       'a second cluster',
       'a {\nkubernetes\n}\nb {\nkubernetes {\nkubeconfig one\n}\n}',
       ['a. kubernetes', 'b. -root'],
+    ],
+    [
+      'a file that it cannot load',
+      '. {\nauto {\ndirectory . (one) {1}\n}\nhosts absent\n}',
+      ['. hosts -auto'],
     ],
     ['a private port', '.:5353 {\nwhoami\n}\n. {\nforward . 192.0.2.1\n}', ['. forward']],
     ['only high ports', '.:5353 {\nwhoami\n}\n.:8053 {\nkubernetes a\n}', ['. kubernetes']],

@@ -1,4 +1,5 @@
 import type { DataFiles } from '../base/data-files.ts';
+import { messageOf } from '../base/errors.ts';
 import type { Corefile } from '../corefile/corefile.ts';
 import { type BlockPlan, type PlanSettings, planBlock } from './block-plan.ts';
 import type { Directives } from './directives.ts';
@@ -70,6 +71,6 @@ export function lostFiles(current: Plan, next: Plan): string[] {
     .filter(([path]) => served.has(path))
     .map(
       ([path, reason]) =>
-        `${reason}; what was read from ${path} is still served, so mend it or remove its directive`,
+        `${messageOf(reason)}; what was read from ${path} is still served, so mend it or remove its directive`,
     );
 }

@@ -198,6 +198,7 @@ export class Server {
   async #reload(evenIfUnchanged: boolean, patience: number): Promise<boolean> {
     if (this.#ending) return false;
     const { log } = this.#options.runtime;
+    const awaited = this.#unfinished;
     try {
       const corefile = this.#options.readCorefile();
       if (!evenIfUnchanged && corefile.errors.length === 0 && corefile.hash === this.#current.plan.hash) {
@@ -210,6 +211,8 @@ export class Server {
       return switched;
     } catch (error) {
       this.#failedReloads.value++;
+      // The Corefile that waited for data has been written over.
+      if (this.#unfinished === awaited) await this.#setUnfinished(undefined);
       for (const problem of error instanceof ConfigurationError ? error.problems : [messageOf(error)]) {
         log.error(`Restart failed: ${problem}`);
       }
