@@ -5,8 +5,8 @@ import { type Case, differsOnlyIn, has, holds, type Rules } from './rule.ts';
 /** CoreDNS's cache raises lower TTLs to this, and gives it to replies that it does not keep. */
 export const RAISED_TTL = 5;
 
-const isFromCluster = (outline: FullOutline): boolean =>
-  isClusterDenial(outline) || outline.answer.some((line) => /^\S*\.svc\./.test(line));
+const isFromCluster = ({ question, coredns }: Case): boolean =>
+  isClusterDenial(coredns) || (question.name.includes('.svc.') && coredns.answer.length > 0);
 
 const isReferral = ({ answer, authority }: FullOutline): boolean =>
   answer.length === 0 && holds(authority, 'NS');
@@ -28,7 +28,7 @@ export const CACHE_RULES: Rules = {
       has(coredns, 'AA') &&
       isRelayed &&
       !has(truename, 'AA') &&
-      !isFromCluster(coredns)
+      !isFromCluster(difference)
     );
   },
 

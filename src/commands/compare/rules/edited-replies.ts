@@ -43,6 +43,13 @@ export const EDITED_REPLY_RULES: Rules = {
     !holds(difference.coredns.authority, 'SOA') &&
     !['NOERROR', 'NXDOMAIN'].includes(difference.truename.rcode),
 
+  '`dns64` passes on the NXDOMAIN at the end of an alias (RFC 6147)': (difference) =>
+    isTranslation(difference) &&
+    holds(difference.coredns.answer, 'CNAME') &&
+    holds(difference.coredns.authority, 'SOA') &&
+    sameAnswer(difference) &&
+    difference.truename.rcode === 'NXDOMAIN',
+
   '`dns64` makes no record for a client that validates (RFC 6147)': (difference) =>
     isTranslation(difference) && has(difference.coredns, 'CD') && difference.question.dnssecOk === true,
 
