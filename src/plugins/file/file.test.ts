@@ -98,6 +98,7 @@ test('of a parent and its child, the child answers all but DS', async () => {
 test.each([
   ['@ CNAME www\nwww A 192.0.2.1', '', 'SOA', 'NOERROR @ SOA'],
   ['@ CNAME www\n@ NS ns\nwww A 192.0.2.1', '', 'NS', 'NOERROR @ NS ns'],
+  ['@ NS ns\n@ TXT x\nwww CNAME @', 'www.', 'NS', 'NOERROR www CNAME example.org., @ NS ns | @ NS ns'],
   ['www HTTPS 1 edge\nedge A 192.0.2.1', 'www.', 'HTTPS', 'NOERROR www HTTPS 1 edge | | edge A 192.0.2.1'],
   [
     'www CNAME lb.other.\nlb.other. A 192.0.2.1',

@@ -120,7 +120,8 @@ class Lookup {
       kind === 'wildcard' ? found.map((record) => ({ ...record, name })) : found,
     );
     if (isAlias) return this.#follow(lowerTarget(first));
-    const authority = asksForApex && type === RecordType.NS ? [] : this.#zone.nameServers(this.#signed);
+    const isApexNs = asksForApex && type === RecordType.NS && this.#aliases === 0;
+    const authority = isApexNs ? [] : this.#zone.nameServers(this.#signed);
     return {
       ...this.#outcome(Rcode.NOERROR, `answers from the records of ${owner}`, authority),
       additional: addressesFor(this.#zone, found, this.#signed),

@@ -6,7 +6,8 @@ import { type Case, differsOnlyIn, has, holds, type Rules } from './rule.ts';
 export const RAISED_TTL = 5;
 
 const isFromCluster = ({ question, coredns }: Case): boolean =>
-  isClusterDenial(coredns) || (question.name.includes('.svc.') && coredns.answer.length > 0);
+  !has(coredns, 'RA') &&
+  (isClusterDenial(coredns) || (question.name.includes('.svc.') && coredns.answer.length > 0));
 
 const isReferral = ({ answer, authority }: FullOutline): boolean =>
   answer.length === 0 && holds(authority, 'NS');
