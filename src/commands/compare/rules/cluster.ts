@@ -25,7 +25,7 @@ function isWronglyDenied({ name, type }: Inquiry, denial: FullOutline): boolean 
     return type !== PTR || addressOfReverseName(name) === undefined;
   if (type === PTR) return true;
   const isApex = denial.authority.some((line) => line.startsWith(`${name} SOA `));
-  return type === TXT && (isApex || /^(?:[^.]+\.)?(?:svc|pod)\./.test(name));
+  return type === TXT && (isApex || /^(?:[^.]+\.)?(?:svc|pod|dns)\./.test(name));
 }
 
 export const CLUSTER_RULES: Rules = {
