@@ -43,12 +43,12 @@ class ChartJob {
   async run(rollouts: number): Promise<void> {
     const steps = this.#steps;
     await steps.run('Install', () => this.#install());
-    // Queries that the process had read are lost with it.
-    await steps.run('SIGKILL', () => this.#kill(), LOOKUPS_PER_SECOND);
-    await steps.run('Restart with the relays down', () => this.#restartWithoutRelays());
     for (const index of range(rollouts))
       await steps.run(`Healthy rollout ${index + 1}`, () => this.#rollOut());
     await steps.run('Broken rollout, and back', () => this.#rollOutBroken());
+    // Queries that the process had read are lost with it.
+    await steps.run('SIGKILL', () => this.#kill(), LOOKUPS_PER_SECOND);
+    await steps.run('Restart with the relays down', () => this.#restartWithoutRelays());
     steps.servers = [KUBE_DNS_ADDRESS];
     await steps.run('Uninstall', () => this.#uninstall());
   }
