@@ -17,8 +17,17 @@ export async function listNftTable(family: IpFamily, name: string): Promise<stri
   return output;
 }
 
-async function apply(script: string): Promise<void> {
-  const { status, complaint } = await runProgram('nft', ['--file', '-'], script);
+/**
+ * Before a change, nft reads the sets of every table, and the image's 1.0.6 crashes on one that 1.1.2 or
+ * later has made. A last command that lists our table makes it read that table alone. A newer nft is no way
+ * out: our sets would crash the older one in kube-proxy's image.
+ */
+async function apply(table: string, script: string): Promise<void> {
+  const { status, complaint } = await runProgram(
+    'nft',
+    ['--terse', '--file', '-'],
+    `${script}list table ${table}\n`,
+  );
   if (status !== 0)
     throw new SetupError('iptables', `cannot change the fallback's rules: ${complaint.slice(0, 500)}`);
 }
@@ -39,7 +48,7 @@ export class FallbackTable {
     const damaged = this.#installed !== undefined && this.#installed.listing !== (await this.#list());
     if (!damaged && script === this.#installed?.script) return false;
     this.#installed = undefined;
-    await apply(script);
+    await apply(this.#name, script);
     const listing = await this.#list();
     // A flush between the change and the listing must not become the state that is kept.
     this.#installed = { script, listing: listing.includes('@diverted') ? listing : undefined };
@@ -53,8 +62,15 @@ export class FallbackTable {
   }
 
   async remove(): Promise<void> {
-    if (await this.#list()) await apply(`delete table ${familyWord(this.#family)} ${TABLE}\n`);
     this.#installed = undefined;
+    if (!(await this.#list())) return;
+    // A deleted table cannot be listed, so where nft crashes without a listing, an empty one stays.
+    await apply(this.#name, `delete table ${this.#name}\nadd table ${this.#name}\n`);
+    await runProgram('nft', [`delete table ${this.#name}`]);
+  }
+
+  get #name(): string {
+    return `${familyWord(this.#family)} ${TABLE}`;
   }
 
   #list(): Promise<string> {

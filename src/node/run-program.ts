@@ -24,6 +24,7 @@ export function runProgram(program: string, args: readonly string[], input = '')
     const child = execFile(program, args, { env, ...limits }, (error, output, errors) => {
       const status = error ? (typeof error.code === 'number' ? error.code : -1) : 0;
       let reason = codeOf(error) === 'ENOENT' ? 'it is not installed' : errors || (error?.message ?? '');
+      if (error?.signal) reason = `it was ended by ${error.signal}`;
       if (error?.killed) reason = `it did not finish in ${TIME_LIMIT / 1000} s`;
       const wasCut = status === -1 && codeOf(error) !== 'ENOENT';
       resolve({
