@@ -120,8 +120,7 @@ class Lookup {
       kind === 'wildcard' ? found.map((record) => ({ ...record, name })) : found,
     );
     if (isAlias) return this.#follow(lowerTarget(first));
-    const isApexNs = asksForApex && type === RecordType.NS && this.#aliases === 0;
-    const authority = isApexNs ? [] : this.#zone.nameServers(this.#signed);
+    const authority = asksForApex && type === RecordType.NS ? [] : this.#zone.nameServers(this.#signed);
     return {
       ...this.#outcome(Rcode.NOERROR, `answers from the records of ${owner}`, authority),
       additional: addressesFor(this.#zone, found, this.#signed),
@@ -157,7 +156,8 @@ class Lookup {
     const zone = this.#zone;
     const node = zone.node(target);
     const isOurs = !isWithin(target, zone.apex) || locate(zone, target, this.#type).kind === 'exact';
-    if (node && isOurs && isListed(zone, target, node))
+    // The target's NS records may be those of a zone that another directive serves.
+    if (node && isOurs && this.#type !== RecordType.NS && isListed(zone, target, node))
       return this.#fromNode(target, { kind: 'exact', owner: target, node });
     // Even a name that a wildcard of ours covers may be served by another zone or directive.
     const finding = `has an alias for ${target} which is looked up through the whole server`;

@@ -95,4 +95,33 @@ export const CLUSTER_RULES: Rules = {
     field !== 'ttl' &&
     has(coredns, 'AA') &&
     has(truename, 'AA'),
+
+  "`k8s_external`'s glue leaves out addresses that others cannot reach": ({
+    question,
+    field,
+    coredns,
+    truename,
+  }) =>
+    question.type === NS &&
+    field === 'additional' &&
+    truename.additional.length > 0 &&
+    truename.additional.every((line) => line.startsWith('ns1.dns.') && coredns.additional.includes(line)),
+
+  '`k8s_external` gives its `ttl` to SRV records too': ({ question, field, coredns, truename }) =>
+    question.type === SRV &&
+    field === 'ttl' &&
+    coredns.ttl === 30 &&
+    coredns.additional.length > 0 &&
+    coredns.additional.every((line) => coredns.ttls.get(line) === truename.ttl),
+
+  '`autopath` stops at a name that has children, and at the first search domain itself': ({
+    question,
+    coredns,
+    truename,
+  }) =>
+    isClusterNodata(truename) &&
+    (/^[^.]+\.svc\./.test(question.name)
+      ? coredns.rcode === 'SERVFAIL'
+      : /^_(?:tcp|udp|sctp)\./.test(question.name) &&
+        coredns.answer.some((line) => line.startsWith(`${question.name} CNAME _`))),
 };
