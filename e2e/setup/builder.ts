@@ -61,40 +61,23 @@ export class Builder {
     await cached(`image-${name}`, [dockerfile, script, inputs], async (directory) => {
       const withDockerfile = `${script}\nprintf %s "$DOCKERFILE" >Dockerfile`;
       await runScript(withDockerfile, directory, { DOCKERFILE: dockerfile }, this.#within);
-      await this.#build(`--tag=${tag}`, directory);
+      await this.buildah(...BUILD, `--platform=linux/${this.#architecture}`, `--tag=${tag}`, directory);
       await runScript('rm -r ./*', directory);
     });
   }
 
   /** Builds a target of the project's Dockerfile. */
   async fromDockerfile(target: Target, ...flags: readonly string[]): Promise<void> {
-    await this.#build(
-      `--build-arg=NODE_IMAGE=${await this.#nodeImage()}`,
-      `--target=${target}`,
-      ...flags,
-      PROJECT,
-    );
+    const bases = [`--build-arg=NODE_IMAGE=${await this.#nodeImage()}`];
+    // Debian 12's buildah lets --platform override a stage's own, so the compiler's stage is given its base instead.
+    if (this.#architecture !== 'amd64') bases.push(`--from=${await new Builder().#nodeImage()}`);
+    await this.buildah(...BUILD, ...bases, `--target=${target}`, ...flags, PROJECT);
   }
 
   /** Debian 12 with Node stands in for the official image, so that no image registry is needed. */
   async #nodeImage(): Promise<string> {
     const { tag, root } = BASES[this.#architecture];
     await this.fromScript(tag, BASE_DOCKERFILE, root);
-    if (this.#architecture === 'amd64') return tag;
-    // The compiler's stage runs natively, so one name must offer both.
-    const both = 'localhost/bases';
-    const native = await new Builder().#nodeImage();
-    await this.buildah('manifest', 'rm', both).catch(() => {});
-    await this.buildah(
-      'manifest',
-      'create',
-      both,
-      ...[native, tag].map((image) => `containers-storage:${image}`),
-    );
-    return both;
-  }
-
-  #build(...args: readonly string[]): Promise<string> {
-    return this.buildah(...BUILD, `--platform=linux/${this.#architecture}`, ...args);
+    return tag;
   }
 }
