@@ -61,7 +61,8 @@ function inCidrOfClient([address, prefixText]: readonly Term<QueryContext>[]):
   | Term<QueryContext>
   | undefined {
   if (address?.callee !== clientIp || prefixText?.constant === undefined) return undefined;
-  const prefix = toPrefix(prefixText.constant);
+  const prefix = parsePrefix(asString(prefixText.constant));
+  if (!prefix || !asString(prefixText.constant).includes('/')) return undefined;
   const isInside: Classifier<boolean> = (client) => inPrefix(unmapped(client.address), prefix);
   return { type: 'bool', evaluate: ({ context }) => context.trail.classify(isInside) };
 }
@@ -119,7 +120,9 @@ export function readExpression<C>(
       }
     },
   });
-  const lenient = new Map([...functions].map(([name, callable]) => [name, warning(callable)]));
+  const lenient = new Map(
+    [...functions].map(([name, callable]) => [name, callable.check ? warning(callable) : callable]),
+  );
   try {
     return compileExpression(words.join(' '), lenient, variableNames);
   } catch (error) {
