@@ -3,8 +3,8 @@ import type { Address, HostPort } from '../base/address.ts';
 /** No honest query comes near this. A longer one gets FORMERR. */
 export const MAX_QUERY_SIZE = 2048;
 
-/** Milliseconds after which a client that gives no sign of life has probably asked again, or elsewhere. */
-export const PATIENCE = 2000;
+/** How many milliseconds glibc and musl wait for a reply. Until then a late one is still of use. */
+export const PATIENCE = 5000;
 
 /** The way back to one client. It is valid only during the call that handed it over, unless it is held. */
 export interface Channel {

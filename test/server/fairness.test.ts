@@ -140,9 +140,9 @@ describe('a busy server', () => {
     }
   });
 
-  it('drops datagrams that have waited for two seconds', async () => {
+  it('drops datagrams that have waited for five seconds', async () => {
     const { server, served, dropped } = await startBusyServer();
-    (await udpClient(server, '127.0.0.2'))(costly(50, 100));
+    (await udpClient(server, '127.0.0.2'))(costly(50, 250));
     await expect.poll(() => served.length + dropped('abandoned')).toBe(50);
     expect(served).toHaveLength(20);
   });
@@ -152,7 +152,7 @@ describe('a busy server', () => {
     const clients = await Promise.all(range(20).map(() => tcpClient(server, '127.0.0.2')));
     await expect.poll(() => server.runtime.metric('truename_tcp_connections')).toBe(20);
     for (const [index, send] of clients.entries()) {
-      send(costly(1, 1000, index % 2 ? 'gone' : 'open'));
+      send(costly(1, 2500, index % 2 ? 'gone' : 'open'));
       if (index % 2) send.socket.end();
     }
     await expect.poll(() => served.length + dropped('abandoned')).toBe(20);
