@@ -1,5 +1,5 @@
 import { join } from 'node:path';
-import { beforeAll, expect, it } from 'vitest';
+import { beforeAll, expect, it, onTestFinished } from 'vitest';
 import { writeKubeconfig } from '../lab/api-access.ts';
 import type { Command } from '../lab/child.ts';
 import type { Cluster } from '../lab/cluster.ts';
@@ -221,6 +221,8 @@ describeWith([...CONTROL_PLANE, ...NAMESPACES, 'coredns'], 'truename doctor, in 
       service(namespace, 'dns', { ports }),
       slice(namespace, 'dns', [endpoint(POD_ADDRESS), endpoint(NODE_ADDRESS, { ready: false })], { ports }),
     );
+    // Every pod of the lab has this address, and would take the Service for its own.
+    onTestFinished(() => cluster.api.delete(service(namespace, 'dns')));
     const conf = join(dnsPod.server.directory, 'Corefile');
     const result = await doctor(['--conf', conf, '--replicas-of', `${namespace}/dns`, '--timeout', '20s'], {
       namespace: dnsPod.namespace,

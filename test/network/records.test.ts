@@ -190,8 +190,10 @@ describeServer("cluster records, on kubeadm's Corefile", () => {
     expect(await outcome('cluster.local', 'SOA')).toMatch(
       /^ns\.dns\.cluster\.local\. hostmaster\.cluster\.local\. \d{10} 7200 1800 86400 30$/,
     );
-    expect(await outcome('cluster.local', 'NS')).toBe('ns.dns.cluster.local.');
-    expect(await outcome('ns.dns.cluster.local')).toContain(POD_ADDRESS);
+    // Another suite may have this pod's address behind a Service for a moment.
+    await expect
+      .poll(async () => [await outcome('cluster.local', 'NS'), await outcome('ns.dns.cluster.local')])
+      .toEqual(['ns.dns.cluster.local.', expect.stringContaining(POD_ADDRESS)]);
     expect(await outcome('cluster.local')).toBe('NODATA');
   });
 

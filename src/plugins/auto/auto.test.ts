@@ -33,7 +33,7 @@ test('zones come, change and go with their files', async () => {
 
 test('a bad file spoils no other zone, and is served once corrected', async () => {
   const { addressOf, writeFile, clock, runtime } = await start(corefile(), {
-    'zones/db.a.test': 'junk',
+    'zones/db.a.test': 'a 60 A junk\n',
     'zones/db.b.test': zone(2),
   });
   expect([await addressOf('a.test'), await addressOf('b.test')]).toEqual(['', '192.0.2.2']);
