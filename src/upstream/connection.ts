@@ -12,6 +12,9 @@ const MAX_UNSENT_BYTES = 64 * 1024;
 /** In milliseconds. It outlasts the query that began the handshake, so that a slow one serves the next. */
 const HANDSHAKE_TIMEOUT = 10_000;
 
+/** Every connection reads into this. Left to itself, Node would allocate 64 KiB for each reply. */
+const input = Buffer.allocUnsafeSlow(16 * 1024);
+
 export interface ConnectionOwner {
   readonly target: Target;
   readonly context: UpstreamContext;
@@ -58,9 +61,16 @@ export class Connection extends Line {
       this.#expireIn(HANDSHAKE_TIMEOUT);
       owner.handshakeOverdue(this);
     });
+    const frames = new FrameReader();
+    const receive = (message: Uint8Array): void => this.#receive(message);
+    const callback = (length: number): boolean => {
+      frames.read(input.subarray(0, length), receive);
+      return true;
+    };
+    const onread = { buffer: input, callback };
     this.#socket =
-      connectTls?.(target, sourceAddress) ??
-      connect({ host: target.host, port: target.port, localAddress: sourceAddress });
+      connectTls?.(target, sourceAddress, onread) ??
+      connect({ host: target.host, port: target.port, localAddress: sourceAddress, onread });
     this.#listen(connectTls !== undefined);
   }
 
@@ -116,7 +126,6 @@ export class Connection extends Line {
 
   #listen(tls: boolean): void {
     const socket = this.#socket;
-    const frames = new FrameReader();
     let fault = CLOSED;
     const end = (): void => {
       const wasConnecting = !this.ready && !this.retired;
@@ -134,7 +143,6 @@ export class Connection extends Line {
       this.#expireIn(settings.idleTimeout);
       this.#owner.connected(this);
     });
-    socket.on('data', (chunk: Buffer) => frames.read(chunk, (message) => this.#receive(message)));
     socket.on('error', (error) => {
       fault =
         this.#local && !this.ready

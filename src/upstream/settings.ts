@@ -1,4 +1,4 @@
-import type { Socket } from 'node:net';
+import type { OnReadOpts, Socket } from 'node:net';
 import type { HostPort } from '../base/address.ts';
 import type { LowerName } from '../wire/name.ts';
 
@@ -16,7 +16,7 @@ export interface Target extends HostPort {
 }
 
 /** Emits `secureConnect` once the peer has proved its name, and `error` if it cannot. */
-export type ConnectTls = (target: Target, sourceAddress: string | undefined) => Socket;
+export type ConnectTls = (target: Target, sourceAddress: string | undefined, onread?: OnReadOpts) => Socket;
 
 /** Plain data, so two equal sets have equal JSON. Times are in milliseconds; no limit is infinity. */
 export interface ForwardSettings {

@@ -1,5 +1,5 @@
 import { createHash } from 'node:crypto';
-import type { Socket } from 'node:net';
+import type { OnReadOpts, Socket } from 'node:net';
 import type { ConnectionOptions } from 'node:tls';
 import { messageOf } from '../../base/errors.ts';
 import { readTextFile } from '../../base/text-file.ts';
@@ -37,13 +37,21 @@ export async function loadTlsClient(line: Directive, paths: readonly string[]): 
   const sessions = new Map<string, Buffer>();
   return {
     fingerprint: createHash('sha256').update(JSON.stringify(texts)).digest('hex'),
-    connect({ host, port, tlsName = host }: Target, localAddress: string | undefined): Socket {
+    connect(
+      { host, port, tlsName = host }: Target,
+      localAddress: string | undefined,
+      onread?: OnReadOpts,
+    ): Socket {
       const server = `${host} ${port} ${tlsName}`;
       const attempt = trust.attempt(tlsName, server);
-      const options: ConnectionOptions & { localAddress: string | undefined } = {
+      const options: ConnectionOptions & {
+        localAddress: string | undefined;
+        onread: OnReadOpts | undefined;
+      } = {
         host,
         port,
         localAddress,
+        onread,
         rejectUnauthorized: true,
         session: sessions.get(server),
         ...attempt.options,
