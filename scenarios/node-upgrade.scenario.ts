@@ -1,11 +1,13 @@
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { codeOf } from '../src/base/errors.ts';
+import { chartNodeTemplate } from '../test/lab/chart.ts';
 import type { Command } from '../test/lab/child.ts';
 import { ControlPlane } from '../test/lab/control-plane.ts';
 import { startUpstreamIn } from '../test/lab/dns-pod.ts';
 import { TRUENAME } from '../test/lab/dns-server.ts';
 import {
+  answererAt,
   CENTRAL_ADDRESS,
   Fleet,
   type FleetNode,
@@ -20,7 +22,7 @@ import { seedCluster } from '../test/lab/seed.ts';
 import { SteadyLoad, tally } from '../test/lab/steady-load.ts';
 import { NODE_CACHE_TEMPLATE } from '../test/lab/stock-manifests.ts';
 import { waitFor } from '../test/lab/waiting.ts';
-import { ask, rcodeOf } from '../test/support/dns-client.ts';
+import { ask, linesOf, rcodeOf } from '../test/support/dns-client.ts';
 import { answering } from '../test/support/mock-upstream.ts';
 import type { Report, Scenario } from './scenario.ts';
 
@@ -36,6 +38,10 @@ const corefile = (ttl: number): string => `. {
   kubernetes cluster.local in-addr.arpa ip6.arpa {
     pods insecure
     ttl ${ttl}
+  }
+  rewrite name exact api.example.com ${NAME}
+  acl secret.example.com {
+    block net 10.244.0.2
   }
   forward . /etc/resolv.conf
   cache 30
@@ -53,8 +59,7 @@ async function createFleet(plane: ControlPlane): Promise<Fleet> {
   return fleet;
 }
 
-/** Cluster names and outside ones from a pod, over UDP and TCP, each from a new port. */
-async function loadOn({ namespace: node }: FleetNode, hub: NetworkNamespace): Promise<SteadyLoad> {
+async function addPod({ namespace: node }: FleetNode, hub: NetworkNamespace): Promise<NetworkNamespace> {
   const pod = await NetworkNamespace.create();
   await NetworkNamespace.link(
     { namespace: node, device: 'pod0', addresses: ['10.244.0.1/24'] },
@@ -62,6 +67,11 @@ async function loadOn({ namespace: node }: FleetNode, hub: NetworkNamespace): Pr
   );
   await node.run(['sysctl', '-qw', 'net.ipv4.ip_forward=1']);
   await hub.ip('route add 10.244.0.0/24 via 10.9.1.2');
+  return pod;
+}
+
+/** Cluster names and outside ones, over UDP and TCP, each from a new port. */
+function loadFrom(pod: NetworkNamespace): SteadyLoad {
   const asking = (name: string, tcp: boolean) => (): Promise<string> =>
     pod
       .inside(() => ask({ host: LOCAL_ADDRESS, port: 53 }, name, 'A', { tcp, timeout: 15_000 }))
@@ -83,7 +93,7 @@ async function upgrade(
   const oldRelay = await fleet.startRelay({ command: released, hasCorefile: false });
   const old = await fleet.launchNode(NODE_CACHE_TEMPLATE, { command: released, args: WITH_RULES });
   await untilLogged(old, /^truename-\d/m);
-  const load = await loadOn(old, fleet.hub);
+  const load = loadFrom(await addPod(old, fleet.hub));
   let fresh = old;
   async function replaceRelay(): Promise<void> {
     await oldRelay.process.stop('SIGTERM');
@@ -109,6 +119,26 @@ async function upgrade(
   const { answered = 0, ...lost } = tally(await load.stop());
   report.atLeast(`${first} first: lookups answered`, answered, 3 * MARGIN);
   report.equal(`${first} first: lookups lost or wrong`, JSON.stringify(lost), '{}');
+}
+
+/** What only the central Corefile says: a rewrite, a TTL, and a rule for this pod's address. */
+async function kill(plane: ControlPlane, report: Report): Promise<void> {
+  const fleet = await createFleet(plane);
+  await Promise.all([fleet.startCentral(), fleet.startRelay()]);
+  const node = await fleet.startNode(await chartNodeTemplate(), { args: WITH_RULES });
+  await untilLogged(node, /^truename-\d/m);
+  const pod = answererAt(node.process, await addPod(node, fleet.hub), LOCAL_ADDRESS);
+  const answers = async (): Promise<string> => {
+    const questions = [NAME, 'api.example.com', 'secret.example.com'].flatMap((name) =>
+      [false, true].map((tcp) => pod.ask(name, 'A', { tcp })),
+    );
+    const replies = await Promise.all(questions);
+    return [...new Set(replies.map((reply) => `${rcodeOf(reply)} ${linesOf(reply.answer)}`))].join('; ');
+  };
+  const before = await answers();
+  report.atLeast('queries that the node itself answered', await node.metric('coredns_dns_requests_total'), 6);
+  await node.process.stop();
+  report.equal("answers after the node's server is killed", await answers(), before);
 }
 
 async function compareAtSize(plane: ControlPlane, released: Command, report: Report): Promise<void> {
@@ -150,8 +180,8 @@ async function compareAtSize(plane: ControlPlane, released: Command, report: Rep
 
 export default {
   title:
-    'an upgrade from the built checkout in TRUENAME_PREVIOUS, nodes or relays first, and the memory of both',
-  needs: [...CONTROL_PLANE, ...NODE_SITE],
+    'an upgrade from the built checkout in TRUENAME_PREVIOUS, in either order; a kill; and the memory of both',
+  needs: [...CONTROL_PLANE, ...NODE_SITE, 'helm'],
   onlyWhenNamed: true,
   async run(report): Promise<void> {
     const checkout = process.env.TRUENAME_PREVIOUS;
@@ -161,6 +191,7 @@ export default {
     const plane = await ControlPlane.start();
     for (const first of ['nodes', 'relays'] as const)
       await scoped(() => upgrade(plane, released, first, report));
+    await scoped(() => kill(plane, report));
     await compareAtSize(plane, released, report);
   },
 } satisfies Scenario;
