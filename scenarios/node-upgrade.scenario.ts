@@ -27,6 +27,8 @@ import { answering } from '../test/support/mock-upstream.ts';
 import type { Report, Scenario } from './scenario.ts';
 
 const NAME = 'kubernetes.default.svc.cluster.local';
+/** From the node's own address, the `acl` would have the central servers answer. */
+const AS_POD = { from: '127.0.0.2' };
 const PATIENCE = { timeout: 120_000, interval: 50 };
 /** Queries before and after each step. */
 const MARGIN = 600;
@@ -48,7 +50,11 @@ const corefile = (ttl: number): string => `. {
 }`;
 
 const untilAnswering = (node: FleetNode): Promise<void> =>
-  node.process.waitFor('an answer', async () => (await node.ask(NAME)).answer.length > 0, PATIENCE);
+  node.process.waitFor(
+    'an answer',
+    async () => (await node.ask(NAME, 'A', AS_POD)).answer.length > 0,
+    PATIENCE,
+  );
 const untilLogged = ({ process }: FleetNode, text: RegExp): Promise<void> =>
   process.waitFor(`${text}`, () => text.test(process.output), PATIENCE);
 
@@ -166,7 +172,7 @@ async function compareAtSize(plane: ControlPlane, released: Command, report: Rep
   fleet.write({ Corefile: corefile(7) });
   const start = performance.now();
   relay.process.signal('SIGUSR1');
-  await waitFor('the edit', async () => (await fresh.ask(NAME)).answer[0]?.ttl === 7, {
+  await waitFor('the edit', async () => (await fresh.ask(NAME, 'A', AS_POD)).answer[0]?.ttl === 7, {
     ...PATIENCE,
     interval: 5,
   });
