@@ -2,7 +2,7 @@ import { readFileSync, statSync } from 'node:fs';
 import { isIP } from 'node:net';
 import { dirname, resolve } from 'node:path';
 import { formatHostPort, type HostPort, parseHostPort } from '../../src/base/address.ts';
-import type { Directive } from '../../src/corefile/directive.ts';
+import { type Directive, wordsOf } from '../../src/corefile/directive.ts';
 import { parseCorefile } from '../../src/corefile/parse.ts';
 import { parseLowerName } from '../../src/wire/name.ts';
 
@@ -27,12 +27,6 @@ export interface Survey {
 
 const unique = <T>(items: readonly T[]): T[] => [
   ...new Map(items.map((item) => [JSON.stringify(item), item])).values(),
-];
-
-const wordsOf = ({ name, args, options }: Directive): string[] => [
-  name,
-  ...args,
-  ...options.flatMap(wordsOf),
 ];
 
 function upstreamsOf({ name, args, options }: Directive, index: number): UpstreamNeed[] {

@@ -39,3 +39,8 @@ export function warningInto(warnings: Set<string>, line: Directive): Directive {
 export function warnAbout(line: Directive, problem: string, remedy: string): void {
   line.warnings?.add(describeProblem(line, problem, remedy));
 }
+
+/** Its name and arguments, and those of every line in its braces. */
+export function wordsOf({ name, args, options }: Directive): string[] {
+  return [name, ...args, ...options.flatMap(wordsOf)];
+}

@@ -1,6 +1,6 @@
 import type { ServerBlock } from '../corefile/corefile.ts';
-import type { Directive } from '../corefile/directive.ts';
-import { wordsOf, zonesIn } from '../relay/portable.ts';
+import { type Directive, wordsOf } from '../corefile/directive.ts';
+import { zonesIn } from '../relay/portable.ts';
 import { closestZone, isWithin, type LowerName } from '../wire/name.ts';
 import { named, zonesOf } from './adapt-corefile.ts';
 import type { EffectiveCorefile } from './effective-corefile.ts';

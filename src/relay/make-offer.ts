@@ -1,12 +1,12 @@
 import { isLoopback } from '../base/address.ts';
 import type { ServerBlock } from '../corefile/corefile.ts';
-import type { Directive } from '../corefile/directive.ts';
+import { type Directive, wordsOf } from '../corefile/directive.ts';
 import type { BlockPlan } from '../server/block-plan.ts';
 import type { ListenerPlan } from '../server/listener-plan.ts';
 import type { Plan } from '../server/plan.ts';
 import type { LowerName } from '../wire/name.ts';
 import { formatOffer, MAX_OFFER_CHARACTERS, type Offer, type OfferedBlock } from './offer.ts';
-import { portable, RESOLV_CONF, withhold, wordsOf } from './portable.ts';
+import { portable, RESOLV_CONF, withhold } from './portable.ts';
 
 /** Room for what withholding adds. */
 const RESERVE = 256 << 10;

@@ -1,6 +1,6 @@
 import { parseHostPort } from '../base/address.ts';
 import { isIpWithZone } from '../base/resolv-conf.ts';
-import type { Directive } from '../corefile/directive.ts';
+import { type Directive, wordsOf } from '../corefile/directive.ts';
 import { parseZones } from '../corefile/zones.ts';
 import { RecordType } from '../wire/constants.ts';
 import { type LowerName, ROOT } from '../wire/name.ts';
@@ -36,11 +36,6 @@ const OPTION_WORDS: Readonly<Record<string, number>> = {
 /** A node is not the server whose address these give. */
 const SERVER_ADDRESS = /server_(?:ip|port)/;
 
-export const wordsOf = ({ name, args, options }: Directive): string[] => [
-  name,
-  ...args,
-  ...options.flatMap(wordsOf),
-];
 export const zonesIn = (words: readonly string[]): LowerName[] =>
   words.flatMap((word) => parseZones(word) ?? []);
 

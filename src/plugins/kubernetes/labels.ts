@@ -3,17 +3,13 @@ import type { Classifier } from '../../chain/client-class.ts';
 import type { Block } from '../../chain/plugin.ts';
 import type { Pod } from '../../cluster/objects.ts';
 import type { ClusterView } from '../../cluster/view.ts';
-import type { Directive } from '../../corefile/directive.ts';
+import { wordsOf } from '../../corefile/directive.ts';
 import { closestZone } from '../../wire/name.ts';
 import { CHAIN_ORDER } from '../chain-order.ts';
 import { partsOf } from './name-parts.ts';
 import type { RecordOptions } from './options.ts';
 
 const CLIENT_LABEL = /kubernetes\/client-label\/([\w./-]+)/g;
-
-function wordsOf({ args, options, name }: Directive): string[] {
-  return [name, ...args, ...options.flatMap(wordsOf)];
-}
 
 /** The pod labels that the block mentions. Without any, no pod's labels need be kept. */
 export function clientLabelsUsedIn(block: Block): string[] {
