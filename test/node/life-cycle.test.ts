@@ -68,7 +68,7 @@ describeWith([...NODE_SITE, 'openssl'], "a node's server", () => {
   }, 240_000);
 
   it('ends when it spins, as process 1 too, but not when it gets no CPU; the central servers take over', async () => {
-    const [stuck, starved] = await Promise.all([LoneNode.create(), LoneNode.create()]);
+    const [stuck, starved] = [await LoneNode.create(), await LoneNode.create()];
     const [init, plain] = await Promise.all([
       stuck.start([], { command: ['unshare', '--pid', '--fork', '--kill-child', ...STALLABLE] }),
       starved.start(),
