@@ -25,6 +25,14 @@ export interface Inquiry {
 /** A healthy watch is renewed within 8 s, and a relay passes that on within 2 s more. */
 export const AWAY_AFTER = 12_000;
 const LOOK_AGAIN_AFTER = 250;
+const COHORT_SPAN = 5;
+
+interface PendingQuery {
+  readonly inquiry: Inquiry;
+  resolve(verdict: Verdict): void;
+}
+
+type Cohort = Set<PendingQuery>;
 
 /**
  * The watch may be late, so before a name under a headless Service is denied, the Service's slices are read
@@ -38,6 +46,8 @@ export class Confirmation {
   readonly #overlays = new Map<string, Overlay>();
   readonly #outcomes: Readonly<Record<Verdict['outcome'], Cell>>;
   #lastReadAt = Number.NEGATIVE_INFINITY;
+  #cohort: Cohort = new Set();
+  #cohortAt = Number.NEGATIVE_INFINITY;
 
   constructor(read: ReadSlices, store: ClusterStore, runtime: Runtime) {
     this.#store = store;
@@ -67,29 +77,51 @@ export class Confirmation {
   confirm(inquiry: Inquiry): Verdict | Promise<Verdict> {
     const known = this.#findInOverlay(inquiry);
     if (known) return this.#noted(inquiry, known);
-    const { clock } = this.#runtime;
-    const isHurried = (): boolean => inquiry.isInPassing || this.#isSourceAway;
     return new Promise((resolve) => {
-      let isSettled = false;
-      // While a slow read is under way, the watch or an earlier read may bring the name.
-      const look = (otherwise: 'absent' | Shortfall | undefined): void => {
-        if (isSettled) return;
-        const verdict = this.#find(inquiry) ?? (otherwise && { outcome: otherwise });
-        isSettled = verdict !== undefined;
-        timer.cancel();
-        if (verdict) resolve(this.#noted(inquiry, verdict));
-        else timer = clock.after(LOOK_AGAIN_AFTER, lookMeanwhile);
-      };
-      const lookMeanwhile = (): void => look(isHurried() ? 'unconfirmed' : undefined);
-      let timer = clock.after(DEADLINE, lookMeanwhile);
+      const cohort = this.#currentCohort();
+      const query = { inquiry, resolve };
+      cohort.add(query);
       void this.#reads.next(inquiry.service).then((result) => {
-        look(typeof result !== 'string' ? 'absent' : isHurried() ? 'unconfirmed' : result);
+        if (!cohort.has(query)) return;
+        const shortfall = typeof result === 'string' && (this.#isHurried(inquiry) ? 'unconfirmed' : result);
+        this.#look(cohort, query, shortfall || 'absent');
       });
     });
   }
 
   close(): void {
     this.#reads.close();
+  }
+
+  /** Queries that arrive together share a timer, since one for each is a large part of a flood's cost. */
+  #currentCohort(): Cohort {
+    const now = this.#runtime.clock.now();
+    if (now - this.#cohortAt >= COHORT_SPAN) {
+      this.#cohort = new Set();
+      this.#cohortAt = now;
+      this.#lookAfter(DEADLINE, this.#cohort);
+    }
+    return this.#cohort;
+  }
+
+  /** While a slow read is under way, the watch or an earlier read may bring the name. */
+  #lookAfter(delay: number, cohort: Cohort): void {
+    this.#runtime.clock.after(delay, () => {
+      for (const query of cohort)
+        this.#look(cohort, query, this.#isHurried(query.inquiry) ? 'unconfirmed' : undefined);
+      if (cohort.size > 0) this.#lookAfter(LOOK_AGAIN_AFTER, cohort);
+    });
+  }
+
+  #look(cohort: Cohort, query: PendingQuery, otherwise: 'absent' | Shortfall | undefined): void {
+    const verdict = this.#find(query.inquiry) ?? (otherwise && { outcome: otherwise });
+    if (!verdict) return;
+    cohort.delete(query);
+    query.resolve(this.#noted(query.inquiry, verdict));
+  }
+
+  #isHurried({ isInPassing }: Inquiry): boolean {
+    return isInPassing || this.#isSourceAway;
   }
 
   get #isSourceAway(): boolean {
