@@ -1,7 +1,7 @@
 import { readdirSync } from 'node:fs';
 import { basename, dirname, resolve } from 'node:path';
 import { messageOf } from '../src/base/errors.ts';
-import { type Heard, isReply } from '../src/commands/outside/ask.ts';
+import { type Heard, isReply } from '../src/tools/common/ask.ts';
 import { type Difference, describeDifference, differencesOf } from '../test/differential/weighing.ts';
 import type { Command } from '../test/lab/child.ts';
 import type { Cluster } from '../test/lab/cluster.ts';

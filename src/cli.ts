@@ -5,7 +5,7 @@ for (const signal of ['SIGUSR1', 'SIGUSR2', 'SIGHUP']) process.on(signal, () => 
 const args = process.argv.slice(2);
 const [command = '-'] = args;
 const keepsRunning = command.startsWith('-') || command === 'node' || command === 'relay';
-if (keepsRunning) (await import('./base/heap.ts')).sizeHeap();
+if (keepsRunning) (await import('./platform/heap.ts')).sizeHeap();
 
 // One file, which `scripts/bundle.mjs` makes of `main.ts`, loads several times as fast as its modules.
 const load = process.getBuiltinModule('node:module').createRequire(import.meta.url);

@@ -1,5 +1,5 @@
-import { tuneHeap } from './base/heap.ts';
-import { takeOverReloadSignal } from './base/reload-signal.ts';
+import { tuneHeap } from './platform/heap.ts';
+import { takeOverReloadSignal } from './platform/reload-signal.ts';
 
 /** The program behind `cli.ts`. Gives the exit code. */
 export async function start(args: readonly string[], keepsRunning: boolean): Promise<number> {

@@ -1,6 +1,6 @@
+import { loadLibc } from '../../src/platform/libc.ts';
 import { batchedLinks } from '../../src/transport/batched-link.ts';
-import { loadLibc } from '../../src/transport/libc.ts';
-import { encodeQuery, ownQuery, UDP_SIZE } from '../../src/upstream/messages.ts';
+import { encodeQuery, ownQuery, UDP_SIZE } from '../../src/upstream/exchange/messages.ts';
 import { RecordType } from '../../src/wire/constants.ts';
 import type { LowerName } from '../../src/wire/name.ts';
 import type { Flood } from './outside-names.ts';

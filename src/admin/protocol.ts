@@ -1,5 +1,5 @@
 import type { ServerBlock } from '../corefile/corefile.ts';
-import type { ForwardStatus } from '../plugins/forward/status.ts';
+import type { ForwardStatus } from '../upstream/status.ts';
 import type { NodeStatus } from './node-status.ts';
 import type { CacheEntry, Explanation, Inquiry, Traffic } from './reports.ts';
 

@@ -1,4 +1,4 @@
-import type { UpstreamStatus } from '../plugins/forward/status.ts';
+import type { UpstreamStatus } from '../upstream/status.ts';
 
 /** What `explain`, `top` and `cache dump` are sent, and print with `--json`. Records are zone-file lines. */
 

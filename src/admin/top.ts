@@ -1,6 +1,6 @@
 import { pause } from '../base/back-off.ts';
-import { FORWARD_LINE } from '../plugins/forward/status.ts';
 import type { Server } from '../server/server.ts';
+import { FORWARD_LINE } from '../upstream/status.ts';
 import { readNumber } from './input.ts';
 import { describeClient } from './pods.ts';
 import type { InputOf } from './protocol.ts';

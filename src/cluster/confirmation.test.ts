@@ -5,7 +5,7 @@ import { ManualClock } from '../../test/support/manual-clock.ts';
 import { testRuntime } from '../../test/support/test-runtime.ts';
 import { formatAddress } from '../base/address.ts';
 import { pause } from '../base/back-off.ts';
-import { StatusError } from './api/errors.ts';
+import { StatusError } from '../net/http-errors.ts';
 import { AWAY_AFTER, Confirmation } from './confirmation.ts';
 import type { Slice } from './objects.ts';
 import { OVERLAY_LIFE } from './overlay.ts';

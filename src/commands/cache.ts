@@ -1,9 +1,9 @@
 import type { CacheEntry } from '../admin/reports.ts';
+import { formatJson, type Paint, painterFor } from '../tools/common/terminal.ts';
 import { ADMIN_FLAGS, checkedName, chosenServer } from './admin-flags.ts';
 import { describeFlags, Flags, UsageError } from './flags.ts';
 import { styleOf } from './outcome-style.ts';
 import { print, write } from './output.ts';
-import { formatJson, type Paint, painterFor } from './terminal.ts';
 
 const FLAGS = { subtree: { help: 'flush every name below NAME too' }, ...ADMIN_FLAGS } as const;
 

@@ -1,11 +1,11 @@
 import { printable } from '../base/printable.ts';
 import { FileError } from '../base/text-file.ts';
+import { formatJson } from '../tools/common/terminal.ts';
+import { counted } from '../tools/common/words.ts';
 import { CHECKS, type Role } from './check-roles.ts';
 import { COREFILE_FLAGS } from './corefile-source.ts';
 import { describeFlags, Flags, UsageError } from './flags.ts';
 import { print } from './output.ts';
-import { counted } from './outside/words.ts';
-import { formatJson } from './terminal.ts';
 
 const OWN_FLAGS = {
   central: { value: 'FILE', help: "for a node: the relay's Corefile, as it would be handed over" },

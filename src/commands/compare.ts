@@ -2,16 +2,16 @@ import { formatHostPort } from '../base/address.ts';
 import { messageOf } from '../base/errors.ts';
 import { printable } from '../base/printable.ts';
 import type { Runtime } from '../base/runtime.ts';
+import { withRuntime } from '../tools/common/runtime.ts';
+import { painterFor } from '../tools/common/terminal.ts';
+import { Comparison, type Settings } from '../tools/compare/comparison.ts';
+import { Progress } from '../tools/compare/progress.ts';
+import { jsonReport, textReport } from '../tools/compare/report.ts';
+import type { QuestionSource } from '../tools/compare/source.ts';
 import { ADMIN_FLAGS, chosenServer } from './admin-flags.ts';
-import { Comparison, type Settings } from './compare/comparison.ts';
-import { Progress } from './compare/progress.ts';
-import { jsonReport, textReport } from './compare/report.ts';
-import type { QuestionSource } from './compare/source.ts';
+import { nameArgument, serverArgument, timeoutArgument } from './arguments.ts';
 import { describeFlags, Flags, UsageError } from './flags.ts';
 import { print } from './output.ts';
-import { nameArgument, serverArgument, timeoutArgument } from './outside/arguments.ts';
-import { withRuntime } from './outside/runtime.ts';
-import { painterFor } from './terminal.ts';
 
 const FLAGS = {
   log: { value: 'FILE', help: 'ask what a query log holds; "-" reads it from a pipe' },
@@ -83,12 +83,12 @@ function readSettings(flags: CompareFlags): Settings {
 
 async function openSource(flags: CompareFlags, runtime: Runtime): Promise<QuestionSource> {
   const [log, file] = [flags.text('log'), flags.text('kubeconfig')];
-  if (log !== undefined) return (await import('./compare/log-source.ts')).openLogSource(log);
+  if (log !== undefined) return (await import('../tools/compare/log-source.ts')).openLogSource(log);
   if (file === undefined) {
-    return (await import('./compare/admin-source.ts')).openAdminSource(await chosenServer(flags));
+    return (await import('../tools/compare/admin-source.ts')).openAdminSource(await chosenServer(flags));
   }
   const domain = nameArgument('-domain', flags.text('domain') as string);
-  const { openApiSource } = await import('./compare/api-source.ts');
+  const { openApiSource } = await import('../tools/compare/api-source.ts');
   return openApiSource({ kubeconfig: { file, context: flags.text('context') } }, domain, runtime);
 }
 

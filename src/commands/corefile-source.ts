@@ -3,8 +3,8 @@ import { decodeText, readTextFile } from '../base/text-file.ts';
 import type { Corefile } from '../corefile/corefile.ts';
 import { MAX_COREFILE_BYTES } from '../corefile/limits.ts';
 import { parseCorefile } from '../corefile/parse.ts';
+import { isStandardInput } from '../tools/common/text-stream.ts';
 import type { Flags } from './flags.ts';
-import { isStandardInput } from './outside/text-stream.ts';
 
 export const COREFILE_FLAGS = {
   conf: { value: 'FILE', default: 'Corefile', help: 'the Corefile; "stdin" reads it from a pipe' },

@@ -4,19 +4,19 @@ import { printable } from '../base/printable.ts';
 import { FileError } from '../base/text-file.ts';
 import type { ObjectName } from '../cluster/objects.ts';
 import { isHostLabel } from '../cluster/untrusted.ts';
+import { withRuntime } from '../tools/common/runtime.ts';
+import { formatJson, painterFor } from '../tools/common/terminal.ts';
+import { isStandardInput } from '../tools/common/text-stream.ts';
+import { examine } from '../tools/doctor/examine.ts';
+import { PROGRAMS, type Program } from '../tools/doctor/program.ts';
+import { isUrl } from '../tools/doctor/readings.ts';
+import { formatDiagnosis } from '../tools/doctor/report.ts';
+import { MAX_NAMES, MAX_SERVERS, type Request } from '../tools/doctor/request.ts';
 import { ADMIN_FLAGS, chosenServer } from './admin-flags.ts';
+import { nameArgument, serverArgument, timeoutArgument } from './arguments.ts';
 import { COREFILE_FLAGS, corefileReader } from './corefile-source.ts';
-import { examine } from './doctor/examine.ts';
-import { PROGRAMS, type Program } from './doctor/program.ts';
-import { isUrl } from './doctor/readings.ts';
-import { formatDiagnosis } from './doctor/report.ts';
-import { MAX_NAMES, MAX_SERVERS, type Request } from './doctor/request.ts';
 import { describeFlags, Flags, UsageError } from './flags.ts';
 import { print } from './output.ts';
-import { nameArgument, serverArgument, timeoutArgument } from './outside/arguments.ts';
-import { withRuntime } from './outside/runtime.ts';
-import { isStandardInput } from './outside/text-stream.ts';
-import { formatJson, painterFor } from './terminal.ts';
 
 const FLAGS = {
   conf: { value: 'FILE', help: 'a Corefile; "stdin" reads it from a pipe' },

@@ -1,11 +1,11 @@
 import { isIP } from 'node:net';
 import type { Explanation, Inquiry, Way } from '../admin/reports.ts';
+import { formatJson, type Paint, painterFor, wrap } from '../tools/common/terminal.ts';
 import { typeNames } from '../wire/mnemonics.ts';
 import { ADMIN_FLAGS, checkedName, chosenServer } from './admin-flags.ts';
 import { describeFlags, Flags, UsageError } from './flags.ts';
 import { styleOf } from './outcome-style.ts';
 import { print } from './output.ts';
-import { formatJson, type Paint, painterFor, wrap } from './terminal.ts';
 
 const FLAGS = {
   from: { value: 'POD-IP', help: 'ask as this client, for "view", "acl" and the search path (127.0.0.1)' },

@@ -1,5 +1,5 @@
 import type { Outcome } from '../admin/reports.ts';
-import type { Style } from './terminal.ts';
+import type { Style } from '../tools/common/terminal.ts';
 
 export function styleOf(outcome: Outcome): Style {
   if (outcome === 'NOERROR') return 'green';

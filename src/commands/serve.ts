@@ -1,5 +1,5 @@
+import { CHAIN_ORDER } from '../chain/order.ts';
 import { CLUSTER_SOURCE } from '../cluster/feed.ts';
-import { CHAIN_ORDER } from '../plugins/chain-order.ts';
 import { Server } from '../server/server.ts';
 import { COREFILE_FLAGS, corefileReader } from './corefile-source.ts';
 import { DAEMON_FLAGS, runDaemon, serviceOf, versionLines } from './daemon.ts';

@@ -1,10 +1,10 @@
 import type { Traffic } from '../admin/reports.ts';
 import { parseDuration } from '../base/duration.ts';
+import { formatJson, painterFor } from '../tools/common/terminal.ts';
 import { ADMIN_FLAGS, chosenServer } from './admin-flags.ts';
 import { describeFlags, Flags, UsageError } from './flags.ts';
 import { write } from './output.ts';
 import { withScreen } from './screen.ts';
-import { formatJson, painterFor } from './terminal.ts';
 import { viewOf } from './top-view.ts';
 
 const FLAGS = {

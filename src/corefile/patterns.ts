@@ -1,4 +1,4 @@
-import { compilePattern, type Pattern, PatternError } from '../base/pattern.ts';
+import { compilePattern, type Pattern, PatternError } from '../lang/pattern.ts';
 import { CorefileError, type Directive } from './directive.ts';
 
 /** An argument that is a regular expression. */

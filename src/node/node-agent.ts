@@ -4,6 +4,7 @@ import type { Runtime } from '../base/runtime.ts';
 import { HEALTH } from '../chain/capabilities.ts';
 import type { Host } from '../chain/plugin.ts';
 import type { ParseSettings } from '../corefile/corefile.ts';
+import { startWatchdog } from '../platform/watchdog.ts';
 import type { RelayProvider } from '../relay/provider.ts';
 import type { Server } from '../server/server.ts';
 import { isWildcard } from '../transport/udp-common.ts';
@@ -16,7 +17,6 @@ import { ping, resolvesRoot } from './ping.ts';
 import { serveProbeFiles } from './probe-files.ts';
 import type { NodeSettings } from './settings.ts';
 import { SetupErrors } from './setup-errors.ts';
-import { startWatchdog } from './watchdog.ts';
 
 /** How often the central servers are tried while this one depends on them or has no fallback. */
 const REVIEW_INTERVAL = 2000;

@@ -9,13 +9,13 @@ import { askInstead, type Query } from '../chain/query.ts';
 import type { Reply } from '../chain/reply.ts';
 import { completeSearch } from '../chain/search-path.ts';
 import type { Trail } from '../chain/trail.ts';
+import { partsOf } from '../cluster/names/name-parts.ts';
+import { type SearchPath, searchPathOf } from '../cluster/names/pod-search-path.ts';
 import type { Pod } from '../cluster/objects.ts';
 import type { ClusterView } from '../cluster/view.ts';
-import { partsOf } from '../plugins/kubernetes/name-parts.ts';
 import { Rcode, RecordType } from '../wire/constants.ts';
 import { isWithin, type LowerName, lowerCase, ROOT } from '../wire/name.ts';
 import { OWN_PODS_KEY } from './own-pods.ts';
-import { type SearchPath, searchPathOf } from './pod-search-path.ts';
 
 export interface SearchSources {
   readonly view: ClusterView;

@@ -1,7 +1,7 @@
-import { readResolvConf } from '../base/resolv-conf.ts';
 import type { Host } from '../chain/plugin.ts';
 import { CLUSTER_SOURCE } from '../cluster/feed.ts';
 import { CLUSTER_VIEW, NODE_PODS } from '../cluster/view.ts';
+import { readResolvConf } from '../net/resolv-conf.ts';
 import { OwnPods } from './own-pods.ts';
 import { searchCompletion } from './search-completion.ts';
 

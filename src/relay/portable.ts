@@ -1,7 +1,7 @@
 import { parseHostPort } from '../base/address.ts';
-import { isIpWithZone } from '../base/resolv-conf.ts';
 import { type Directive, wordsOf } from '../corefile/directive.ts';
 import { parseZones } from '../corefile/zones.ts';
+import { isIpWithZone } from '../net/resolv-conf.ts';
 import { RecordType } from '../wire/constants.ts';
 import { type LowerName, ROOT } from '../wire/name.ts';
 import type { OfferedBlock, Withheld } from './offer.ts';

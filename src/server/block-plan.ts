@@ -4,10 +4,10 @@ import type { BlockSettings } from '../chain/block-settings.ts';
 import type { Block, Start } from '../chain/plugin.ts';
 import type { ServerBlock } from '../corefile/corefile.ts';
 import { type Directive, warningInto } from '../corefile/directive.ts';
-import { IGNORED_DIRECTIVES, REFUSED_DIRECTIVES } from '../plugins/unbuilt.ts';
 import type { Directives } from './directives.ts';
 import type { Findings } from './findings.ts';
 import { modernise } from './legacy.ts';
+import { IGNORED_DIRECTIVES, REFUSED_DIRECTIVES } from './unbuilt-directives.ts';
 
 export interface PluginPlan {
   readonly name: string;

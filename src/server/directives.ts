@@ -1,5 +1,5 @@
+import { CHAIN_ORDER } from '../chain/order.ts';
 import type { Configure } from '../chain/plugin.ts';
-import { CHAIN_ORDER } from '../plugins/chain-order.ts';
 
 /** A directive of the embedding program's own. */
 export interface CustomPlugin {

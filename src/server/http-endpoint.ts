@@ -4,9 +4,9 @@ import { messageOf } from '../base/errors.ts';
 import type { Logger } from '../base/log.ts';
 import type { ListenerTls } from '../chain/block-settings.ts';
 import type { Closable, HttpHandler, HttpReply } from '../chain/plugin.ts';
+import { descriptorLimit } from '../platform/descriptor-limit.ts';
+import type { Libc } from '../platform/libc.ts';
 import type { Binding } from '../transport/channel.ts';
-import { descriptorLimit } from '../transport/descriptor-limit.ts';
-import type { Libc } from '../transport/libc.ts';
 import { listenStream } from '../transport/stream-socket.ts';
 
 /** Past this the oldest is closed, so that idle connections cannot keep a probe out. */

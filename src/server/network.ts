@@ -1,8 +1,8 @@
 import type { HostPort } from '../base/address.ts';
 import type { Runtime } from '../base/runtime.ts';
+import { type Libc, loadLibc } from '../platform/libc.ts';
 import type { Binding } from '../transport/channel.ts';
 import { ConnectionPool } from '../transport/connection-pool.ts';
-import { type Libc, loadLibc } from '../transport/libc.ts';
 
 /** What all of a server's sockets have in common. */
 export class Network {

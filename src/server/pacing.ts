@@ -1,5 +1,5 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
-import { requireHeapRoom } from '../base/heap.ts';
+import { requireHeapRoom } from '../platform/heap.ts';
 
 /** A few milliseconds of work. A Corefile with fewer is never refused. */
 const DIRECTIVES_PER_SLICE = 200;

@@ -1,15 +1,15 @@
 import { constants } from 'node:os';
 import type { HostPort } from '../base/address.ts';
+import { BATCH_SIZE, DatagramBatch } from '../platform/datagram-batch.ts';
+import { type Libc, type Poller, systemError } from '../platform/libc.ts';
+import { connectSocket, localAddressOf, SocketOption } from '../platform/native-socket.ts';
 import { MAX_MESSAGE_SIZE } from '../wire/constants.ts';
-import { BATCH_SIZE, DatagramBatch } from './datagram-batch.ts';
 import {
   type DatagramLink,
   type DatagramReceiver,
   LINK_BUFFER_SIZE,
   type OpenLink,
 } from './datagram-link.ts';
-import { type Libc, type Poller, systemError } from './libc.ts';
-import { connectSocket, localAddressOf, SocketOption } from './native-socket.ts';
 
 /** A longer datagram arrives cut to this size, which is the most that we ask for. */
 const RECEIVE_SLOT_SIZE = 4096;

@@ -4,6 +4,9 @@ import { type Address, parseAddress } from '../base/address.ts';
 import type { Clock } from '../base/clock.ts';
 import type { Cell } from '../base/metrics.ts';
 import type { Runtime } from '../base/runtime.ts';
+import { BATCH_SIZE, DatagramBatch, type Envelope } from '../platform/datagram-batch.ts';
+import type { Libc, Poller } from '../platform/libc.ts';
+import { bindSocket, SocketOption, type SocketSetting, socketAddress } from '../platform/native-socket.ts';
 import { MAX_MESSAGE_SIZE } from '../wire/constants.ts';
 import {
   type Binding,
@@ -14,9 +17,6 @@ import {
   PATIENCE,
   type Receiver,
 } from './channel.ts';
-import { BATCH_SIZE, DatagramBatch, type Envelope } from './datagram-batch.ts';
-import type { Libc, Poller } from './libc.ts';
-import { bindSocket, SocketOption, type SocketSetting, socketAddress } from './native-socket.ts';
 import { isWildcard, UDP_BUFFER_SIZE, unsentReplies } from './udp-common.ts';
 
 /** A few milliseconds of hits. The scheduler bounds whatever costs more. */

@@ -2,7 +2,7 @@ import type { Address } from '../base/address.ts';
 import type { Timer } from '../base/clock.ts';
 import type { Cell, Family } from '../base/metrics.ts';
 import type { Runtime } from '../base/runtime.ts';
-import { descriptorLimit } from './descriptor-limit.ts';
+import { descriptorLimit } from '../platform/descriptor-limit.ts';
 import type { TcpConnection } from './tcp-connection.ts';
 
 export const MAX_CONNECTIONS = 2000;

@@ -2,9 +2,9 @@ import { createSocket } from 'node:dgram';
 import { once } from 'node:events';
 import { describe, expect, onTestFinished, test } from 'vitest';
 import { freePort } from '../../test/support/free-port.ts';
+import { loadLibc } from '../platform/libc.ts';
 import { batchedLinks } from './batched-link.ts';
 import { openPortableLink } from './datagram-link.ts';
-import { loadLibc } from './libc.ts';
 
 const libc = loadLibc();
 const kinds = [

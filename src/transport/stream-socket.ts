@@ -1,9 +1,9 @@
 import { once } from 'node:events';
 import { isIP, type Server } from 'node:net';
 import { codeOf } from '../base/errors.ts';
+import type { Libc } from '../platform/libc.ts';
+import { bindSocket, SocketOption, type SocketSetting } from '../platform/native-socket.ts';
 import type { Binding } from './channel.ts';
-import type { Libc } from './libc.ts';
-import { bindSocket, SocketOption, type SocketSetting } from './native-socket.ts';
 import { isWildcard } from './udp-common.ts';
 
 const BACKLOG = 1024;

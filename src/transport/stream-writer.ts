@@ -1,8 +1,8 @@
 import type { Socket } from 'node:net';
 import type { Clock } from '../base/clock.ts';
+import { directSender, setSendBuffer, unsentBytes } from '../platform/direct-stream.ts';
+import type { Libc } from '../platform/libc.ts';
 import { MAX_MESSAGE_SIZE } from '../wire/constants.ts';
-import { directSender, setSendBuffer, unsentBytes } from './direct-stream.ts';
-import type { Libc } from './libc.ts';
 
 /** How much is gathered for one write. */
 export const WRITE_SIZE = 32 * 1024;

@@ -2,8 +2,8 @@ import { once } from 'node:events';
 import { connect, type Server, type Socket } from 'node:net';
 import { setImmediate as nextTurn, setTimeout as pause } from 'node:timers/promises';
 import type { HostPort } from '../base/address.ts';
-import type { Libc } from './libc.ts';
-import { SocketOption } from './native-socket.ts';
+import type { Libc } from '../platform/libc.ts';
+import { SocketOption } from '../platform/native-socket.ts';
 import { isWildcard } from './udp-common.ts';
 
 /**

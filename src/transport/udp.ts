@@ -1,8 +1,8 @@
 import { codeOf } from '../base/errors.ts';
 import type { Runtime } from '../base/runtime.ts';
+import type { Libc } from '../platform/libc.ts';
 import { BatchedUdpSocket } from './batched-udp.ts';
 import type { Binding, Listener, Receiver } from './channel.ts';
-import type { Libc } from './libc.ts';
 import { isWildcard } from './udp-common.ts';
 
 export function combineListeners(listeners: readonly Listener[]): Listener {

@@ -1,6 +1,6 @@
-import type { Diagnosis } from '../../src/commands/doctor/examine.ts';
-import type { Incident } from '../../src/commands/doctor/findings.ts';
-import type { Verdict } from '../../src/commands/doctor/verdicts.ts';
+import type { Diagnosis } from '../../src/tools/doctor/examine.ts';
+import type { Incident } from '../../src/tools/doctor/findings.ts';
+import type { Verdict } from '../../src/tools/doctor/verdicts.ts';
 import { type CommandOptions, truename } from './command.ts';
 
 export interface Result extends Diagnosis {

@@ -1,5 +1,5 @@
-import { type Heard, isReply } from '../../src/commands/outside/ask.ts';
 import { nodeSearchDomains } from '../../src/plugins/autopath/sources.ts';
+import { type Heard, isReply } from '../../src/tools/common/ask.ts';
 import { Flag, Rcode, RecordType } from '../../src/wire/constants.ts';
 import type { Message } from '../../src/wire/message.ts';
 import { targetOf } from '../../src/wire/records.ts';

@@ -1,5 +1,5 @@
 import { messageOf } from '../../src/base/errors.ts';
-import type { Heard } from '../../src/commands/outside/ask.ts';
+import type { Heard } from '../../src/tools/common/ask.ts';
 import { Flag } from '../../src/wire/constants.ts';
 import { corefileText } from '../generators/corefiles.ts';
 import { prepareCluster } from '../generators/objects.ts';

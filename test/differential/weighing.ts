@@ -1,12 +1,12 @@
-import { deliberateReason } from '../../src/commands/compare/deliberate.ts';
+import type { Heard } from '../../src/tools/common/ask.ts';
 import {
   differingFields,
   type FullField,
   type FullOutline,
   fullOutlineOf,
-} from '../../src/commands/compare/outline.ts';
-import { linesWithOtherTtls } from '../../src/commands/compare/rules/rule.ts';
-import type { Heard } from '../../src/commands/outside/ask.ts';
+} from '../../src/tools/common/outline.ts';
+import { deliberateReason } from '../../src/tools/compare/deliberate.ts';
+import { linesWithOtherTtls } from '../../src/tools/compare/rules/rule.ts';
 import { RecordType } from '../../src/wire/constants.ts';
 import type { Question } from '../../src/wire/message.ts';
 import { lowerCase } from '../../src/wire/name.ts';

@@ -1,7 +1,7 @@
 import { readFileSync } from 'node:fs';
 import { beforeAll, describe, expect, it } from 'vitest';
-import { CHAIN_ORDER } from '../../src/plugins/chain-order.ts';
-import { IGNORED_DIRECTIVES, REFUSED_DIRECTIVES } from '../../src/plugins/unbuilt.ts';
+import { CHAIN_ORDER } from '../../src/chain/order.ts';
+import { IGNORED_DIRECTIVES, REFUSED_DIRECTIVES } from '../../src/server/unbuilt-directives.ts';
 import { writeKubeconfig } from '../lab/api-access.ts';
 import { DnsServer, TRUENAME } from '../lab/dns-server.ts';
 import { NetworkNamespace } from '../lab/namespace.ts';

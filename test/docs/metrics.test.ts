@@ -7,7 +7,7 @@ import { filesIn, PAGES } from './pages.ts';
 const NAME = '(?:coredns|truename|process)_[a-z0-9_]*[a-z0-9]';
 /** The commands only read metrics, some of them CoreDNS's. */
 const SOURCES = filesIn('src').filter(
-  (path) => path.endsWith('.ts') && !path.endsWith('.test.ts') && !path.startsWith('src/commands/'),
+  (path) => path.endsWith('.ts') && !path.endsWith('.test.ts') && !/^src\/(commands|tools)\//.test(path),
 );
 
 function foundIn(paths, pattern) {

@@ -1,7 +1,7 @@
 import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
-import { heapFlagsFor } from '../../src/base/heap.ts';
+import { heapFlagsFor } from '../../src/platform/heap.ts';
 import { Child } from '../lab/child.ts';
 import { DnsServer, TRUENAME } from '../lab/dns-server.ts';
 import { underMemoryLimit } from '../lab/memory-limit.ts';

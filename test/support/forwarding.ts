@@ -1,5 +1,5 @@
 import { uint16At } from '../../src/base/bytes.ts';
-import { FORWARD_LINE, type UpstreamStatus } from '../../src/plugins/forward/status.ts';
+import { FORWARD_LINE, type UpstreamStatus } from '../../src/upstream/status.ts';
 import { OptionCode } from '../../src/wire/constants.ts';
 import type { Message } from '../../src/wire/message.ts';
 import { waitFor } from '../lab/waiting.ts';

@@ -1,4 +1,4 @@
-import { type Access, inClusterAccess, parseServerUrl, readPem } from './credentials.ts';
+import { type Access, inClusterAccess, parseServerUrl, readPem } from '../../net/credentials.ts';
 import type { ApiSettings } from './settings.ts';
 
 /**

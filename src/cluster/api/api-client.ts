@@ -1,7 +1,7 @@
 import type { Runtime } from '../../base/runtime.ts';
+import { type Call, type Consumer, collectJson, HttpClient } from '../../net/http-client.ts';
 import type { Fields } from '../untrusted.ts';
 import { loadAccess } from './access.ts';
-import { type Call, type Consumer, collectJson, HttpClient } from './client.ts';
 import { RequestLimits } from './request-limits.ts';
 import type { ApiSettings } from './settings.ts';
 

@@ -2,7 +2,6 @@ import { dirname, resolve } from 'node:path';
 import { parse } from 'yaml';
 import { messageOf } from '../../base/errors.ts';
 import { readTextFile } from '../../base/text-file.ts';
-import { type Fields, fieldsOf, flagOf, listOf, textOf } from '../untrusted.ts';
 import {
   type Access,
   bearer,
@@ -11,7 +10,8 @@ import {
   parseServerUrl,
   readBearer,
   readPem,
-} from './credentials.ts';
+} from '../../net/credentials.ts';
+import { type Fields, fieldsOf, flagOf, listOf, textOf } from '../untrusted.ts';
 import { execPlugin } from './exec-plugin.ts';
 
 const MAX_KUBECONFIG_BYTES = 4 << 20;

@@ -1,4 +1,4 @@
-import { ReplyError } from './errors.ts';
+import { ReplyError } from '../../net/http-errors.ts';
 
 const NEWLINE = 0x0a;
 

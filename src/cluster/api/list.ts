@@ -1,8 +1,8 @@
+import type { Call } from '../../net/http-client.ts';
+import { parseReply, ReplyError } from '../../net/http-errors.ts';
 import type { Kind } from '../objects.ts';
 import { isVersion } from '../resource-version.ts';
 import type { ApiClient } from './api-client.ts';
-import type { Call } from './client.ts';
-import { parseReply, ReplyError } from './errors.ts';
 import { JsonList } from './json-list.ts';
 import { PROTOBUF_MAGIC, ProtobufList } from './protobuf-list.ts';
 import { NAME_AND_VERSION, SCHEMAS } from './protobuf-schemas.ts';

@@ -15,9 +15,9 @@ import {
 import { CONTROL_PLANE } from '../../../test/lab/programs.ts';
 import { sharedCluster } from '../../../test/lab/shared-cluster.ts';
 import { describeWith } from '../../../test/lab/suite.ts';
+import { ReplyError } from '../../net/http-errors.ts';
 import type { Kind } from '../objects.ts';
 import { Skipped, slim } from '../slim.ts';
-import { ReplyError } from './errors.ts';
 import { pathOf } from './list.ts';
 import type { Schema } from './protobuf.ts';
 import { ProtobufList } from './protobuf-list.ts';

@@ -1,4 +1,4 @@
-import { ReplyError } from './errors.ts';
+import { ReplyError } from '../../net/http-errors.ts';
 
 /** The fields to read, by number. A list is written as its item in brackets. Other fields are skipped. */
 export interface Schema {

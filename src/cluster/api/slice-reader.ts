@@ -1,10 +1,10 @@
 import type { Clock } from '../../base/clock.ts';
+import type { Call } from '../../net/http-client.ts';
+import { StatusError } from '../../net/http-errors.ts';
 import { idOf, type ObjectName, type Slice } from '../objects.ts';
 import { READ_LIMIT, THROTTLED } from '../shared-reads.ts';
 import { SERVICE_NAME_LABEL, Skipped, slim } from '../slim.ts';
 import type { ApiClient } from './api-client.ts';
-import type { Call } from './client.ts';
-import { StatusError } from './errors.ts';
 import { listAll, METADATA_ONLY, pathOf } from './list.ts';
 
 /** The caller ends a read first, so silence is an error only while connecting. */

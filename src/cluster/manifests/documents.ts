@@ -1,6 +1,6 @@
 import { messageOf } from '../../base/errors.ts';
-import { requireHeapRoom } from '../../base/heap.ts';
 import { readTextFile } from '../../base/text-file.ts';
+import { requireHeapRoom } from '../../platform/heap.ts';
 import type { Kind } from '../objects.ts';
 import { type Fields, fieldsOf, textOf } from '../untrusted.ts';
 

@@ -1,5 +1,5 @@
-import { dropStartUpGarbage } from '../../base/heap.ts';
 import type { Runtime } from '../../base/runtime.ts';
+import { dropStartUpGarbage } from '../../platform/heap.ts';
 import type { Sink, Snapshot } from '../feed.ts';
 import { idOf, type Kind, type ObjectName, type ObjectsByKind, type Slice } from '../objects.ts';
 import { isOlder } from '../resource-version.ts';

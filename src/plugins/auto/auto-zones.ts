@@ -7,9 +7,9 @@ import type { Block, Host } from '../../chain/plugin.ts';
 import { lastOne, readZones } from '../../corefile/arguments.ts';
 import type { Directive } from '../../corefile/directive.ts';
 import type { LowerName } from '../../wire/name.ts';
-import { readZoneOptions, type ZoneOptions } from '../file/options.ts';
-import { type ServedZone, serveZones } from '../file/serve.ts';
-import { ZONES_VERSION, ZoneLoader } from '../file/zone-loader.ts';
+import { readZoneOptions, type ZoneOptions } from '../../zone/options.ts';
+import { type ServedZone, serveZones } from '../../zone/serve.ts';
+import { ZONES_VERSION, ZoneLoader } from '../../zone/zone-loader.ts';
 import { findZoneFiles, readDirectory, type ZoneDirectory } from './directory.ts';
 
 /** Queries are served in between, however many zones there are. */

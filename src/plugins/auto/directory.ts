@@ -1,9 +1,9 @@
 import { basename } from 'node:path';
-import { compilePattern, PatternError } from '../../base/pattern.ts';
 import type { Problems } from '../../base/problems.ts';
 import type { Block } from '../../chain/plugin.ts';
 import { expectArgs } from '../../corefile/arguments.ts';
 import { CorefileError, type Directive } from '../../corefile/directive.ts';
+import { compilePattern, PatternError } from '../../lang/pattern.ts';
 import { type LowerName, parseLowerName } from '../../wire/name.ts';
 
 const USAGE = 'directory DIR [REGEXP TEMPLATE]';

@@ -1,7 +1,7 @@
 import type { Configure } from '../../chain/plugin.ts';
 import { allAsOne } from '../../corefile/arguments.ts';
 import type { Directive } from '../../corefile/directive.ts';
-import { readZoneOptions } from '../file/options.ts';
+import { readZoneOptions } from '../../zone/options.ts';
 import { AutoZones } from './auto-zones.ts';
 
 export const configure: Configure = async (directives, block) => {

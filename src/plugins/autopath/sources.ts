@@ -1,15 +1,15 @@
 import { messageOf } from '../../base/errors.ts';
-import { MAX_RESOLV_CONF_BYTES, parseResolvConf, readResolvConf } from '../../base/resolv-conf.ts';
 import type { Classifier } from '../../chain/client-class.ts';
 import type { Block, Host } from '../../chain/plugin.ts';
 import { searchDomainsOf } from '../../chain/search-path.ts';
 import type { Trail } from '../../chain/trail.ts';
+import { inZone, partsOf } from '../../cluster/names/name-parts.ts';
 import type { Pod } from '../../cluster/objects.ts';
 import { CLUSTER_VIEW, type ClusterView } from '../../cluster/view.ts';
 import { CorefileError, type Directive } from '../../corefile/directive.ts';
 import { quoted } from '../../corefile/problems.ts';
+import { MAX_RESOLV_CONF_BYTES, parseResolvConf, readResolvConf } from '../../net/resolv-conf.ts';
 import { closestZone, type LowerName } from '../../wire/name.ts';
-import { inZone, partsOf } from '../kubernetes/name-parts.ts';
 
 /** The search domains of the client that asks for `name`. Undefined where they are unknown or cannot matter. */
 export type SearchSource = (name: LowerName, trail: Trail) => readonly LowerName[] | undefined;

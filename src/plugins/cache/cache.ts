@@ -6,7 +6,7 @@ import type { Observer } from '../../chain/exchange.ts';
 import type { Query } from '../../chain/query.ts';
 import { extendedError, type Reply } from '../../chain/reply.ts';
 import type { Handler, Route, Trail } from '../../chain/trail.ts';
-import { maskedFor } from '../../upstream/outcome.ts';
+import { maskedFor } from '../../upstream/selection/outcome.ts';
 import { ExtendedError, Rcode, RecordType } from '../../wire/constants.ts';
 import { closestZone } from '../../wire/name.ts';
 import { Entry } from './entry.ts';

@@ -1,8 +1,8 @@
 import type { Clock } from '../../base/clock.ts';
-import { forEachInSlices } from '../../base/slices.ts';
 import type { Capability } from '../../chain/plugin.ts';
 import type { Query } from '../../chain/query.ts';
 import type { Reply } from '../../chain/reply.ts';
+import { forEachInSlices } from '../../platform/slices.ts';
 import { isWithin, type LowerName } from '../../wire/name.ts';
 import type { Keeper } from './keeper.ts';
 import { nameOf, queryOf } from './key.ts';

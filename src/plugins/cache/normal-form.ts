@@ -1,7 +1,7 @@
 import { type ByteString, fromByteString, toByteString } from '../../base/bytes.ts';
 import type { Query } from '../../chain/query.ts';
 import { makeReply, type Reply } from '../../chain/reply.ts';
-import { maskedFor } from '../../upstream/outcome.ts';
+import { maskedFor } from '../../upstream/selection/outcome.ts';
 import { Flag, MIN_UDP_SIZE, Opcode, RecordType } from '../../wire/constants.ts';
 import { decodeMessage } from '../../wire/decode.ts';
 import { encodeMessage } from '../../wire/encode.ts';

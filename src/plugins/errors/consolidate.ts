@@ -1,11 +1,11 @@
 import type { Timer } from '../../base/clock.ts';
 import { formatDuration } from '../../base/duration.ts';
 import type { LogLevel } from '../../base/log.ts';
-import type { Pattern } from '../../base/pattern.ts';
 import type { Runtime } from '../../base/runtime.ts';
 import { expectArgs, readChoice, readDurationOrZero } from '../../corefile/arguments.ts';
 import type { Directive } from '../../corefile/directive.ts';
 import { readPattern } from '../../corefile/patterns.ts';
+import type { Pattern } from '../../lang/pattern.ts';
 
 export interface Rule {
   readonly period: number;

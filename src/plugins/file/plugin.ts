@@ -5,9 +5,9 @@ import type { Block, Configure } from '../../chain/plugin.ts';
 import { expectArgs, readZones } from '../../corefile/arguments.ts';
 import { CorefileError, type Directive } from '../../corefile/directive.ts';
 import type { LowerName } from '../../wire/name.ts';
-import { readZoneOptions, type ZoneOptions } from './options.ts';
-import { type ServedZone, serveZones } from './serve.ts';
-import { ZoneLoader } from './zone-loader.ts';
+import { readZoneOptions, type ZoneOptions } from '../../zone/options.ts';
+import { type ServedZone, serveZones } from '../../zone/serve.ts';
+import { ZoneLoader } from '../../zone/zone-loader.ts';
 
 /** A file that is not there yet may still be mounted, so with `reload` that alone is no error. */
 async function loadAtStart(

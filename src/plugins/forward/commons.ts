@@ -1,9 +1,9 @@
 import type { Runtime } from '../../base/runtime.ts';
+import { loadLibc } from '../../platform/libc.ts';
 import { batchedLinks } from '../../transport/batched-link.ts';
 import { type OpenLink, openPortableLink } from '../../transport/datagram-link.ts';
-import { loadLibc } from '../../transport/libc.ts';
+import { Occupancy } from '../../upstream/admission/waiting-room.ts';
 import type { Forwarder } from '../../upstream/forwarder.ts';
-import { Occupancy } from '../../upstream/waiting-room.ts';
 import type { LowerName } from '../../wire/name.ts';
 
 /** What all `forward` lines of a server share: the bounds on waiting queries and connections, socket buffers and gauges. */

@@ -12,7 +12,7 @@ import {
 } from '../../../test/support/forwarding.ts';
 import { address, answering, silent, startUpstream } from '../../../test/support/mock-upstream.ts';
 import { SERVICE_ADDRESS, SERVICE_NAME } from '../../../test/support/small-cluster.ts';
-import { MAX_WAITERS } from '../../upstream/waiting-room.ts';
+import { MAX_WAITERS } from '../../upstream/admission/waiting-room.ts';
 import { encodeMessage } from '../../wire/encode.ts';
 
 const CACHED_CLUSTER = { ...WITH_CLUSTER, others: `cache 30\n${WITH_CLUSTER.others}` };

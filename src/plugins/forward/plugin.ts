@@ -1,8 +1,9 @@
 import type { Block, Configure, Host } from '../../chain/plugin.ts';
 import { readEach } from '../../corefile/arguments.ts';
 import { Forwarder } from '../../upstream/forwarder.ts';
-import { loopAdvice } from '../../upstream/loop-advice.ts';
-import type { Upstream } from '../../upstream/upstream.ts';
+import { loopAdvice } from '../../upstream/loops/advice.ts';
+import type { Upstream } from '../../upstream/selection/upstream.ts';
+import { FORWARD_LINE, type ForwardLine, type UpstreamStatus } from '../../upstream/status.ts';
 import type { LowerName } from '../../wire/name.ts';
 import { checkTargets, forwardedZones, usesTls, warnOfDeadOptions } from './checks.ts';
 import { Commons } from './commons.ts';
@@ -10,7 +11,6 @@ import { followSources } from './follow.ts';
 import { forwarding, type Rule } from './handlers.ts';
 import { resolveHostNames } from './host-names.ts';
 import { type ForwardOptions, readForward } from './options.ts';
-import { FORWARD_LINE, type ForwardLine, type UpstreamStatus } from './status.ts';
 import { loadTlsClient, type TlsClient } from './tls.ts';
 
 function statusOf({

@@ -3,7 +3,7 @@ import { range } from '../../../test/lab/waiting.ts';
 import { extendedErrorOf, settled, startForwarding, statusOf } from '../../../test/support/forwarding.ts';
 import { freePort } from '../../../test/support/free-port.ts';
 import { answering, silent, startUpstream } from '../../../test/support/mock-upstream.ts';
-import { describeAttempt } from '../../upstream/outcome.ts';
+import { describeAttempt } from '../../upstream/selection/outcome.ts';
 import { Rcode, RecordType } from '../../wire/constants.ts';
 
 const WWW = 'www.example.net';

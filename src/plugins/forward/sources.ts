@@ -1,10 +1,10 @@
 import { existsSync } from 'node:fs';
 import { isIP } from 'node:net';
 import { type HostPort, parseHostPort } from '../../base/address.ts';
-import { isIpWithZone, readResolvConf } from '../../base/resolv-conf.ts';
 import { badValue } from '../../corefile/arguments.ts';
 import { CorefileError, type Directive, warnAbout } from '../../corefile/directive.ts';
 import { quoted } from '../../corefile/problems.ts';
+import { isIpWithZone, readResolvConf } from '../../net/resolv-conf.ts';
 import type { Target } from '../../upstream/settings.ts';
 
 /** CoreDNS takes 15 words, each of which may be a file or a host with several addresses. */

@@ -3,8 +3,8 @@ import type { OnReadOpts, Socket } from 'node:net';
 import type { ConnectionOptions } from 'node:tls';
 import { messageOf } from '../../base/errors.ts';
 import { readTextFile } from '../../base/text-file.ts';
-import { Trust } from '../../base/trust.ts';
 import { CorefileError, type Directive } from '../../corefile/directive.ts';
+import { Trust } from '../../net/trust.ts';
 import type { ConnectTls, Target } from '../../upstream/settings.ts';
 
 const MAX_PEM_SIZE = 4 << 20;

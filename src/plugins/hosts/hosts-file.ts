@@ -2,8 +2,8 @@ import type { Address } from '../../base/address.ts';
 import type { ReadFile } from '../../base/data-files.ts';
 import { codeOf, messageOf } from '../../base/errors.ts';
 import { Problems } from '../../base/problems.ts';
-import { loadInSlices } from '../../base/slices.ts';
 import { FileError } from '../../base/text-file.ts';
+import { loadInSlices } from '../../platform/slices.ts';
 import { type HostTable, parseHostAddress } from './host-table.ts';
 
 const MAX_FILE_BYTES = 16 * 1024 * 1024;

@@ -1,4 +1,5 @@
 import type { Block } from '../../chain/plugin.ts';
+import { inZone, isReverse } from '../../cluster/names/name-parts.ts';
 import {
   firstArg,
   readFallthrough,
@@ -9,7 +10,6 @@ import {
 } from '../../corefile/arguments.ts';
 import { CorefileError, type Directive } from '../../corefile/directive.ts';
 import { closestZone, type LowerName, parseLowerName, ROOT } from '../../wire/name.ts';
-import { inZone, isReverse } from '../kubernetes/name-parts.ts';
 
 export const PLUGIN = 'k8s_external';
 

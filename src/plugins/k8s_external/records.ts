@@ -1,4 +1,17 @@
 import { type Address, formatAddress } from '../../base/address.ts';
+import { foundEndpoints, havingPort } from '../../cluster/names/endpoint-records.ts';
+import {
+  type Finding,
+  fitsOnWire,
+  found,
+  foundAddresses,
+  MISSING,
+  missing,
+  NO_DATA,
+  type Search,
+} from '../../cluster/names/finding.ts';
+import { inZone, isReverse } from '../../cluster/names/name-parts.ts';
+import { foundSrv, type PortName, pairsIn, portNameOf } from '../../cluster/names/srv-records.ts';
 import { idOf, type Service } from '../../cluster/objects.ts';
 import type { HostIndex } from '../../cluster/overlay.ts';
 import { NO_ADDRESS } from '../../cluster/packed-endpoints.ts';
@@ -10,19 +23,6 @@ import { RecordType } from '../../wire/constants.ts';
 import { isWithin, type LowerName, labelsOf } from '../../wire/name.ts';
 import { addressRecord, makeRecord, nameData } from '../../wire/records.ts';
 import { addressOfReverseName } from '../../wire/reverse-name.ts';
-import { foundEndpoints, havingPort } from '../kubernetes/endpoint-records.ts';
-import {
-  type Finding,
-  fitsOnWire,
-  found,
-  foundAddresses,
-  MISSING,
-  missing,
-  NO_DATA,
-  type Search,
-} from '../kubernetes/finding.ts';
-import { inZone, isReverse } from '../kubernetes/name-parts.ts';
-import { foundSrv, type PortName, pairsIn, portNameOf } from '../kubernetes/srv-records.ts';
 import { type ExternalOptions, PLUGIN } from './options.ts';
 
 function isExternal({ externalAddresses, externalHosts }: Service): boolean {

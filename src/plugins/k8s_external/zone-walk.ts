@@ -1,4 +1,6 @@
 import type { Address } from '../../base/address.ts';
+import { fitsOnWire } from '../../cluster/names/finding.ts';
+import { inZone, isReverse } from '../../cluster/names/name-parts.ts';
 import { idOf } from '../../cluster/objects.ts';
 import { isHostLabel } from '../../cluster/untrusted.ts';
 import { type ClusterView, UNTRACKED } from '../../cluster/view.ts';
@@ -6,8 +8,6 @@ import { RecordType } from '../../wire/constants.ts';
 import type { ResourceRecord } from '../../wire/message.ts';
 import { isWithin, type LowerName } from '../../wire/name.ts';
 import { reverseName } from '../../wire/reverse-name.ts';
-import { fitsOnWire } from '../kubernetes/finding.ts';
-import { inZone, isReverse } from '../kubernetes/name-parts.ts';
 import type { ExternalRecords } from './records.ts';
 
 const { A, AAAA, CNAME, NS, PTR, SRV } = RecordType;

@@ -2,6 +2,7 @@ import type { Address } from '../../base/address.ts';
 import type { Clock } from '../../base/clock.ts';
 import type { Confirmation, Verdict } from '../../cluster/confirmation.ts';
 import type { ClusterConnection } from '../../cluster/connection.ts';
+import { addressOfDashed, hostOf } from '../../cluster/names/host-names.ts';
 import type { HostIndex } from '../../cluster/overlay.ts';
 import type { Directory } from '../../cluster/store/directory.ts';
 import { endpointsKey, hostKey, SERVICES_KEY, SYNC_KEY } from '../../cluster/store/keys.ts';
@@ -11,7 +12,6 @@ import type { HeldService } from '../../cluster/store/service-table.ts';
 import type { ClusterStore } from '../../cluster/store/store.ts';
 import { type Doubt, type Reader, UNTRACKED } from '../../cluster/view.ts';
 import { closestZone, type LowerName } from '../../wire/name.ts';
-import { addressOfDashed, hostOf } from './host-names.ts';
 import type { RecordOptions } from './options.ts';
 
 export interface ServedMember extends Member {

@@ -13,8 +13,8 @@ import { FedCluster, gistOf, slimmed } from '../../../test/support/fed-cluster.t
 import { ManualClock } from '../../../test/support/manual-clock.ts';
 import { answering, denying, startUpstream } from '../../../test/support/mock-upstream.ts';
 import { startServer } from '../../../test/support/test-server.ts';
-import { StatusError } from '../../cluster/api/errors.ts';
 import { MAX_IN_GRACE } from '../../cluster/store/grace.ts';
+import { StatusError } from '../../net/http-errors.ts';
 import { ExtendedError, Flag, OptionCode } from '../../wire/constants.ts';
 
 const corefileWith = (options = '', rest = '') =>

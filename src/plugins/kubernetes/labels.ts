@@ -1,12 +1,12 @@
 import type { LabelProvider } from '../../chain/capabilities.ts';
 import type { Classifier } from '../../chain/client-class.ts';
+import { CHAIN_ORDER } from '../../chain/order.ts';
 import type { Block } from '../../chain/plugin.ts';
+import { partsOf } from '../../cluster/names/name-parts.ts';
 import type { Pod } from '../../cluster/objects.ts';
 import type { ClusterView } from '../../cluster/view.ts';
 import { wordsOf } from '../../corefile/directive.ts';
 import { closestZone } from '../../wire/name.ts';
-import { CHAIN_ORDER } from '../chain-order.ts';
-import { partsOf } from './name-parts.ts';
 import type { RecordOptions } from './options.ts';
 
 const CLIENT_LABEL = /kubernetes\/client-label\/([\w./-]+)/g;

@@ -1,5 +1,7 @@
 import { networkInterfaces } from 'node:os';
 import { type Address, parseAddress } from '../../base/address.ts';
+import { type Finding, fitsOnWire, found, type Search } from '../../cluster/names/finding.ts';
+import { inZone, isReverse, serviceName } from '../../cluster/names/name-parts.ts';
 import { endpointsKey } from '../../cluster/store/keys.ts';
 import { membersOf } from '../../cluster/store/listing.ts';
 import type { Reader } from '../../cluster/view.ts';
@@ -7,8 +9,6 @@ import { RecordType } from '../../wire/constants.ts';
 import type { LowerName } from '../../wire/name.ts';
 import { addressRecord, makeRecord, nameData } from '../../wire/records.ts';
 import type { Catalog, ServedMember } from './catalog.ts';
-import { type Finding, fitsOnWire, found, type Search } from './finding.ts';
-import { inZone, isReverse, serviceName } from './name-parts.ts';
 
 const UNSPECIFIED = /^(?:0\.0\.0\.0|::)$/;
 

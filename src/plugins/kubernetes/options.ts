@@ -1,5 +1,7 @@
 import type { Block } from '../../chain/plugin.ts';
 import { parseLabelSelector, requirementsOf } from '../../cluster/label-selector.ts';
+import { fitsOnWire } from '../../cluster/names/finding.ts';
+import { inZone, isReverse } from '../../cluster/names/name-parts.ts';
 import { isHostLabel } from '../../cluster/untrusted.ts';
 import {
   badValue,
@@ -17,8 +19,6 @@ import {
 import { CorefileError, type Directive, warnAbout } from '../../corefile/directive.ts';
 import { closestZone, type LowerName, ROOT } from '../../wire/name.ts';
 import { IPV4_REVERSE_ZONE, IPV6_REVERSE_ZONE } from '../../wire/reverse-name.ts';
-import { fitsOnWire } from './finding.ts';
-import { inZone, isReverse } from './name-parts.ts';
 import { type SourceOptions, SourceOptionsReader } from './source-options.ts';
 
 /** What shapes the records. */

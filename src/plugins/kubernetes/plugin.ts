@@ -1,5 +1,6 @@
 import { LABEL_PROVIDER, READINESS, ZONE_SOURCE, type ZoneSource } from '../../chain/capabilities.ts';
 import type { Configure, Host } from '../../chain/plugin.ts';
+import { PLUGIN } from '../../cluster/names/finding.ts';
 import type { ClusterStore } from '../../cluster/store/store.ts';
 import { CLUSTER_VIEW } from '../../cluster/view.ts';
 import { onlyOne } from '../../corefile/arguments.ts';
@@ -7,7 +8,6 @@ import type { ResourceRecord } from '../../wire/message.ts';
 import type { LowerName } from '../../wire/name.ts';
 import { Catalog } from './catalog.ts';
 import { connect } from './connect.ts';
-import { PLUGIN } from './finding.ts';
 import { clientLabelsUsedIn, labelProvider } from './labels.ts';
 import { findLocalAddresses } from './name-servers.ts';
 import { parseOptions } from './options.ts';

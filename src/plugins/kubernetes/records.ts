@@ -1,12 +1,20 @@
 import { formatAddress } from '../../base/address.ts';
 import { utf8Bytes } from '../../base/bytes.ts';
+import {
+  type Finding,
+  found,
+  foundAddresses,
+  MISSING,
+  NO_DATA,
+  PLUGIN,
+  type Search,
+} from '../../cluster/names/finding.ts';
+import { addressOfDashed } from '../../cluster/names/host-names.ts';
+import { isReverse, type NameParts, partsOf } from '../../cluster/names/name-parts.ts';
 import { RecordType } from '../../wire/constants.ts';
 import { makeRecord, textData } from '../../wire/records.ts';
 import type { Catalog } from './catalog.ts';
 import { whyNoNamespace, whyNoService } from './explanations.ts';
-import { type Finding, found, foundAddresses, MISSING, NO_DATA, PLUGIN, type Search } from './finding.ts';
-import { addressOfDashed } from './host-names.ts';
-import { isReverse, type NameParts, partsOf } from './name-parts.ts';
 import { findNameServers, nameServersOf } from './name-servers.ts';
 import { findReverse } from './reverse-records.ts';
 import { ServiceRecords } from './service-records.ts';

@@ -1,4 +1,15 @@
 import { type Address, formatAddress } from '../../base/address.ts';
+import {
+  type Finding,
+  fitsOnWire,
+  found,
+  MISSING,
+  NO_DATA,
+  PLUGIN,
+  type Search,
+  ttlOf,
+} from '../../cluster/names/finding.ts';
+import { serviceName } from '../../cluster/names/name-parts.ts';
 import type { Reader } from '../../cluster/view.ts';
 import { RecordType } from '../../wire/constants.ts';
 import { closestZone, type LowerName } from '../../wire/name.ts';
@@ -6,8 +17,6 @@ import { makeRecord, nameData } from '../../wire/records.ts';
 import { addressOfReverseName } from '../../wire/reverse-name.ts';
 import type { Catalog } from './catalog.ts';
 import { describeMembers, describeService } from './explanations.ts';
-import { type Finding, fitsOnWire, found, MISSING, NO_DATA, PLUGIN, type Search, ttlOf } from './finding.ts';
-import { serviceName } from './name-parts.ts';
 
 const PARTIAL_NAME =
   /^(?:(?:(?:25[0-5]|2[0-4]\d|1\d\d|[1-9]?\d)\.){0,3}in-addr|(?:[0-9a-f]\.){0,31}ip6)\.arpa\.$/;

@@ -1,3 +1,22 @@
+import { foundEndpoints, havingPort } from '../../cluster/names/endpoint-records.ts';
+import {
+  type Finding,
+  found,
+  foundAddresses,
+  MISSING,
+  missing,
+  NO_DATA,
+  PLUGIN,
+  type Search,
+} from '../../cluster/names/finding.ts';
+import { serviceName } from '../../cluster/names/name-parts.ts';
+import {
+  foundSrv,
+  type PortFilter,
+  type PortName,
+  pairsIn,
+  portNameOf,
+} from '../../cluster/names/srv-records.ts';
 import type { Port } from '../../cluster/objects.ts';
 import type { HostIndex } from '../../cluster/overlay.ts';
 import type { Directory } from '../../cluster/store/directory.ts';
@@ -9,7 +28,6 @@ import { RecordType } from '../../wire/constants.ts';
 import type { LowerName } from '../../wire/name.ts';
 import { makeRecord, nameData } from '../../wire/records.ts';
 import type { Catalog } from './catalog.ts';
-import { foundEndpoints, havingPort } from './endpoint-records.ts';
 import {
   describeBackends,
   describeMembers,
@@ -17,18 +35,6 @@ import {
   whyNoEndpoints,
   whyNoHost,
 } from './explanations.ts';
-import {
-  type Finding,
-  found,
-  foundAddresses,
-  MISSING,
-  missing,
-  NO_DATA,
-  PLUGIN,
-  type Search,
-} from './finding.ts';
-import { serviceName } from './name-parts.ts';
-import { foundSrv, type PortFilter, type PortName, pairsIn, portNameOf } from './srv-records.ts';
 
 const ZONAL_NAME = /^(?:(?:([\w.-]+)\.)?(pin|prefer)\.)?_zone$/;
 

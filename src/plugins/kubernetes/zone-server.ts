@@ -2,15 +2,15 @@ import { andThen } from '../../chain/and-then.ts';
 import { askInstead, type Query } from '../../chain/query.ts';
 import { failure, makeReply, type Reply } from '../../chain/reply.ts';
 import type { Handler, Trail } from '../../chain/trail.ts';
+import { Authority } from '../../cluster/names/authority.ts';
+import { DOUBTFUL, deny, settle, withholdDenial } from '../../cluster/names/doubts.ts';
+import { type Finding, MISSING, PLUGIN } from '../../cluster/names/finding.ts';
 import { ExtendedError, MAX_MESSAGE_SIZE, Rcode, RecordType } from '../../wire/constants.ts';
 import type { ResourceRecord } from '../../wire/message.ts';
 import { closestZone, type LowerName, lowerCase, type Name, ROOT } from '../../wire/name.ts';
 import { targetOf } from '../../wire/records.ts';
-import { Authority } from './authority.ts';
 import type { Catalog } from './catalog.ts';
-import { DOUBTFUL, deny, settle, withholdDenial } from './doubts.ts';
 import { describeSpan } from './explanations.ts';
-import { type Finding, MISSING, PLUGIN } from './finding.ts';
 import { findRecords } from './records.ts';
 
 /** As in CoreDNS. */

@@ -1,4 +1,6 @@
 import type { Address } from '../../base/address.ts';
+import { fitsOnWire } from '../../cluster/names/finding.ts';
+import { inZone, isReverse, serviceName } from '../../cluster/names/name-parts.ts';
 import type { Port } from '../../cluster/objects.ts';
 import type { Directory } from '../../cluster/store/directory.ts';
 import type { HeldService } from '../../cluster/store/service-table.ts';
@@ -8,8 +10,6 @@ import type { ResourceRecord } from '../../wire/message.ts';
 import { closestZone, type LowerName } from '../../wire/name.ts';
 import { reverseName } from '../../wire/reverse-name.ts';
 import type { Catalog } from './catalog.ts';
-import { fitsOnWire } from './finding.ts';
-import { inZone, isReverse, serviceName } from './name-parts.ts';
 import { findRecords } from './records.ts';
 import { pointersOf } from './reverse-records.ts';
 

@@ -1,6 +1,6 @@
 import type { Configure } from '../../chain/plugin.ts';
 import { onlyOne, readOptions, switchOn } from '../../corefile/arguments.ts';
-import { FORWARD_LINE } from '../forward/status.ts';
+import { FORWARD_LINE } from '../../upstream/status.ts';
 
 /** The network of a new pod may take a while to work. */
 const INSIST_FOR = 30_000;

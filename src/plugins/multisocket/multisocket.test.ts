@@ -3,7 +3,7 @@ import { tmpdir } from 'node:os';
 import { dirname, join } from 'node:path';
 import { expect, onTestFinished, test } from 'vitest';
 import { checkCorefile } from '../../../test/support/test-server.ts';
-import { readResources } from './resources.ts';
+import { readResources } from '../../platform/resources.ts';
 import { automaticSockets, mostSockets } from './socket-count.ts';
 
 const MIB = 1 << 20;

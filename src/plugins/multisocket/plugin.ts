@@ -1,6 +1,6 @@
 import type { Configure } from '../../chain/plugin.ts';
 import { expectArgs, onlyOne, readInteger, readOptions } from '../../corefile/arguments.ts';
-import { readResources } from './resources.ts';
+import { readResources } from '../../platform/resources.ts';
 import { automaticSockets, MAX_SOCKETS, mostSockets } from './socket-count.ts';
 
 export const configure: Configure = (directives, block) => {

@@ -1,4 +1,4 @@
-import type { Resources } from './resources.ts';
+import type { Resources } from '../../platform/resources.ts';
 
 const MIB = 1 << 20;
 /** A thread with its queues and a full table. */

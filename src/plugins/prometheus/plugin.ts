@@ -1,7 +1,7 @@
 import type { Cell, Family } from '../../base/metrics.ts';
+import { CHAIN_ORDER } from '../../chain/order.ts';
 import type { Block, Closable, Configure, Host, HttpReply } from '../../chain/plugin.ts';
 import { expectArgs, onlyOne, readListenAddress, readOptions, switchOn } from '../../corefile/arguments.ts';
-import { CHAIN_ORDER } from '../chain-order.ts';
 import { EXPOSITION_TYPE, expose } from './exposition.ts';
 import { reportProcess, reportRuntime } from './process-metrics.ts';
 import { QueryMetrics } from './query-metrics.ts';

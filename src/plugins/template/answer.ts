@@ -1,7 +1,7 @@
-import { ExpressionError, type Value } from '../../base/expression/values.ts';
 import { andThen } from '../../chain/and-then.ts';
 import { askInstead } from '../../chain/query.ts';
 import { extendedError, failure, makeReply, type Reply } from '../../chain/reply.ts';
+import { ExpressionError, type Value } from '../../lang/expression/values.ts';
 import { ExtendedError, Rcode, RecordType } from '../../wire/constants.ts';
 import type { ResourceRecord, Sections } from '../../wire/message.ts';
 import { lowerCase } from '../../wire/name.ts';

@@ -1,8 +1,8 @@
 import { formatAddress } from '../../base/address.ts';
-import { asString, type Value } from '../../base/expression/values.ts';
+import { asString, type Value } from '../../lang/expression/values.ts';
+import { type Member, Struct, structOf } from '../../lang/template/data.ts';
 import { Flag } from '../../wire/constants.ts';
 import { classNames, typeNames } from '../../wire/mnemonics.ts';
-import { type Member, Struct, structOf } from './language/data.ts';
 import type { Match } from './match.ts';
 
 const FIELDS: ReadonlyMap<string, (match: Match) => Value> = new Map(

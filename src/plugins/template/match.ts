@@ -1,8 +1,8 @@
-import type { Callable } from '../../base/expression/term.ts';
-import { asString, type Value } from '../../base/expression/values.ts';
-import type { Pattern } from '../../base/pattern.ts';
+import { QUERY_FUNCTIONS, type QueryContext } from '../../chain/query-functions.ts';
+import type { Callable } from '../../lang/expression/term.ts';
+import { asString, type Value } from '../../lang/expression/values.ts';
+import type { Pattern } from '../../lang/pattern.ts';
 import type { LowerName } from '../../wire/name.ts';
-import { QUERY_FUNCTIONS, type QueryContext } from '../view/query-functions.ts';
 
 /** A query whose name one template's pattern matched. */
 export interface Match extends QueryContext {

@@ -1,7 +1,5 @@
-import { type Expression, isReservedWord } from '../../base/expression/expression.ts';
-import { ExpressionError } from '../../base/expression/values.ts';
-import type { Pattern } from '../../base/pattern.ts';
 import type { Block } from '../../chain/plugin.ts';
+import { readExpression } from '../../chain/query-functions.ts';
 import { extendedError } from '../../chain/reply.ts';
 import {
   badValue,
@@ -16,12 +14,14 @@ import {
 } from '../../corefile/arguments.ts';
 import { CorefileError, type Directive, warnAbout } from '../../corefile/directive.ts';
 import { readPattern } from '../../corefile/patterns.ts';
+import { type Expression, isReservedWord } from '../../lang/expression/expression.ts';
+import { ExpressionError } from '../../lang/expression/values.ts';
+import type { Pattern } from '../../lang/pattern.ts';
+import { compileTemplate, type Render } from '../../lang/template/compile.ts';
 import { Rcode } from '../../wire/constants.ts';
 import type { EdnsOption, Sections } from '../../wire/message.ts';
 import { classNames, rcodeNames, typeNames } from '../../wire/mnemonics.ts';
 import type { LowerName } from '../../wire/name.ts';
-import { readExpression } from '../view/query-functions.ts';
-import { compileTemplate, type Render } from './language/compile.ts';
 import { MATCH_FUNCTIONS, type Match } from './match.ts';
 
 export interface RecordTemplate {

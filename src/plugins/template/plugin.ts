@@ -1,9 +1,9 @@
-import { ExpressionError } from '../../base/expression/values.ts';
 import type { Configure } from '../../chain/plugin.ts';
 import type { Query } from '../../chain/query.ts';
 import { failure } from '../../chain/reply.ts';
 import type { Handler, Trail } from '../../chain/trail.ts';
 import { readEach } from '../../corefile/arguments.ts';
+import { ExpressionError } from '../../lang/expression/values.ts';
 import { ExtendedError, Rcode, RecordClass, RecordType } from '../../wire/constants.ts';
 import { closestZone, type LowerName } from '../../wire/name.ts';
 import { answer, intendedFailure } from './answer.ts';

@@ -1,13 +1,13 @@
-import type { Expression } from '../../base/expression/expression.ts';
-import { ExpressionError } from '../../base/expression/values.ts';
 import { LABEL_PROVIDER, type LabelProvider } from '../../chain/capabilities.ts';
 import type { Block, Configure } from '../../chain/plugin.ts';
 import type { Query } from '../../chain/query.ts';
+import { QUERY_FUNCTIONS, type QueryContext, readExpression } from '../../chain/query-functions.ts';
 import type { Trail } from '../../chain/trail.ts';
 import { onlyArg, readEach, readOptions } from '../../corefile/arguments.ts';
 import type { Directive } from '../../corefile/directive.ts';
+import type { Expression } from '../../lang/expression/expression.ts';
+import { ExpressionError } from '../../lang/expression/values.ts';
 import { LABEL_COLLECTOR } from '../metadata/collector.ts';
-import { QUERY_FUNCTIONS, type QueryContext, readExpression } from './query-functions.ts';
 
 interface Condition {
   readonly line: Directive;

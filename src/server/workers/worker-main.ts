@@ -2,10 +2,10 @@
 import { type MessagePort, parentPort, workerData } from 'node:worker_threads';
 import { type Clock, systemClock } from '../../base/clock.ts';
 import { Metrics } from '../../base/metrics.ts';
+import { BlockingPoll } from '../../platform/blocking-poll.ts';
+import { type Libc, loadLibc } from '../../platform/libc.ts';
 import { BatchedUdpSocket } from '../../transport/batched-udp.ts';
-import { BlockingPoll } from '../../transport/blocking-poll.ts';
 import type { Receiver } from '../../transport/channel.ts';
-import { type Libc, loadLibc } from '../../transport/libc.ts';
 import { unsentReplies } from '../../transport/udp-common.ts';
 import { type Order, processTime, type Report, Signal, type WorkerSetup } from './protocol.ts';
 import { Repeater } from './repeater.ts';

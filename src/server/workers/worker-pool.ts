@@ -1,7 +1,7 @@
 import type { Runtime } from '../../base/runtime.ts';
+import type { Libc } from '../../platform/libc.ts';
 import type { AnswerTable } from '../../table/answer-table.ts';
 import { BatchedUdpSocket } from '../../transport/batched-udp.ts';
-import type { Libc } from '../../transport/libc.ts';
 import { bindEachFamily } from '../../transport/udp.ts';
 import { bindError } from '../bind-error.ts';
 import type { DnsPort, Port } from '../dns-port.ts';

@@ -1,0 +1,110 @@
+import type { X509Certificate } from 'node:crypto';
+import { isIP } from 'node:net';
+import type { ConnectionOptions, PeerCertificate, SecureContext } from 'node:tls';
+import { codeOf } from '../base/errors.ts';
+import { readSystemAuthorities } from './system-authorities.ts';
+
+/** PEM text. */
+export interface TrustSettings {
+  /** Without it, the system's authorities apply. */
+  readonly ca?: string | undefined;
+  readonly cert?: string | undefined;
+  readonly key?: string | undefined;
+}
+
+/** One handshake. */
+export interface Attempt {
+  /** For `tls.connect` or `https.request`. */
+  readonly options: ConnectionOptions;
+  /** Takes the connection's error, and tells whether a new attempt may succeed where this one failed. */
+  failed(error: unknown): boolean;
+}
+
+const CERTIFICATE = /-----BEGIN CERTIFICATE-----[^-]*-----END CERTIFICATE-----/g;
+/** OpenSSL's verdicts on a chain, such as CERT_SIGNATURE_FAILURE. Node's own codes begin with ERR_. */
+const CHAIN_ERROR = /^(?!ERR_).*(CERT|SIGNATURE)/;
+/** Each costs a handshake. */
+const MAX_KEYS_PER_NAME = 8;
+
+// Not imported: a server without TLS should not pay for loading these.
+const tls = (): typeof import('node:tls') => process.getBuiltinModule('node:tls');
+const parse = (data: string | Buffer): X509Certificate =>
+  new (process.getBuiltinModule('node:crypto').X509Certificate)(data);
+
+/** The whole bundle; then, if a name has several keys, bundles that each hold one key for every name. */
+function bundlesOf(ca: string): string[][] {
+  const names = new Map<string, Map<string, string[]>>();
+  // A system holds most certificates several times, with lines of different lengths.
+  const unique = new Map(ca.match(CERTIFICATE)?.map((pem) => [pem.replace(/\s/g, ''), pem]));
+  for (const pem of unique.values()) {
+    try {
+      const { subject, publicKey } = parse(pem);
+      const keys = names.get(subject) ?? new Map<string, string[]>();
+      const key = publicKey.export({ type: 'spki', format: 'der' }).toString('latin1');
+      names.set(subject, keys.set(key, [...(keys.get(key) ?? []), pem]));
+    } catch {
+      // Go skips a damaged certificate too, where OpenSSL would drop all that follow it.
+    }
+  }
+  if (names.size === 0) throw new Error('the authorities hold no PEM certificate');
+  const groups = [...names.values()].map((keys) => [...keys.values()]);
+  const most = Math.min(MAX_KEYS_PER_NAME, Math.max(...groups.map(({ length }) => length)));
+  const narrowed = Array.from({ length: most > 1 ? most : 0 }, (_, at) =>
+    groups.flatMap((keys) => keys[at % keys.length] ?? []),
+  );
+  return [groups.flat(2), ...narrowed];
+}
+
+/** Read once, as in Go. */
+let systemBundles: string[][] | undefined;
+
+function checkName(name: string, certificate: PeerCertificate): Error | undefined {
+  // Some releases of Node 22 and 24 match no IPv6 address.
+  if (isIP(name) && parse(certificate.raw).checkIP(name)) return undefined;
+  return tls().checkServerIdentity(name, certificate);
+}
+
+/**
+ * A TLS client's trust, as in Go and so in client-go: every certificate of the bundle is an anchor,
+ * whether or not it is a root. Go tries each authority of the issuer's name. OpenSSL takes the first
+ * that key identifiers do not rule out, so the others are tried in further handshakes.
+ */
+export class Trust {
+  readonly #contexts: readonly (() => SecureContext)[];
+  /** The context that each server is tried with next. */
+  readonly #choices = new Map<string, number>();
+
+  /** @throws if the authorities, the certificate or the key cannot be used. */
+  constructor({ ca, cert, key }: TrustSettings) {
+    if (ca === undefined) systemBundles ??= bundlesOf(readSystemAuthorities());
+    this.#contexts = (ca === undefined ? (systemBundles ?? []) : bundlesOf(ca)).map((bundle) => {
+      const anchors = { ca: bundle, allowPartialTrustChain: true };
+      let context: SecureContext | undefined;
+      return () => (context ??= tls().createSecureContext({ cert, key, minVersion: 'TLSv1.2', ...anchors }));
+    });
+    this.#contexts[0]?.();
+  }
+
+  /** How many attempts it takes to try every authority. */
+  get attempts(): number {
+    return this.#contexts.length;
+  }
+
+  /** `name` is the host name or address that the certificate must have. `server` tells apart servers of one name. */
+  attempt(name: string, server: string = name): Attempt {
+    const choice = this.#choices.get(server) ?? 0;
+    return {
+      options: {
+        secureContext: this.#contexts[choice]?.(),
+        // An address may not be sent as the server's name (RFC 6066 §3), but is checked like one.
+        servername: isIP(name) ? '' : name,
+        checkServerIdentity: (_, certificate) => checkName(name, certificate),
+      },
+      failed: (error) => {
+        if (this.attempts === 1 || !CHAIN_ERROR.test(codeOf(error) ?? '')) return false;
+        this.#choices.set(server, (choice + 1) % this.attempts);
+        return true;
+      },
+    };
+  }
+}

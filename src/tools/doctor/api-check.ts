@@ -1,0 +1,52 @@
+import { messageOf } from '../../base/errors.ts';
+import type { Kind } from '../../cluster/objects.ts';
+import { statusOf } from '../../net/http-errors.ts';
+import { wantedBy } from '../../plugins/kubernetes/connect.ts';
+import type { ApiReader } from '../common/api-reader.ts';
+import type { Examination } from './examination.ts';
+
+export interface Account {
+  /** Whose credentials they are, in words. */
+  readonly title: string;
+  /** The user to impersonate. */
+  readonly user: string | undefined;
+}
+
+const USUAL_KINDS: readonly Kind[] = ['namespaces', 'services', 'endpointslices'];
+
+/** Lists and watches each kind that the server needs. Tells whether the API server is there at all. */
+export async function checkAccess(
+  api: ApiReader,
+  account: Account,
+  examination: Examination,
+): Promise<boolean> {
+  const { notes, configuration } = examination;
+  const options = configuration?.cluster?.options;
+  const headers: Record<string, string> =
+    account.user === undefined ? {} : { 'impersonate-user': account.user };
+  const allowed: Kind[] = [];
+  for (const kind of options ? wantedBy(options, false).kinds : USUAL_KINDS) {
+    try {
+      await api.tryListAndWatch(kind, headers);
+      allowed.push(kind);
+    } catch (error) {
+      const status = statusOf(error);
+      const text = `${account.title} cannot list and watch ${kind} at ${api.url}: ${messageOf(error)}`;
+      if (status === 403)
+        notes.problem('api', text, `allow "list" and "watch" on ${kind} in the server's ClusterRole`);
+      else if (status === 404)
+        notes.problem('api', text, `install the API for ${kind}, or drop the option that needs it`);
+      else {
+        const remedy =
+          status === 401
+            ? 'renew the token or the certificate'
+            : 'check the address, the certificate authority, and any network policy on the way';
+        notes.problem('api', text, remedy);
+        return false;
+      }
+    }
+  }
+  if (allowed.length > 0)
+    notes.ok('api', `${account.title} can list and watch ${allowed.join(', ')} at ${api.url}`);
+  return true;
+}

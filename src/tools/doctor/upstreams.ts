@@ -1,0 +1,66 @@
+import { formatHostPort, type HostPort, isLoopback } from '../../base/address.ts';
+import { targetsOf } from '../../plugins/forward/sources.ts';
+import { isWildcard } from '../../transport/udp-common.ts';
+import { loopAdvice } from '../../upstream/loops/advice.ts';
+import type { Target } from '../../upstream/settings.ts';
+import { type Configuration, type Forward, placeOf } from './configuration.ts';
+import type { Notebook } from './findings.ts';
+
+export interface Upstream {
+  readonly target: Target;
+  /** The first line that forwards to it. */
+  readonly forward: Forward;
+}
+
+/** Whether the upstream is the very listener whose block forwards to it. */
+function isOwnListener({ target, forward }: Upstream, servers: readonly HostPort[]): boolean {
+  return forward.listeners.some(({ host, port }) => {
+    if (port !== target.port) return false;
+    if (host !== '' && !isWildcard(host)) return host === target.host;
+    return (
+      isLoopback(target.host) || servers.some((server) => formatHostPort(server) === formatHostPort(target))
+    );
+  });
+}
+
+/** The Corefile's upstreams, apart from those that are the server itself. Those are reported. It contacts nothing. */
+export function sortUpstreams(
+  { forwards }: Configuration,
+  servers: readonly HostPort[],
+  notes: Notebook,
+): { outside: Upstream[]; loops: boolean } {
+  const outside = new Map<string, Upstream>();
+  const looping = new Set<string>();
+  for (const forward of forwards) {
+    for (const target of readableTargets(forward)) {
+      const address = formatHostPort(target);
+      const upstream = { target, forward };
+      if (!isOwnListener(upstream, servers)) outside.set(address, outside.get(address) ?? upstream);
+      else if (forward.mayTakeAnotherWay) {
+        notes.skip(
+          'upstreams',
+          `${placeOf(forward.line)} forwards to the server itself, behind a "rewrite" or "view"`,
+        );
+      } else if (!looping.has(address)) {
+        looping.add(address);
+        const { cause, remedy } = loopAdvice(target);
+        const text = `${placeOf(forward.line)} forwards to ${address}, where the server itself listens`;
+        notes.problem('upstreams', `${text}: ${cause}`, remedy);
+        notes.clue('loop', 'seen', text, remedy);
+      }
+    }
+  }
+  return {
+    outside: [...outside].flatMap(([address, each]) => (looping.has(address) ? [] : each)),
+    loops: looping.size > 0,
+  };
+}
+
+function readableTargets({ sources }: Forward): Target[] {
+  try {
+    return targetsOf(sources, () => undefined);
+  } catch {
+    // The check of resolv.conf reports it.
+    return [];
+  }
+}

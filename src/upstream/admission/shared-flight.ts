@@ -1,0 +1,150 @@
+import type { Query } from '../../chain/query.ts';
+import type { Reply } from '../../chain/reply.ts';
+import type { Trail } from '../../chain/trail.ts';
+import { type Fault, isTimeout } from '../exchange/fault.ts';
+import { type Errand, Flight, type FlightOwner, type UpstreamAttempt } from '../selection/flight.ts';
+import { describeAttempt, failureFrom, maskedFor, replyFrom } from '../selection/outcome.ts';
+import type { Deliveries, Delivery } from './deliveries.ts';
+import type { RecentTimeouts } from './recent-timeouts.ts';
+import { type Limit, Waiter, type WaitingRoom } from './waiting-room.ts';
+
+export interface SharedFlightOwner extends FlightOwner {
+  readonly flights: Map<string, SharedFlight>;
+  readonly room: WaitingRoom;
+  readonly timeouts: RecentTimeouts;
+  readonly deliveries: Deliveries;
+  /** Whether `metadata` is there to read a label. */
+  readonly setsLabel: boolean;
+  refuse(limit: Limit, trail: Trail): Reply;
+}
+
+const FLAG_SETS = 16;
+
+function keyWith(flags: number, query: Query): string {
+  const key = String.fromCharCode(flags, query.type, query.class) + query.name;
+  return query.upstreamOptions.length === 0 ? key : `${key}\n${JSON.stringify(query.upstreamOptions)}`;
+}
+
+/** Equal for two queries exactly when the same message would go upstream in the same way. */
+export function flightKey(query: Query, overTcp: boolean): string {
+  const flags =
+    (query.recursionDesired ? 1 : 0) |
+    (query.checkingDisabled ? 2 : 0) |
+    (query.dnssecOk ? 4 : 0) |
+    (overTcp ? 8 : 0);
+  return keyWith(flags, query);
+}
+
+/** The keys of the same question under any flags and transport, which a resolver chooses anew. */
+export function relatedKeys(query: Query): string[] {
+  return Array.from({ length: FLAG_SETS }, (_, flags) => keyWith(flags, query));
+}
+
+function setLabel(trail: Trail, upstream: string): void {
+  trail.setLabel('forward/upstream', () => upstream);
+}
+
+export class Passenger extends Waiter {
+  readonly query: Query;
+  readonly trail: Trail;
+  readonly resolve: (reply: Reply) => void;
+  readonly #flight: SharedFlight;
+
+  constructor(flight: SharedFlight, query: Query, trail: Trail, resolve: (reply: Reply) => void) {
+    super();
+    this.#flight = flight;
+    this.query = query;
+    this.trail = trail;
+    this.resolve = resolve;
+  }
+
+  evicted(limit: Limit): void {
+    this.#flight.evict(this, limit);
+  }
+}
+
+/** A flight with every client query that waits for it. It ends early if the last of them is turned away. */
+export class SharedFlight extends Flight implements Delivery {
+  readonly #key: string;
+  readonly #owner: SharedFlightOwner;
+  #passengers: Passenger[] | undefined;
+  #reply: Reply | undefined;
+
+  constructor(key: string, errand: Errand, owner: SharedFlightOwner) {
+    super(errand, owner);
+    this.#key = key;
+    this.#owner = owner;
+  }
+
+  get passengers(): readonly Passenger[] {
+    return this.#passengers ?? [];
+  }
+
+  get passengerCount(): number {
+    return this.#passengers?.length ?? 0;
+  }
+
+  /** The first passenger starts the flight. */
+  board(passenger: Passenger): void {
+    if (this.#passengers) {
+      this.#passengers.push(passenger);
+      return;
+    }
+    this.#passengers = [passenger];
+    this.#owner.flights.set(this.#key, this);
+    this.start();
+  }
+
+  evict(passenger: Passenger, limit: Limit): void {
+    this.turnAway(passenger, this.#owner.refuse(limit, passenger.trail));
+  }
+
+  /** For one that has left the waiting room. */
+  turnAway(passenger: Passenger, reply: Reply): void {
+    const passengers = this.#passengers as Passenger[];
+    passengers.splice(passengers.lastIndexOf(passenger), 1);
+    passenger.resolve(reply);
+    if (passengers.length > 0 || this.#reply) return;
+    this.#owner.flights.delete(this.#key);
+    this.cancel();
+  }
+
+  /** Those who still wait keep their places in the waiting room. */
+  deliverOne(): number | undefined {
+    const reply = this.#reply as Reply;
+    const passenger = this.#passengers?.shift();
+    if (!passenger) {
+      // A Map's outgrown tables point at this flight until a full collection, and would keep all these alive.
+      this.#passengers = undefined;
+      this.#reply = undefined;
+      return undefined;
+    }
+    this.#owner.room.leave(passenger);
+    passenger.resolve(maskedFor(passenger.query, reply));
+    return reply.answer.length + reply.authority.length + reply.additional.length;
+  }
+
+  protected hasSecondClient(): boolean {
+    return this.passengers.some(({ party }) => party?.address !== this.errand.asker);
+  }
+
+  protected landed(winner: UpstreamAttempt | undefined, now: number): void {
+    const { flights, deliveries, timeouts, setsLabel } = this.#owner;
+    const reply = winner?.message ? replyFrom(winner.peer, winner.message) : failureFrom(this.attempts);
+    if (!winner && this.attempts.some(({ fault }) => isTimeout(fault as Fault)))
+      timeouts.add(this.#key, reply, now);
+    flights.delete(this.#key);
+    // A query that loops comes back as a passenger, and the hedge that answers it would hide the loop.
+    if (this.passengerCount > 1 && winner !== this.attempts[0]) this.suspectLoops();
+    for (const { trail } of this.passengers) {
+      if (trail.explain) this.#explain(trail, winner);
+      if (setsLabel && winner) setLabel(trail, winner.peer.address);
+    }
+    this.#reply = reply;
+    deliveries.start(this);
+  }
+
+  #explain(trail: Trail, winner: UpstreamAttempt | undefined): void {
+    for (const attempt of this.attempts) trail.explain?.('forward', describeAttempt(attempt, winner));
+  }
+}

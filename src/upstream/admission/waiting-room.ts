@@ -1,0 +1,114 @@
+import type { Address } from '../../base/address.ts';
+import { type Ranked, Ranking } from './ranking.ts';
+
+/** For the whole server. At 50 ms a round trip, that is room for 80,000 queries a second. */
+export const MAX_WAITERS = 4096;
+
+/** Which bound was met: the room's own, or the server's. */
+export type Limit = 'room' | 'server';
+
+class Party implements Ranked {
+  count = 0;
+  rank = 0;
+  newest: Waiter | undefined = undefined;
+  readonly address: Address;
+
+  constructor(address: Address) {
+    this.address = address;
+  }
+}
+
+/** One client query that waits for an upstream. */
+export abstract class Waiter {
+  /** These belong to the room. */
+  party: Party | undefined = undefined;
+  older: Waiter | undefined = undefined;
+  newer: Waiter | undefined = undefined;
+
+  /** It has lost its place to a client that asks less. */
+  abstract evicted(limit: Limit): void;
+}
+
+/** What the rooms of one server share. */
+export class Occupancy {
+  readonly rooms = new Ranking<WaitingRoom>();
+  waiters = 0;
+}
+
+/**
+ * The queries that wait on one `forward`. When it is full, a newcomer takes the place of the newest
+ * query of the heaviest client, unless it is about as heavy itself. When the server is full, the
+ * same goes for the fullest room, so a flood of one zone leaves the others working.
+ */
+export class WaitingRoom implements Ranked {
+  count = 0;
+  rank = 0;
+  readonly #capacity: number;
+  readonly #occupancy: Occupancy;
+  readonly #parties = new Map<Address, Party>();
+  readonly #ranking = new Ranking<Party>();
+
+  constructor(capacity: number, occupancy: Occupancy) {
+    this.#capacity = capacity;
+    this.#occupancy = occupancy;
+  }
+
+  /** Frees a place for `enter` if need be, or tells why there is none. */
+  makeRoom(client: Address): Limit | undefined {
+    const { rooms, waiters } = this.#occupancy;
+    if (this.count >= this.#capacity) return this.#displaceFor(client, 'room');
+    if (waiters < MAX_WAITERS) return undefined;
+    const fullest = rooms.highest as WaitingRoom;
+    if (fullest.count <= this.count + 1) return this.#displaceFor(client, 'server');
+    fullest.#evictHeaviest('server');
+    return undefined;
+  }
+
+  /** Whether the client has at least half as many places as the heaviest. */
+  isHeavy(client: Address): boolean {
+    return 2 * (this.#parties.get(client)?.count ?? 0) >= (this.#ranking.highest?.count ?? 0);
+  }
+
+  enter(waiter: Waiter, client: Address): void {
+    let party = this.#parties.get(client);
+    if (!party) {
+      party = new Party(client);
+      this.#parties.set(client, party);
+    }
+    waiter.party = party;
+    waiter.older = party.newest;
+    if (party.newest) party.newest.newer = waiter;
+    party.newest = waiter;
+    this.#ranking.raise(party);
+    this.#occupancy.rooms.raise(this);
+    this.#occupancy.waiters++;
+  }
+
+  leave(waiter: Waiter): void {
+    const { older, newer } = waiter;
+    const party = waiter.party as Party;
+    if (older) older.newer = newer;
+    if (newer) newer.older = older;
+    else party.newest = older;
+    // A dead waiter in the old generation would otherwise keep its young neighbours alive.
+    waiter.older = undefined;
+    waiter.newer = undefined;
+    this.#ranking.lower(party);
+    if (party.count === 0) this.#parties.delete(party.address);
+    this.#occupancy.rooms.lower(this);
+    this.#occupancy.waiters--;
+  }
+
+  #displaceFor(client: Address, limit: Limit): Limit | undefined {
+    const heaviest = this.#ranking.highest?.count ?? 0;
+    if (heaviest <= (this.#parties.get(client)?.count ?? 0) + 1) return limit;
+    this.#evictHeaviest(limit);
+    return undefined;
+  }
+
+  #evictHeaviest(limit: Limit): void {
+    const waiter = this.#ranking.highest?.newest as Waiter;
+    this.leave(waiter);
+    waiter.evicted(limit);
+  }
+}

@@ -1,0 +1,67 @@
+import type { Query } from '../../chain/query.ts';
+import type { EdnsOption, Message } from '../../wire/message.ts';
+import type { Transport } from '../settings.ts';
+import type { Carrier, Request } from './channel.ts';
+import type { Fault } from './fault.ts';
+import { encodeQuery, readReply } from './messages.ts';
+
+export interface TransmissionOwner {
+  readonly query: Query;
+  /** Without a message, the reply was cut short or malformed. */
+  replied(transmission: Transmission, message: Message | undefined, size: number): void;
+  failed(transmission: Transmission, fault: Fault): void;
+}
+
+/** One sending of a question, with an ID of its own, so a reply tells which sending it answers. */
+export class Transmission implements Request {
+  id = 0;
+  carrier: Carrier | undefined = undefined;
+  sentAt = Number.NaN;
+  moves = 0;
+  readonly transport: Transport;
+  /** The size that it offers with EDNS. Zero is a plain query. */
+  readonly udpSize: number;
+  readonly loopMark: EdnsOption | undefined;
+  readonly original: Transmission | undefined;
+  /** Paid for from the retry budget. */
+  budgeted = false;
+  readonly #owner: TransmissionOwner;
+
+  constructor(
+    owner: TransmissionOwner,
+    transport: Transport,
+    udpSize: number,
+    loopMark: EdnsOption | undefined,
+    original: Transmission | undefined,
+  ) {
+    this.#owner = owner;
+    this.transport = transport;
+    this.udpSize = udpSize;
+    this.loopMark = udpSize > 0 ? loopMark : undefined;
+    this.original = original;
+  }
+
+  get hasLeft(): boolean {
+    return !Number.isNaN(this.sentAt);
+  }
+
+  encode(): Uint8Array {
+    return encodeQuery(this.#owner.query, this.id, this.udpSize, this.loopMark);
+  }
+
+  receive(bytes: Uint8Array, start: number, end: number): boolean {
+    const reply = readReply(this.#owner.query, bytes, start, end);
+    if (reply === 'foreign') return false;
+    this.cancel();
+    this.#owner.replied(this, reply === 'broken' ? undefined : reply, end - start);
+    return true;
+  }
+
+  fail(fault: Fault): void {
+    this.#owner.failed(this, fault);
+  }
+
+  cancel(): void {
+    this.carrier?.remove(this);
+  }
+}
