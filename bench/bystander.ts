@@ -13,7 +13,7 @@ import { type ContenderName, startContender } from './contenders.ts';
 import { Load, type Sample, type Shape } from './load.ts';
 import { clusterNames, costlyQuestions } from './questions.ts';
 import { median, printTable, spread } from './results.ts';
-import type { Settings } from './session.ts';
+import type { Settings } from './settings.ts';
 
 const ENDPOINTS = 20_000;
 const SLICE_CHANGES = 20;

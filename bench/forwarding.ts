@@ -8,7 +8,8 @@ import type { Contender, ContenderName } from './contenders.ts';
 import { Load, type Shape } from './load.ts';
 import { onServerCore } from './machine.ts';
 import type { Question } from './questions.ts';
-import { inRounds, type Settings } from './session.ts';
+import { inRounds } from './session.ts';
+import type { Settings } from './settings.ts';
 
 export const FORWARDING_ROWS = ['forward-tcp', 'forward-tls'] as const;
 type RowName = (typeof FORWARDING_ROWS)[number];

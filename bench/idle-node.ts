@@ -10,7 +10,7 @@ import { ask } from '../test/support/dns-client.ts';
 import { denying } from '../test/support/mock-upstream.ts';
 import { cpuSecondsOf } from './machine.ts';
 import { printTable } from './results.ts';
-import type { Settings } from './session.ts';
+import type { Settings } from './settings.ts';
 
 const LOCAL = '169.254.20.10';
 const UPSTREAM = '10.96.0.11';

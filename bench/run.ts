@@ -12,7 +12,8 @@ import { measureIdleNode } from './idle-node.ts';
 import { buildNativePrograms, leaveServerCore } from './machine.ts';
 import { Results } from './results.ts';
 import { ROWS } from './rows.ts';
-import { Session, type Settings } from './session.ts';
+import { Session } from './session.ts';
+import type { Settings } from './settings.ts';
 
 /** Every tenth Service is headless, which leaves 5,000 with a cluster IP. */
 const SMALL_CLUSTER = { services: 5556, endpoints: 16_668 };

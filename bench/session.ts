@@ -8,19 +8,12 @@ import { waitFor } from '../test/lab/waiting.ts';
 import { startChurn } from './churn.ts';
 import { type Contender, type ContenderName, startContender } from './contenders.ts';
 import { Load, type Sample, type Shape } from './load.ts';
-import type { NativePrograms } from './machine.ts';
 import { clusterNames, HOME } from './questions.ts';
 import { expireWatches } from './relist.ts';
-import { median, type Results, type Samples } from './results.ts';
+import { median, type Samples } from './results.ts';
 import { type Row, SATURATING } from './rows.ts';
+import type { Settings } from './settings.ts';
 import { measureWorkers } from './workers.ts';
-
-export interface Settings {
-  readonly programs: NativePrograms;
-  readonly results: Results;
-  readonly rounds: number;
-  readonly seconds: number;
-}
 
 const EVERYONE: readonly ContenderName[] = ['truename', 'CoreDNS', 'dnsmasq', 'Unbound', 'echo'];
 /** Seconds of load before the first round, for compilers, and before each, to refill what has expired. */

@@ -6,7 +6,7 @@ import { cpuSecondsByThread } from './machine.ts';
 import { clusterNames } from './questions.ts';
 import { median, printTable, spread } from './results.ts';
 import { SATURATING } from './rows.ts';
-import type { Settings } from './session.ts';
+import type { Settings } from './settings.ts';
 
 const THREADS = [1, 2, 3];
 /** The kernel divides clients and not queries, so an even split takes many. */

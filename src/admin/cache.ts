@@ -5,11 +5,10 @@ import { RecordClass } from '../wire/constants.ts';
 import { classNames, typeNames } from '../wire/mnemonics.ts';
 import { isWithin } from '../wire/name.ts';
 import { formatRecord } from '../wire/presentation/format.ts';
-import { readName } from './input.ts';
 import { formatOutcome, outcomeOfReply } from './outcome.ts';
 import type { InputOf, ItemOf } from './protocol.ts';
 import type { CacheEntry } from './reports.ts';
-import type { Subject } from './subject.ts';
+import { readName, type Subject } from './request.ts';
 
 function cachesOf({ server }: Subject): readonly CacheInspection[] {
   const caches = server.provided(CACHE_INSPECTION);

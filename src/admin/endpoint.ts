@@ -2,8 +2,8 @@ import type { Socket } from 'node:net';
 import { codeOf, messageOf } from '../base/errors.ts';
 import { converse, lineOf, type Respond } from './conversation.ts';
 import { listenAt, listenBelow, type PrivateSocket } from './listen.ts';
+import type { Subject } from './request.ts';
 import { socketPlaces } from './socket-files.ts';
-import type { Subject } from './subject.ts';
 
 const MAX_CONNECTIONS = 16;
 

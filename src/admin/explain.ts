@@ -4,11 +4,10 @@ import { RecordType } from '../wire/constants.ts';
 import { typeNames } from '../wire/mnemonics.ts';
 import { isWithin, type LowerName } from '../wire/name.ts';
 import { reverseName } from '../wire/reverse-name.ts';
-import { readInput, readName } from './input.ts';
 import { describeClient, identify } from './pods.ts';
 import type { Explanation, Inquiry, Way } from './reports.ts';
+import { readInput, readName, type Subject } from './request.ts';
 import { namesToTry, searchOf } from './search.ts';
-import type { Subject } from './subject.ts';
 import { type Entrance, trace } from './trace.ts';
 
 const LOOPBACK = parseAddress('127.0.0.1') as Address;

@@ -2,8 +2,8 @@ import { cacheDump, cacheFlush } from './cache.ts';
 import type { Items } from './conversation.ts';
 import { explain } from './explain.ts';
 import type { InputOf, ItemOf, RequestName } from './protocol.ts';
+import type { Subject } from './request.ts';
 import { clusterNames, status } from './status.ts';
-import type { Subject } from './subject.ts';
 import { top } from './top.ts';
 
 /** The input is as the command sent it, so a handler checks what it uses. */

@@ -1,11 +1,10 @@
 import { pause } from '../base/back-off.ts';
 import type { Server } from '../server/server.ts';
 import { FORWARD_LINE } from '../upstream/status.ts';
-import { readNumber } from './input.ts';
 import { describeClient } from './pods.ts';
 import type { InputOf } from './protocol.ts';
 import type { Traffic } from './reports.ts';
-import type { Subject } from './subject.ts';
+import { readNumber, type Subject } from './request.ts';
 import { questionOf, rank, Tally } from './tally.ts';
 
 const MAX_WATCHERS = 4;

@@ -1,8 +1,7 @@
 import type { Writable } from 'node:stream';
 import type { Clock } from './clock.ts';
-import type { LogLevel, LogSink } from './log.ts';
+import { type LogLevel, type LogSink, printable } from './log.ts';
 import type { Cell, Metrics } from './metrics.ts';
-import { printable } from './printable.ts';
 
 export type LogFormat = 'text' | 'json';
 

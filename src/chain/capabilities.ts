@@ -30,3 +30,6 @@ export const LABEL_PROVIDER: Capability<LabelProvider> = { name: 'label provider
 
 /** Read by `health`. It gives the reason while clients get no answers. */
 export const HEALTH: Capability<() => string | undefined> = { name: 'health' };
+
+/** Runs all of a block's label providers. `view` reads it, since it decides before the chain begins. */
+export const LABEL_COLLECTOR: Capability<LabelProvider> = { name: 'label collector' };

@@ -1,4 +1,5 @@
 import type { Address } from '../base/address.ts';
+import type { Cell } from '../base/metrics.ts';
 
 /** One query and its reply, as sent. The object is reused, so an observer must not keep it. */
 export interface Exchange {
@@ -24,3 +25,17 @@ export interface Exchange {
  * so it should hold counters and short strings, not the query or the reply.
  */
 export type Observer = (exchange: Exchange) => void;
+
+const observers = new WeakMap<Cell, Observer>();
+
+/** The one observer that adds one to `cell`. Entries of the answer table can then share it. */
+export function incrementing(cell: Cell): Observer {
+  let observer = observers.get(cell);
+  if (!observer) {
+    observer = () => {
+      cell.value++;
+    };
+    observers.set(cell, observer);
+  }
+  return observer;
+}

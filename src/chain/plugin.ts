@@ -1,3 +1,5 @@
+import { existsSync } from 'node:fs';
+import { resolve } from 'node:path';
 import type { HostPort } from '../base/address.ts';
 import type { DataFiles } from '../base/data-files.ts';
 import type { Runtime } from '../base/runtime.ts';
@@ -113,4 +115,9 @@ export interface Host extends Runtime {
   readonly corefileHash: string;
   /** Reads the Corefile again and, if its hash differs, reloads. Failures are logged and counted. */
   reloadIfChanged(): Promise<void>;
+}
+
+/** For a path to which CoreDNS does not apply `root`: the working directory comes first. */
+export function locate(path: string, block: Block): string {
+  return existsSync(path) ? resolve(path) : block.resolvePath(path);
 }

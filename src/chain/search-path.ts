@@ -1,7 +1,7 @@
 import { Rcode, RecordType } from '../wire/constants.ts';
 import { type LowerName, parseLowerName, ROOT } from '../wire/name.ts';
 import { makeRecord, nameData } from '../wire/records.ts';
-import { andThen } from './and-then.ts';
+import { andThen } from './maybe-async.ts';
 import { askInstead, type Query } from './query.ts';
 import type { Reply } from './reply.ts';
 import type { Handler, Trail } from './trail.ts';

@@ -2,10 +2,10 @@ import type { Versions } from '../base/versions.ts';
 import { ExtendedError, Rcode, RecordClass } from '../wire/constants.ts';
 import type { ResourceRecord, Sections } from '../wire/message.ts';
 import type { LowerName, Name } from '../wire/name.ts';
-import { andThen } from './and-then.ts';
 import type { Classifier, ClassReader, ClientClass } from './client-class.ts';
 import { Dependencies, type SerialSource } from './dependencies.ts';
 import type { Observer } from './exchange.ts';
+import { andThen } from './maybe-async.ts';
 import type { Client, Query } from './query.ts';
 import { failure, type Reply } from './reply.ts';
 

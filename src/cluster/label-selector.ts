@@ -1,4 +1,4 @@
-import type { Fields } from './untrusted.ts';
+import type { Fields } from '../base/json-fields.ts';
 
 export type LabelSelector = (labels: Fields) => boolean;
 

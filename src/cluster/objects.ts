@@ -90,3 +90,12 @@ export function idOf({ namespace, name }: ObjectName): string {
   // Joining gives one flat string, where `+` would keep both parts alive behind a third object.
   return [name, namespace].join('.');
 }
+
+/** Resource versions are etcd's revisions: decimal numbers that may not fit a double. */
+export function isOlder(version: string, other: string): boolean {
+  return version.length === other.length ? version < other : version.length < other.length;
+}
+
+export function isVersion(value: unknown): value is string {
+  return typeof value === 'string' && /^\d{1,32}$/.test(value);
+}

@@ -1,12 +1,11 @@
 import type { Address } from '../base/address.ts';
 import type { Clock } from '../base/clock.ts';
-import type { Slice } from './objects.ts';
-import { isOlder } from './resource-version.ts';
+import { NONE } from '../base/json-fields.ts';
+import { isOlder, type Slice } from './objects.ts';
 import type { EndpointIndex } from './store/endpoint-index.ts';
 import { givenName, type Member, membersOf } from './store/listing.ts';
 import { Census, type Cohort, Selection } from './store/selection.ts';
 import type { ClusterStore } from './store/store.ts';
-import { NONE } from './untrusted.ts';
 
 /** Counted from the end of the read, which may itself take longer than this. */
 export const OVERLAY_LIFE = 1000;

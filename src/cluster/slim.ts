@@ -1,4 +1,17 @@
 import { type Address, parseAddress } from '../base/address.ts';
+import {
+  addressOf,
+  type Fields,
+  fieldsOf,
+  flagOf,
+  labelOf,
+  listOf,
+  NO_FIELDS,
+  NONE,
+  Nonsense,
+  objectNameOf,
+  textOf,
+} from '../base/json-fields.ts';
 import { parseLowerName } from '../wire/name.ts';
 import type { Wanted } from './feed.ts';
 import { hashText } from './hash.ts';
@@ -14,19 +27,6 @@ import type {
   Slice,
 } from './objects.ts';
 import { type Endpoint, NO_ADDRESS, packEndpoints } from './packed-endpoints.ts';
-import {
-  addressOf,
-  type Fields,
-  fieldsOf,
-  flagOf,
-  labelOf,
-  listOf,
-  NO_FIELDS,
-  NONE,
-  Nonsense,
-  objectNameOf,
-  textOf,
-} from './untrusted.ts';
 
 export const SERVICE_NAME_LABEL = 'kubernetes.io/service-name';
 const IMPORT_NAME_LABEL = 'multicluster.kubernetes.io/service-name';

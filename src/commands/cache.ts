@@ -2,8 +2,7 @@ import type { CacheEntry } from '../admin/reports.ts';
 import { formatJson, type Paint, painterFor } from '../tools/common/terminal.ts';
 import { ADMIN_FLAGS, checkedName, chosenServer } from './admin-flags.ts';
 import { describeFlags, Flags, UsageError } from './flags.ts';
-import { styleOf } from './outcome-style.ts';
-import { print, write } from './output.ts';
+import { print, styleOf, write } from './output.ts';
 
 const FLAGS = { subtree: { help: 'flush every name below NAME too' }, ...ADMIN_FLAGS } as const;
 

@@ -1,4 +1,4 @@
-import { printable } from '../base/printable.ts';
+import { printable } from '../base/log.ts';
 import { FileError } from '../base/text-file.ts';
 import { formatJson } from '../tools/common/terminal.ts';
 import { counted } from '../tools/common/words.ts';

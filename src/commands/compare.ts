@@ -1,6 +1,6 @@
 import { formatHostPort } from '../base/address.ts';
 import { messageOf } from '../base/errors.ts';
-import { printable } from '../base/printable.ts';
+import { printable } from '../base/log.ts';
 import type { Runtime } from '../base/runtime.ts';
 import { withRuntime } from '../tools/common/runtime.ts';
 import { painterFor } from '../tools/common/terminal.ts';

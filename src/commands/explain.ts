@@ -4,8 +4,7 @@ import { formatJson, type Paint, painterFor, wrap } from '../tools/common/termin
 import { typeNames } from '../wire/mnemonics.ts';
 import { ADMIN_FLAGS, checkedName, chosenServer } from './admin-flags.ts';
 import { describeFlags, Flags, UsageError } from './flags.ts';
-import { styleOf } from './outcome-style.ts';
-import { print } from './output.ts';
+import { print, styleOf } from './output.ts';
 
 const FLAGS = {
   from: { value: 'POD-IP', help: 'ask as this client, for "view", "acl" and the search path (127.0.0.1)' },

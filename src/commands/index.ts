@@ -1,6 +1,6 @@
 import { RefusedError, UnreachableError } from '../admin/client.ts';
 import { messageOf } from '../base/errors.ts';
-import { printable } from '../base/printable.ts';
+import { printable } from '../base/log.ts';
 import { UsageError } from './flags.ts';
 import { print } from './output.ts';
 

@@ -1,6 +1,6 @@
 import type { QuestionRow, Ranking, Traffic } from '../admin/reports.ts';
 import { clip, formatTable, type Paint, type Style, type TableCell } from '../tools/common/terminal.ts';
-import { styleOf } from './outcome-style.ts';
+import { styleOf } from './output.ts';
 
 export interface Size {
   readonly columns: number;

@@ -1,4 +1,4 @@
-import type { Fields } from '../cluster/untrusted.ts';
+import type { Fields } from '../base/json-fields.ts';
 
 /** A longer wait than this would leave the data stale for no good reason. */
 const MAX_RETRY_AFTER = 60_000;

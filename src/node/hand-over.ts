@@ -1,8 +1,8 @@
 import { messageOf } from '../base/errors.ts';
 import type { Cell, Family } from '../base/metrics.ts';
 import type { Runtime } from '../base/runtime.ts';
-import { andThen } from '../chain/and-then.ts';
-import { incrementing } from '../chain/counting.ts';
+import { incrementing } from '../chain/exchange.ts';
+import { andThen } from '../chain/maybe-async.ts';
 import type { Host } from '../chain/plugin.ts';
 import type { Query } from '../chain/query.ts';
 import { failure, type Reply } from '../chain/reply.ts';

@@ -7,7 +7,7 @@ import type { ParseSettings } from '../corefile/corefile.ts';
 import { startWatchdog } from '../platform/watchdog.ts';
 import type { RelayProvider } from '../relay/provider.ts';
 import type { Server } from '../server/server.ts';
-import { isWildcard } from '../transport/udp-common.ts';
+import { isWildcard } from '../transport/channel.ts';
 import type { ServerFacts } from './family-rules.ts';
 import { NodeNetwork } from './node-network.ts';
 import { NodeServer } from './node-server.ts';

@@ -1,9 +1,9 @@
 import type { Address } from '../base/address.ts';
 import { waitAtMost } from '../base/clock.ts';
 import type { Runtime } from '../base/runtime.ts';
-import { andThen } from '../chain/and-then.ts';
 import type { Classifier } from '../chain/client-class.ts';
-import { incrementing } from '../chain/counting.ts';
+import { incrementing } from '../chain/exchange.ts';
+import { andThen } from '../chain/maybe-async.ts';
 import type { Middleware } from '../chain/plugin.ts';
 import { askInstead, type Query } from '../chain/query.ts';
 import type { Reply } from '../chain/reply.ts';

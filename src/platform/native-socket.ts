@@ -1,7 +1,6 @@
 import { isIPv4 } from 'node:net';
 import { formatAddress, type HostPort, parseAddress } from '../base/address.ts';
 import { toByteString } from '../base/bytes.ts';
-import type { Binding } from '../transport/channel.ts';
 import { type Libc, systemError } from './libc.ts';
 
 const AF_INET = 2;
@@ -53,7 +52,7 @@ export function localAddressOf(libc: Libc, descriptor: number): HostPort | undef
 export function bindSocket(
   libc: Libc,
   protocol: 'udp' | 'tcp',
-  binding: Binding,
+  binding: HostPort & { readonly shared: boolean },
   settings: readonly SocketSetting[],
 ): number {
   const address = socketAddress(libc, binding);

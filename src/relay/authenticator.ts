@@ -1,13 +1,12 @@
 import { createHash } from 'node:crypto';
 import { messageOf } from '../base/errors.ts';
+import type { Fields } from '../base/json-fields.ts';
 import type { Cell, Family } from '../base/metrics.ts';
 import type { Runtime } from '../base/runtime.ts';
 import { TokenBucket } from '../base/token-bucket.ts';
 import type { ApiClient } from '../cluster/api/api-client.ts';
 import { RequestLimits } from '../cluster/api/request-limits.ts';
-import type { Fields } from '../cluster/untrusted.ts';
-import { AUDIENCE } from './protocol.ts';
-import { Refusal } from './refusal.ts';
+import { AUDIENCE, Refusal } from './protocol.ts';
 
 const REVIEW_LIMITS = { qps: 300, burst: 100, maxInflight: 16 } as const;
 /** For addresses that have sent a forged token, so that a flood of those leaves the rest to real nodes. */

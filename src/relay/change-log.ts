@@ -1,5 +1,4 @@
-import type { Kind } from '../cluster/objects.ts';
-import { isOlder } from '../cluster/resource-version.ts';
+import { isOlder, type Kind } from '../cluster/objects.ts';
 import { encodeFrames } from './frames.ts';
 import type { Message } from './protocol.ts';
 

@@ -1,11 +1,11 @@
 import { messageOf } from '../base/errors.ts';
+import { listOf } from '../base/json-fields.ts';
 import type { Runtime } from '../base/runtime.ts';
 import type { ApiClient } from '../cluster/api/api-client.ts';
 import { RequestLimits } from '../cluster/api/request-limits.ts';
 import type { Pod } from '../cluster/objects.ts';
 import { Skipped, slim } from '../cluster/slim.ts';
-import { listOf } from '../cluster/untrusted.ts';
-import { Refusal } from './refusal.ts';
+import { Refusal } from './protocol.ts';
 
 const LIMITS = { qps: 2, burst: 4, maxInflight: 1 } as const;
 

@@ -1,5 +1,4 @@
-import type { ClusterObject, Kind, ObjectName, Pod } from '../cluster/objects.ts';
-import { isVersion } from '../cluster/resource-version.ts';
+import { type ClusterObject, isVersion, type Kind, type ObjectName, type Pod } from '../cluster/objects.ts';
 
 /** What relay and node say to each other. docs/relay.md describes it. */
 
@@ -71,4 +70,14 @@ export function parseSubscription(query: URLSearchParams): Subscription | undefi
     subscription.set(kind, version ? { version, digest: Number(digest) } : undefined);
   }
   return subscription.size > 0 ? subscription : undefined;
+}
+
+/** A request that the relay turns down. The message goes to the node, and so into its log. */
+export class Refusal extends Error {
+  readonly status: number;
+
+  constructor(status: number, message: string) {
+    super(message);
+    this.status = status;
+  }
 }

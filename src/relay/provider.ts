@@ -1,10 +1,10 @@
 import { isLoopback } from '../base/address.ts';
 import { BackOff, pause } from '../base/back-off.ts';
 import { messageOf } from '../base/errors.ts';
+import type { Fields } from '../base/json-fields.ts';
 import type { Runtime } from '../base/runtime.ts';
 import type { Sink, Source, SourceProvider } from '../cluster/feed.ts';
 import type { Kind, Pod } from '../cluster/objects.ts';
-import type { Fields } from '../cluster/untrusted.ts';
 import { parseServerUrl, readBearer, readPem } from '../net/credentials.ts';
 import type { HttpClient } from '../net/http-client.ts';
 import type { Offer } from './offer.ts';

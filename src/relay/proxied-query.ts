@@ -1,16 +1,16 @@
 import { formatAddress, parseAddress, unmapped } from '../base/address.ts';
 import { messageOf } from '../base/errors.ts';
+import type { Fields } from '../base/json-fields.ts';
 import type { Client, Query } from '../chain/query.ts';
 import { headerWord, makeReply, type Reply } from '../chain/reply.ts';
 import { Trail } from '../chain/trail.ts';
-import type { Fields } from '../cluster/untrusted.ts';
 import type { Router } from '../server/router.ts';
 import { Flag, MAX_MESSAGE_SIZE, OptionCode, Rcode } from '../wire/constants.ts';
 import { decodeMessage } from '../wire/decode.ts';
 import { encodeMessage } from '../wire/encode.ts';
 import type { Message } from '../wire/message.ts';
 import { lowerCase } from '../wire/name.ts';
-import { Refusal } from './refusal.ts';
+import { Refusal } from './protocol.ts';
 
 /**
  * A query that a node puts to the relay's own DNS server in a pod's name. The node's token vouches for the

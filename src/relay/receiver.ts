@@ -1,8 +1,14 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import type { Clock } from '../base/clock.ts';
 import type { Sink } from '../cluster/feed.ts';
-import type { ClusterObject, Kind, ObjectsByKind, Pod, Slice } from '../cluster/objects.ts';
-import { isOlder } from '../cluster/resource-version.ts';
+import {
+  type ClusterObject,
+  isOlder,
+  type Kind,
+  type ObjectsByKind,
+  type Pod,
+  type Slice,
+} from '../cluster/objects.ts';
 import { decodeFrame, FrameSplitter } from './frames.ts';
 import { Mirror } from './mirror.ts';
 import type { OfferReceiver } from './offer-feed.ts';

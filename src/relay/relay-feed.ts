@@ -1,10 +1,10 @@
 import { setMaxListeners } from 'node:events';
 import { BackOff, pause } from '../base/back-off.ts';
 import { messageOf } from '../base/errors.ts';
+import type { Fields } from '../base/json-fields.ts';
 import type { Runtime } from '../base/runtime.ts';
 import type { Sink } from '../cluster/feed.ts';
 import type { Kind, ObjectName, Pod, Slice } from '../cluster/objects.ts';
-import type { Fields } from '../cluster/untrusted.ts';
 import { readBearer, readPem } from '../net/credentials.ts';
 import { type Call, collectJson, HttpClient } from '../net/http-client.ts';
 import { StatusError } from '../net/http-errors.ts';

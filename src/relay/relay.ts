@@ -5,14 +5,12 @@ import type { ApiClient } from '../cluster/api/api-client.ts';
 import { Reflector } from '../cluster/api/reflector.ts';
 import { SliceReader } from '../cluster/api/slice-reader.ts';
 import type { Wanted } from '../cluster/feed.ts';
-import type { Kind, ObjectName, Service, Slice } from '../cluster/objects.ts';
-import { isOlder } from '../cluster/resource-version.ts';
+import { isOlder, type Kind, type ObjectName, type Service, type Slice } from '../cluster/objects.ts';
 import { SharedReads, TIMED_OUT } from '../cluster/shared-reads.ts';
 import { FanOut } from './fan-out.ts';
 import { Hub } from './hub.ts';
 import type { Notices } from './offer-feed.ts';
-import { BASE_KINDS, type Subscription } from './protocol.ts';
-import { Refusal } from './refusal.ts';
+import { BASE_KINDS, Refusal, type Subscription } from './protocol.ts';
 import type { Selection } from './selection.ts';
 
 const SYNC_PATIENCE = 3000;

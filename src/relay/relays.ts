@@ -1,8 +1,7 @@
 import { setMaxListeners } from 'node:events';
 import type { Runtime } from '../base/runtime.ts';
 import type { ApiClient } from '../cluster/api/api-client.ts';
-import { BASE_KINDS } from './protocol.ts';
-import { Refusal } from './refusal.ts';
+import { BASE_KINDS, Refusal } from './protocol.ts';
 import { Relay } from './relay.ts';
 import { keyOf, PLAIN, type Selection } from './selection.ts';
 

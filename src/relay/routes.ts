@@ -15,10 +15,10 @@ import {
   parseSubscription,
   QUERY_PATH,
   READY_PATH,
+  Refusal,
   SLICES_PATH,
 } from './protocol.ts';
 import { answerProxiedQuery } from './proxied-query.ts';
-import { Refusal } from './refusal.ts';
 import type { Relays } from './relays.ts';
 import { takeSelection } from './selection.ts';
 import type { Strangers } from './strangers.ts';

@@ -1,9 +1,9 @@
 import { messageOf } from '../base/errors.ts';
+import { fieldsOf, listOf } from '../base/json-fields.ts';
 import type { Runtime } from '../base/runtime.ts';
 import type { ApiClient } from '../cluster/api/api-client.ts';
 import { RequestLimits } from '../cluster/api/request-limits.ts';
-import { fieldsOf, listOf } from '../cluster/untrusted.ts';
-import { Refusal } from './refusal.ts';
+import { Refusal } from './protocol.ts';
 
 const LIMITS = { qps: 50, burst: 50, maxInflight: 8 } as const;
 

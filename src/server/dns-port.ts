@@ -1,12 +1,10 @@
 import { codeOf } from '../base/errors.ts';
 import type { Runtime } from '../base/runtime.ts';
-import type { Channel, Listener, Receiver } from '../transport/channel.ts';
+import { type Channel, isWildcard, type Listener, type Receiver } from '../transport/channel.ts';
 import { TcpListener } from '../transport/tcp.ts';
 import { combineListeners, listenUdp } from '../transport/udp.ts';
-import { isWildcard } from '../transport/udp-common.ts';
-import { bindError } from './bind-error.ts';
 import type { ListenerPlan } from './listener-plan.ts';
-import type { Network } from './network.ts';
+import { bindError, type Network } from './network.ts';
 import type { Responder } from './responder.ts';
 import type { Router } from './router.ts';
 

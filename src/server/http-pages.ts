@@ -2,10 +2,9 @@ import type { HostPort } from '../base/address.ts';
 import type { Logger } from '../base/log.ts';
 import type { ListenerTls } from '../chain/block-settings.ts';
 import type { Host, HttpHandler } from '../chain/plugin.ts';
-import { bindError } from './bind-error.ts';
 import { HttpEndpoint } from './http-endpoint.ts';
 import { socketKey } from './listener-plan.ts';
-import type { Network } from './network.ts';
+import { bindError, type Network } from './network.ts';
 import { SharedResources } from './shared-resources.ts';
 
 /** Opens a port for the first page that needs it and closes it after the last. */

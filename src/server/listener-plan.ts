@@ -1,8 +1,8 @@
 import { formatHostPort, type HostPort } from '../base/address.ts';
 import type { ListenerTls, TcpLimits } from '../chain/block-settings.ts';
 import type { ServerKey } from '../corefile/corefile.ts';
+import { isWildcard } from '../transport/channel.ts';
 import { DEFAULT_TCP_LIMITS } from '../transport/tcp.ts';
-import { isWildcard } from '../transport/udp-common.ts';
 import type { BlockPlan } from './block-plan.ts';
 import type { Findings } from './findings.ts';
 

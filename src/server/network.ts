@@ -1,4 +1,5 @@
 import type { HostPort } from '../base/address.ts';
+import { codeOf, messageOf } from '../base/errors.ts';
 import type { Runtime } from '../base/runtime.ts';
 import { type Libc, loadLibc } from '../platform/libc.ts';
 import type { Binding } from '../transport/channel.ts';
@@ -38,4 +39,16 @@ export class Network {
     count(1);
     return { binding: { host, port, shared, handsOver: this.#reusePort }, release: () => count(-1) };
   }
+}
+
+const CAUSES: Readonly<Record<string, string>> = {
+  EADDRINUSE: 'address already in use; stop what holds it, or choose another port or address',
+  EACCES: 'permission denied; a port below 1024 needs the capability NET_BIND_SERVICE',
+  EADDRNOTAVAIL: 'this machine has no such address; add it to an interface, or choose another',
+};
+
+export function bindError(address: string, error: unknown): Error {
+  return new Error(`cannot listen on ${address}: ${CAUSES[codeOf(error) ?? ''] ?? messageOf(error)}`, {
+    cause: error,
+  });
 }

@@ -12,12 +12,14 @@ import {
   type Binding,
   type Channel,
   type HeldChannel,
+  isWildcard,
   type Listener,
   MAX_QUERY_SIZE,
   PATIENCE,
   type Receiver,
+  UDP_BUFFER_SIZE,
+  unsentReplies,
 } from './channel.ts';
-import { isWildcard, UDP_BUFFER_SIZE, unsentReplies } from './udp-common.ts';
 
 /** A few milliseconds of hits. The scheduler bounds whatever costs more. */
 const BATCHES_PER_WAKE_UP = 8;

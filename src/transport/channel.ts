@@ -1,4 +1,6 @@
-import type { Address, HostPort } from '../base/address.ts';
+import { type Address, type HostPort, parseAddress, unmapped } from '../base/address.ts';
+import type { Cell } from '../base/metrics.ts';
+import type { Runtime } from '../base/runtime.ts';
 
 /** No honest query comes near this. A longer one gets FORMERR. */
 export const MAX_QUERY_SIZE = 2048;
@@ -51,4 +53,23 @@ export interface Listener {
   /** Answers what has already arrived and takes no more. Held channels can still send. */
   stopReceiving(): Promise<void>;
   close(): void;
+}
+
+const UNKNOWN = '\0\0\0\0' as Address;
+
+/** Reads an address as Node's sockets report it: perhaps IPv4-mapped, with a zone, or gone after a reset. */
+export function peerAddress(text: string | undefined): Address {
+  return unmapped(parseAddress(text?.replace(/%.*/, '') ?? '') ?? UNKNOWN);
+}
+
+/** Asked of the kernel for each direction, to ride out a burst. It grants at most `net.core.rmem_max`. */
+export const UDP_BUFFER_SIZE = 4 << 20;
+
+export function isWildcard(host: string): boolean {
+  return host === '0.0.0.0' || host === '::';
+}
+
+export function unsentReplies({ metrics }: Pick<Runtime, 'metrics'>): Cell {
+  const name = 'truename_udp_unsent_replies_total';
+  return metrics.counter({ name, help: 'UDP replies that the kernel would not take.' }).with();
 }

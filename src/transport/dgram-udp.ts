@@ -6,9 +6,17 @@ import { setImmediate as nextTurn } from 'node:timers/promises';
 import type { Address } from '../base/address.ts';
 import type { Runtime } from '../base/runtime.ts';
 import { MAX_MESSAGE_SIZE } from '../wire/constants.ts';
-import { type Binding, type HeldChannel, type Listener, PATIENCE, type Receiver } from './channel.ts';
-import { peerAddress } from './peer-address.ts';
-import { isWildcard, UDP_BUFFER_SIZE, unsentReplies } from './udp-common.ts';
+import {
+  type Binding,
+  type HeldChannel,
+  isWildcard,
+  type Listener,
+  PATIENCE,
+  peerAddress,
+  type Receiver,
+  UDP_BUFFER_SIZE,
+  unsentReplies,
+} from './channel.ts';
 
 /** Node queues without limit what the kernel will not take. */
 const MAX_QUEUED_BYTES = 1 << 20;

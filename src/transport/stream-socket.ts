@@ -3,8 +3,7 @@ import { isIP, type Server } from 'node:net';
 import { codeOf } from '../base/errors.ts';
 import type { Libc } from '../platform/libc.ts';
 import { bindSocket, SocketOption, type SocketSetting } from '../platform/native-socket.ts';
-import type { Binding } from './channel.ts';
-import { isWildcard } from './udp-common.ts';
+import { type Binding, isWildcard } from './channel.ts';
 
 const BACKLOG = 1024;
 

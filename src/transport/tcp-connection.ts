@@ -4,8 +4,7 @@ import type { Clock } from '../base/clock.ts';
 import type { TcpLimits } from '../chain/block-settings.ts';
 import { sharedInput } from '../platform/direct-stream.ts';
 import type { Libc } from '../platform/libc.ts';
-import { type HeldChannel, MAX_QUERY_SIZE, PATIENCE, type Receiver } from './channel.ts';
-import { peerAddress } from './peer-address.ts';
+import { type HeldChannel, MAX_QUERY_SIZE, PATIENCE, peerAddress, type Receiver } from './channel.ts';
 import type { Scheduler } from './scheduler.ts';
 import { output, StreamWriter, WRITE_SIZE } from './stream-writer.ts';
 

@@ -4,7 +4,7 @@ import { setImmediate as nextTurn, setTimeout as pause } from 'node:timers/promi
 import type { HostPort } from '../base/address.ts';
 import type { Libc } from '../platform/libc.ts';
 import { SocketOption } from '../platform/native-socket.ts';
-import { isWildcard } from './udp-common.ts';
+import { isWildcard } from './channel.ts';
 
 /**
  * Closing a listener resets the connections that wait in its queue or are still shaking hands, even if

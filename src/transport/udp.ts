@@ -2,8 +2,7 @@ import { codeOf } from '../base/errors.ts';
 import type { Runtime } from '../base/runtime.ts';
 import type { Libc } from '../platform/libc.ts';
 import { BatchedUdpSocket } from './batched-udp.ts';
-import type { Binding, Listener, Receiver } from './channel.ts';
-import { isWildcard } from './udp-common.ts';
+import { type Binding, isWildcard, type Listener, type Receiver } from './channel.ts';
 
 export function combineListeners(listeners: readonly Listener[]): Listener {
   return {

@@ -4,9 +4,9 @@ import { extendedError, failure, makeReply, type Reply } from '../chain/reply.ts
 import type { Trail } from '../chain/trail.ts';
 import { ExtendedError, Rcode } from '../wire/constants.ts';
 import type { LowerName } from '../wire/name.ts';
-import { Deliveries } from './admission/deliveries.ts';
 import { RecentTimeouts } from './admission/recent-timeouts.ts';
 import {
+  Deliveries,
   flightKey,
   Passenger,
   relatedKeys,
@@ -14,14 +14,13 @@ import {
   type SharedFlightOwner,
 } from './admission/shared-flight.ts';
 import { type Limit, MAX_WAITERS, type Occupancy, WaitingRoom } from './admission/waiting-room.ts';
-import type { UpstreamContext } from './context.ts';
 import type { Arrival } from './loops/guard.ts';
 import { hasLoopMark, loopMarksIn, nonceOf, randomToken } from './loops/probe.ts';
 import { counter } from './metrics.ts';
 import { Alarms } from './selection/alarms.ts';
 import { type Arrange, arrangeBy } from './selection/policy.ts';
 import { Upstream, type UpstreamOwner } from './selection/upstream.ts';
-import type { Target, Transport } from './settings.ts';
+import type { Target, Transport, UpstreamContext } from './settings.ts';
 
 /** The retries of one dead name leave half of the server's places to other names and to lighter clients. */
 const MAX_PASSENGERS = MAX_WAITERS / 2;

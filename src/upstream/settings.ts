@@ -1,5 +1,7 @@
 import type { OnReadOpts, Socket } from 'node:net';
 import type { HostPort } from '../base/address.ts';
+import type { Runtime } from '../base/runtime.ts';
+import type { OpenLink } from '../transport/datagram-link.ts';
 import type { LowerName } from '../wire/name.ts';
 
 /** To an upstream that speaks TLS, both mean its TLS connection. */
@@ -38,4 +40,15 @@ export interface ForwardSettings {
   readonly maxIdleConnections: number;
   readonly failoverRcodes: readonly number[];
   readonly sourceAddress: string | undefined;
+}
+
+/** What the upstreams of one `forward` have in common. */
+export interface UpstreamContext {
+  readonly runtime: Runtime;
+  readonly settings: ForwardSettings;
+  readonly openLink: OpenLink;
+  /** The open connections of the whole server. */
+  readonly connections: { weight: number };
+  /** Required if any upstream speaks TLS. It is passed in so that TLS is loaded only then. */
+  readonly connectTls: ConnectTls | undefined;
 }

@@ -1,4 +1,4 @@
-import { andThen } from '../chain/and-then.ts';
+import { andThen } from '../chain/maybe-async.ts';
 import { askInstead, type Query } from '../chain/query.ts';
 import { extendedError, failure, makeReply, type Reply } from '../chain/reply.ts';
 import type { Trail } from '../chain/trail.ts';

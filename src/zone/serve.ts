@@ -1,5 +1,5 @@
-import { andThen } from '../chain/and-then.ts';
 import { ZONE_SOURCE } from '../chain/capabilities.ts';
+import { andThen } from '../chain/maybe-async.ts';
 import type { Host } from '../chain/plugin.ts';
 import type { Query } from '../chain/query.ts';
 import { extendedError, makeReply, type Reply } from '../chain/reply.ts';

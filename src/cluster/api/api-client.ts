@@ -1,6 +1,6 @@
+import type { Fields } from '../../base/json-fields.ts';
 import type { Runtime } from '../../base/runtime.ts';
 import { type Call, type Consumer, collectJson, HttpClient } from '../../net/http-client.ts';
-import type { Fields } from '../untrusted.ts';
 import { loadAccess } from './access.ts';
 import { RequestLimits } from './request-limits.ts';
 import type { ApiSettings } from './settings.ts';

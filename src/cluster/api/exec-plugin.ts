@@ -2,8 +2,8 @@ import { execFile } from 'node:child_process';
 import { resolve } from 'node:path';
 import { promisify } from 'node:util';
 import { codeOf, messageOf } from '../../base/errors.ts';
+import { type Fields, fieldsOf, listOf, textOf } from '../../base/json-fields.ts';
 import { bearer, type Credentials } from '../../net/credentials.ts';
-import { type Fields, fieldsOf, listOf, textOf } from '../untrusted.ts';
 
 const TIME_LIMIT = 30_000;
 const MAX_OUTPUT_BYTES = 1 << 20;

@@ -1,5 +1,5 @@
+import type { Fields } from '../../base/json-fields.ts';
 import { parseReply, ReplyError } from '../../net/http-errors.ts';
-import type { Fields } from '../untrusted.ts';
 
 /** etcd holds at most 1.5 MiB of an object, which JSON may spell out at a few times the size. */
 export const MAX_OBJECT_BYTES: number = 8 << 20;

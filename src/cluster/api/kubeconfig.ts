@@ -1,6 +1,7 @@
 import { dirname, resolve } from 'node:path';
 import { parse } from 'yaml';
 import { messageOf } from '../../base/errors.ts';
+import { type Fields, fieldsOf, flagOf, listOf, textOf } from '../../base/json-fields.ts';
 import { readTextFile } from '../../base/text-file.ts';
 import {
   type Access,
@@ -11,7 +12,6 @@ import {
   readBearer,
   readPem,
 } from '../../net/credentials.ts';
-import { type Fields, fieldsOf, flagOf, listOf, textOf } from '../untrusted.ts';
 import { execPlugin } from './exec-plugin.ts';
 
 const MAX_KUBECONFIG_BYTES = 4 << 20;

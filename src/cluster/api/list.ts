@@ -1,7 +1,6 @@
 import type { Call } from '../../net/http-client.ts';
 import { parseReply, ReplyError } from '../../net/http-errors.ts';
-import type { Kind } from '../objects.ts';
-import { isVersion } from '../resource-version.ts';
+import { isVersion, type Kind } from '../objects.ts';
 import type { ApiClient } from './api-client.ts';
 import { JsonList } from './json-list.ts';
 import { PROTOBUF_MAGIC, ProtobufList } from './protobuf-list.ts';

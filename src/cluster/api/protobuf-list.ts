@@ -1,4 +1,4 @@
-import type { Fields } from '../untrusted.ts';
+import type { Fields } from '../../base/json-fields.ts';
 import { MAX_OBJECT_BYTES } from './json-list.ts';
 import { malformed, ProtobufReader, type Schema } from './protobuf.ts';
 import { LIST_METADATA } from './protobuf-schemas.ts';

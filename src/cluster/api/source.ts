@@ -1,9 +1,8 @@
 import { setMaxListeners } from 'node:events';
+import { NONE } from '../../base/json-fields.ts';
 import type { Runtime } from '../../base/runtime.ts';
 import type { Source, Wanted } from '../feed.ts';
-import type { ObjectName, Slice } from '../objects.ts';
-import { isOlder } from '../resource-version.ts';
-import { NONE } from '../untrusted.ts';
+import { isOlder, type ObjectName, type Slice } from '../objects.ts';
 import { type ApiClient, openApiClient } from './api-client.ts';
 import { Reflector, type VersionedSink } from './reflector.ts';
 import type { ApiSettings } from './settings.ts';

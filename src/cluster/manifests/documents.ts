@@ -1,8 +1,8 @@
 import { messageOf } from '../../base/errors.ts';
+import { type Fields, fieldsOf, textOf } from '../../base/json-fields.ts';
 import { readTextFile } from '../../base/text-file.ts';
 import { requireHeapRoom } from '../../platform/heap.ts';
 import type { Kind } from '../objects.ts';
-import { type Fields, fieldsOf, textOf } from '../untrusted.ts';
 
 /** Parsing holds up the event loop, and YAML takes about a second for each megabyte. */
 const MAX_YAML_BYTES = 2 * 1024 * 1024;

@@ -1,8 +1,8 @@
+import { type Fields, NO_FIELDS } from '../../base/json-fields.ts';
 import type { Wanted } from '../feed.ts';
 import { parseLabelSelector } from '../label-selector.ts';
 import { type ClusterObject, idOf, type Kind, type Pod, type Service, type Slice } from '../objects.ts';
 import { SERVICE_NAME_LABEL, Skipped, slim } from '../slim.ts';
-import { type Fields, NO_FIELDS } from '../untrusted.ts';
 import type { Manifest } from './documents.ts';
 
 export interface FileObject {

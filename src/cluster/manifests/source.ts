@@ -4,10 +4,10 @@ import { setImmediate as nextTurn } from 'node:timers/promises';
 import type { Timer } from '../../base/clock.ts';
 import { messageOf } from '../../base/errors.ts';
 import { stampOf } from '../../base/file-watch.ts';
+import { NO_FIELDS } from '../../base/json-fields.ts';
 import type { Runtime } from '../../base/runtime.ts';
 import type { Sink, Source, Wanted } from '../feed.ts';
 import type { ClusterObject } from '../objects.ts';
-import { NO_FIELDS } from '../untrusted.ts';
 import { readManifests } from './documents.ts';
 import { contentsOf, type FileContents, keyOf, selects } from './file-contents.ts';
 

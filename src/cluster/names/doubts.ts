@@ -1,4 +1,4 @@
-import { andThen } from '../../chain/and-then.ts';
+import { andThen } from '../../chain/maybe-async.ts';
 import { failure, type Reply } from '../../chain/reply.ts';
 import type { Trail } from '../../chain/trail.ts';
 import { ExtendedError, Rcode } from '../../wire/constants.ts';

@@ -1,11 +1,11 @@
 import type { Address } from '../../base/address.ts';
+import { NONE } from '../../base/json-fields.ts';
 import { MAX_NAME_SIZE, RecordType } from '../../wire/constants.ts';
 import type { ResourceRecord } from '../../wire/message.ts';
 import type { LowerName } from '../../wire/name.ts';
 import { makeRecord } from '../../wire/records.ts';
 import { RECORD_FIELDS_SIZE } from '../../wire/writer.ts';
 import type { Selection } from '../store/selection.ts';
-import { NONE } from '../untrusted.ts';
 import type { Doubt, Reader } from '../view.ts';
 
 export const PLUGIN = 'kubernetes';

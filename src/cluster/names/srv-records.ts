@@ -1,10 +1,10 @@
 import type { Address } from '../../base/address.ts';
+import { isHostLabel, NONE } from '../../base/json-fields.ts';
 import { RecordType } from '../../wire/constants.ts';
 import type { ResourceRecord } from '../../wire/message.ts';
 import type { LowerName } from '../../wire/name.ts';
 import { addressRecord, makeRecord, srvData } from '../../wire/records.ts';
 import type { Port } from '../objects.ts';
-import { isHostLabel, NONE } from '../untrusted.ts';
 import { type Finding, fitsOnWire, found, RECORD_HEAD_SIZE, type Search } from './finding.ts';
 
 const PORT_LABELS = /^_?([^.]*)\._?(tcp|udp|sctp|)$/;

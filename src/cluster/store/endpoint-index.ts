@@ -1,7 +1,7 @@
 import type { Address } from '../../base/address.ts';
+import { NONE } from '../../base/json-fields.ts';
 import { hashText } from '../hash.ts';
 import { type Endpoint, endpointAt, hashOfAddress, hashOfName, nextPosition } from '../packed-endpoints.ts';
-import { NONE } from '../untrusted.ts';
 import { AddressIndex } from './address-index.ts';
 import { HashIndex, NO_ENTRY } from './hash-index.ts';
 import { type Changes, endpointsKey, hostKey } from './keys.ts';

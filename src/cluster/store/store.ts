@@ -1,9 +1,8 @@
+import { NONE } from '../../base/json-fields.ts';
 import type { Runtime } from '../../base/runtime.ts';
 import { dropStartUpGarbage } from '../../platform/heap.ts';
 import type { Sink, Snapshot } from '../feed.ts';
-import { idOf, type Kind, type ObjectName, type ObjectsByKind, type Slice } from '../objects.ts';
-import { isOlder } from '../resource-version.ts';
-import { NONE } from '../untrusted.ts';
+import { idOf, isOlder, type Kind, type ObjectName, type ObjectsByKind, type Slice } from '../objects.ts';
 import { type Collection, diffSnapshot } from './collection.ts';
 import { Directory } from './directory.ts';
 import { type Changes, SYNC_KEY } from './keys.ts';

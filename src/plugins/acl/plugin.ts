@@ -1,6 +1,5 @@
 import type { Cell, Family, Metrics } from '../../base/metrics.ts';
-import { incrementing } from '../../chain/counting.ts';
-import type { Observer } from '../../chain/exchange.ts';
+import { incrementing, type Observer } from '../../chain/exchange.ts';
 import type { Configure } from '../../chain/plugin.ts';
 import { extendedError, makeReply, type Reply } from '../../chain/reply.ts';
 import type { Handler, Route, Trail } from '../../chain/trail.ts';

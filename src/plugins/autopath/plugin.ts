@@ -1,5 +1,5 @@
-import { andThen } from '../../chain/and-then.ts';
-import { incrementing } from '../../chain/counting.ts';
+import { incrementing } from '../../chain/exchange.ts';
+import { andThen } from '../../chain/maybe-async.ts';
 import type { Configure, Host, Middleware } from '../../chain/plugin.ts';
 import { completeSearch } from '../../chain/search-path.ts';
 import type { Handler } from '../../chain/trail.ts';

@@ -1,8 +1,6 @@
 import type { Runtime } from '../../base/runtime.ts';
-import { andThen } from '../../chain/and-then.ts';
-import { incrementing } from '../../chain/counting.ts';
-import { withDeadline } from '../../chain/deadline.ts';
-import type { Observer } from '../../chain/exchange.ts';
+import { incrementing, type Observer } from '../../chain/exchange.ts';
+import { andThen, withDeadline } from '../../chain/maybe-async.ts';
 import type { Query } from '../../chain/query.ts';
 import { extendedError, type Reply } from '../../chain/reply.ts';
 import type { Handler, Route, Trail } from '../../chain/trail.ts';

@@ -1,5 +1,5 @@
-import { andThen } from '../../chain/and-then.ts';
 import { editRecords } from '../../chain/edit-records.ts';
+import { andThen } from '../../chain/maybe-async.ts';
 import type { Middleware } from '../../chain/plugin.ts';
 import type { Query } from '../../chain/query.ts';
 import type { Reply } from '../../chain/reply.ts';

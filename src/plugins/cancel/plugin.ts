@@ -1,4 +1,4 @@
-import { withDeadline } from '../../chain/deadline.ts';
+import { withDeadline } from '../../chain/maybe-async.ts';
 import type { Configure } from '../../chain/plugin.ts';
 import { failure } from '../../chain/reply.ts';
 import { badValue, expectArgs, ignoreOptions, lastOne, readDuration } from '../../corefile/arguments.ts';

@@ -1,6 +1,6 @@
-import { andThen } from '../../chain/and-then.ts';
 import type { Classifier } from '../../chain/client-class.ts';
 import type { Observer } from '../../chain/exchange.ts';
+import { andThen } from '../../chain/maybe-async.ts';
 import type { Configure, Host, Middleware } from '../../chain/plugin.ts';
 import { askInstead, type Query } from '../../chain/query.ts';
 import type { Reply } from '../../chain/reply.ts';

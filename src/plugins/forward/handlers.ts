@@ -1,4 +1,4 @@
-import { andThen } from '../../chain/and-then.ts';
+import { andThen } from '../../chain/maybe-async.ts';
 import type { Middleware } from '../../chain/plugin.ts';
 import type { Query } from '../../chain/query.ts';
 import { failure, type Reply } from '../../chain/reply.ts';

@@ -1,7 +1,6 @@
 import { isIP } from 'node:net';
 import type { HostPort } from '../../base/address.ts';
-import { locate } from '../../chain/locate.ts';
-import type { Block } from '../../chain/plugin.ts';
+import { type Block, locate } from '../../chain/plugin.ts';
 import {
   badValue,
   expectArgs,

@@ -1,5 +1,5 @@
-import { andThen } from '../../chain/and-then.ts';
 import type { ZoneSource } from '../../chain/capabilities.ts';
+import { andThen } from '../../chain/maybe-async.ts';
 import { askInstead, type Query } from '../../chain/query.ts';
 import { extendedError, failure, makeReply, type Reply } from '../../chain/reply.ts';
 import type { Handler, Trail } from '../../chain/trail.ts';

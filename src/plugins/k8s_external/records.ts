@@ -1,4 +1,5 @@
 import { type Address, formatAddress } from '../../base/address.ts';
+import { isHostLabel } from '../../base/json-fields.ts';
 import { foundEndpoints, havingPort } from '../../cluster/names/endpoint-records.ts';
 import {
   type Finding,
@@ -17,7 +18,6 @@ import type { HostIndex } from '../../cluster/overlay.ts';
 import { NO_ADDRESS } from '../../cluster/packed-endpoints.ts';
 import type { Member } from '../../cluster/store/listing.ts';
 import type { Selection } from '../../cluster/store/selection.ts';
-import { isHostLabel } from '../../cluster/untrusted.ts';
 import { type ClusterView, type Reader, UNTRACKED } from '../../cluster/view.ts';
 import { RecordType } from '../../wire/constants.ts';
 import { isWithin, type LowerName, labelsOf } from '../../wire/name.ts';

@@ -1,8 +1,8 @@
 import type { Address } from '../../base/address.ts';
+import { isHostLabel } from '../../base/json-fields.ts';
 import { fitsOnWire } from '../../cluster/names/finding.ts';
 import { inZone, isReverse } from '../../cluster/names/name-parts.ts';
 import { idOf } from '../../cluster/objects.ts';
-import { isHostLabel } from '../../cluster/untrusted.ts';
 import { type ClusterView, UNTRACKED } from '../../cluster/view.ts';
 import { RecordType } from '../../wire/constants.ts';
 import type { ResourceRecord } from '../../wire/message.ts';

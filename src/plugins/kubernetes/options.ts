@@ -1,8 +1,8 @@
+import { isHostLabel } from '../../base/json-fields.ts';
 import type { Block } from '../../chain/plugin.ts';
 import { parseLabelSelector, requirementsOf } from '../../cluster/label-selector.ts';
 import { fitsOnWire } from '../../cluster/names/finding.ts';
 import { inZone, isReverse } from '../../cluster/names/name-parts.ts';
-import { isHostLabel } from '../../cluster/untrusted.ts';
 import {
   badValue,
   expectArgs,

@@ -1,3 +1,4 @@
+import { isHostLabel } from '../../base/json-fields.ts';
 import { foundEndpoints, havingPort } from '../../cluster/names/endpoint-records.ts';
 import {
   type Finding,
@@ -22,7 +23,6 @@ import type { HostIndex } from '../../cluster/overlay.ts';
 import type { Directory } from '../../cluster/store/directory.ts';
 import type { Selection } from '../../cluster/store/selection.ts';
 import type { HeldService } from '../../cluster/store/service-table.ts';
-import { isHostLabel } from '../../cluster/untrusted.ts';
 import { type Reader, UNTRACKED } from '../../cluster/view.ts';
 import { RecordType } from '../../wire/constants.ts';
 import type { LowerName } from '../../wire/name.ts';

@@ -1,7 +1,6 @@
 import { readdirSync } from 'node:fs';
 import { codeOf, messageOf } from '../../base/errors.ts';
-import { locate } from '../../chain/locate.ts';
-import type { Block } from '../../chain/plugin.ts';
+import { type Block, locate } from '../../chain/plugin.ts';
 import type { ApiSettings } from '../../cluster/api/settings.ts';
 import { badValue, expectArgs, onlyArg, readInteger } from '../../corefile/arguments.ts';
 import { CorefileError, type Directive } from '../../corefile/directive.ts';

@@ -1,5 +1,5 @@
 import { type Prefix, parsePrefix } from '../../base/address.ts';
-import { andThen } from '../../chain/and-then.ts';
+import { andThen } from '../../chain/maybe-async.ts';
 import type { Configure, Host, Middleware } from '../../chain/plugin.ts';
 import type { Reply } from '../../chain/reply.ts';
 import type { Trail } from '../../chain/trail.ts';

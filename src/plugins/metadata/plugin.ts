@@ -1,8 +1,7 @@
-import { LABEL_PROVIDER, type LabelProvider } from '../../chain/capabilities.ts';
+import { LABEL_COLLECTOR, LABEL_PROVIDER, type LabelProvider } from '../../chain/capabilities.ts';
 import type { Configure } from '../../chain/plugin.ts';
 import { onlyOne, readOptions, readZones } from '../../corefile/arguments.ts';
 import { closestZone } from '../../wire/name.ts';
-import { LABEL_COLLECTOR } from './collector.ts';
 
 export const configure: Configure = (directives, block) => {
   const directive = onlyOne(directives);

@@ -4,7 +4,7 @@ import { dirname, join } from 'node:path';
 import { expect, onTestFinished, test } from 'vitest';
 import { checkCorefile } from '../../../test/support/test-server.ts';
 import { readResources } from '../../platform/resources.ts';
-import { automaticSockets, mostSockets } from './socket-count.ts';
+import { automaticSockets, mostSockets } from './plugin.ts';
 
 const MIB = 1 << 20;
 const MACHINE = { cpus: 64, memory: 65_536 * MIB };

@@ -1,6 +1,6 @@
 import { hostname } from 'node:os';
 import { type ByteString, utf8Bytes } from '../../base/bytes.ts';
-import { andThen } from '../../chain/and-then.ts';
+import { andThen } from '../../chain/maybe-async.ts';
 import type { Configure } from '../../chain/plugin.ts';
 import type { Reply } from '../../chain/reply.ts';
 import { onlyOne, readOptions } from '../../corefile/arguments.ts';

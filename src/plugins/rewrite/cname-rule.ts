@@ -1,4 +1,4 @@
-import { andThen } from '../../chain/and-then.ts';
+import { andThen } from '../../chain/maybe-async.ts';
 import { askInstead } from '../../chain/query.ts';
 import type { Reply } from '../../chain/reply.ts';
 import { RecordType } from '../../wire/constants.ts';

@@ -1,5 +1,5 @@
 import type { Cell, Family, Metrics } from '../../base/metrics.ts';
-import { incrementing } from '../../chain/counting.ts';
+import { incrementing } from '../../chain/exchange.ts';
 import { classNames, typeNames } from '../../wire/mnemonics.ts';
 import type { Match } from './match.ts';
 

@@ -1,4 +1,4 @@
-import { LABEL_PROVIDER, type LabelProvider } from '../../chain/capabilities.ts';
+import { LABEL_COLLECTOR, LABEL_PROVIDER, type LabelProvider } from '../../chain/capabilities.ts';
 import type { Block, Configure } from '../../chain/plugin.ts';
 import type { Query } from '../../chain/query.ts';
 import { QUERY_FUNCTIONS, type QueryContext, readExpression } from '../../chain/query-functions.ts';
@@ -7,7 +7,6 @@ import { onlyArg, readEach, readOptions } from '../../corefile/arguments.ts';
 import type { Directive } from '../../corefile/directive.ts';
 import type { Expression } from '../../lang/expression/expression.ts';
 import { ExpressionError } from '../../lang/expression/values.ts';
-import { LABEL_COLLECTOR } from '../metadata/collector.ts';
 
 interface Condition {
   readonly line: Directive;

@@ -5,8 +5,7 @@ import { Metrics } from '../../base/metrics.ts';
 import { BlockingPoll } from '../../platform/blocking-poll.ts';
 import { type Libc, loadLibc } from '../../platform/libc.ts';
 import { BatchedUdpSocket } from '../../transport/batched-udp.ts';
-import type { Receiver } from '../../transport/channel.ts';
-import { unsentReplies } from '../../transport/udp-common.ts';
+import { type Receiver, unsentReplies } from '../../transport/channel.ts';
 import { type Order, processTime, type Report, Signal, type WorkerSetup } from './protocol.ts';
 import { Repeater } from './repeater.ts';
 

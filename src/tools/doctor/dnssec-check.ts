@@ -4,8 +4,7 @@ import type { Message } from '../../wire/message.ts';
 import { rcodeNames, typeNames } from '../../wire/mnemonics.ts';
 import { type LowerName, ROOT } from '../../wire/name.ts';
 import { isReply } from '../common/ask.ts';
-import type { Examination } from './examination.ts';
-import { freshName } from './fresh-name.ts';
+import { type Examination, freshName } from './examination.ts';
 
 /** No client here sets CD: some caches would hand the unchecked answer to everyone after it. */
 const CLIENTS = {

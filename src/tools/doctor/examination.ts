@@ -1,6 +1,8 @@
 import type { HostPort } from '../../base/address.ts';
+import type { Random } from '../../base/random.ts';
 import type { Runtime } from '../../base/runtime.ts';
-import type { LowerName } from '../../wire/name.ts';
+import { randomToken } from '../../upstream/loops/probe.ts';
+import { type LowerName, parseLowerName, ROOT } from '../../wire/name.ts';
 import type { Asker } from '../common/ask.ts';
 import type { Configuration } from './configuration.ts';
 import type { Notebook } from './findings.ts';
@@ -18,4 +20,9 @@ export interface Examination {
   /** One for each server whose metrics could be read. */
   readonly readings: readonly Readings[];
   readonly domain: LowerName;
+}
+
+/** A name that no cache holds and no client will ask. It has two labels, since stubs do not forward one. */
+export function freshName(zone: LowerName, random: Random): LowerName | undefined {
+  return parseLowerName(`truename-doctor.${randomToken(random)}.${zone === ROOT ? '' : zone}`);
 }

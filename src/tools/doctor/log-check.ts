@@ -5,7 +5,7 @@ import { clip } from '../common/terminal.ts';
 import { detached, type TextStream } from '../common/text-stream.ts';
 import { counted, someOf } from '../common/words.ts';
 import type { Notebook } from './findings.ts';
-import type { Program } from './program.ts';
+import type { Program } from './request.ts';
 
 const MAX_FOLLOWED_NAMES = 20_000;
 const RECENT_NAMES = 8;

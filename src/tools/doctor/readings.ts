@@ -2,7 +2,7 @@ import type { Sample } from '../../admin/protocol.ts';
 import type { Runtime } from '../../base/runtime.ts';
 import { HttpClient } from '../../net/http-client.ts';
 import { detached, TextStream } from '../common/text-stream.ts';
-import type { Program } from './program.ts';
+import type { Program } from './request.ts';
 
 const MAX_SAMPLES = 20_000;
 const MAX_PAGE_BYTES = 8 << 20;

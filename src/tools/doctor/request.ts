@@ -4,7 +4,11 @@ import type { ApiSettings } from '../../cluster/api/settings.ts';
 import type { ObjectName } from '../../cluster/objects.ts';
 import type { Corefile } from '../../corefile/corefile.ts';
 import type { LowerName } from '../../wire/name.ts';
-import type { Program } from './program.ts';
+
+/** CoreDNS comes first, since one among the replicas is enough for its incidents to be possible. */
+export const PROGRAMS = ['CoreDNS', 'truename'] as const;
+
+export type Program = (typeof PROGRAMS)[number];
 
 /** What the operator has pointed the command at. Nothing else is contacted, but what these name. */
 export interface Request {

@@ -4,7 +4,7 @@ import type { NodeStatus } from '../../admin/node-status.ts';
 import type { Status } from '../../admin/protocol.ts';
 import type { HostPort } from '../../base/address.ts';
 import type { Corefile } from '../../corefile/corefile.ts';
-import { isWildcard } from '../../transport/udp-common.ts';
+import { isWildcard } from '../../transport/channel.ts';
 import { counted } from '../common/words.ts';
 import type { Notebook } from './findings.ts';
 import { reportNode } from './node-check.ts';

@@ -10,8 +10,7 @@ import { rcodeNames } from '../../wire/mnemonics.ts';
 import { ROOT } from '../../wire/name.ts';
 import { type Heard, isReply, type Peer } from '../common/ask.ts';
 import { placeOf } from './configuration.ts';
-import type { Examination } from './examination.ts';
-import { freshName } from './fresh-name.ts';
+import { type Examination, freshName } from './examination.ts';
 import type { Readings } from './readings.ts';
 import type { Upstream } from './upstreams.ts';
 

@@ -1,6 +1,6 @@
 import { formatHostPort, type HostPort, isLoopback } from '../../base/address.ts';
 import { targetsOf } from '../../plugins/forward/sources.ts';
-import { isWildcard } from '../../transport/udp-common.ts';
+import { isWildcard } from '../../transport/channel.ts';
 import { loopAdvice } from '../../upstream/loops/advice.ts';
 import type { Target } from '../../upstream/settings.ts';
 import { type Configuration, type Forward, placeOf } from './configuration.ts';

@@ -2,8 +2,8 @@ import type { Directive } from '../../corefile/directive.ts';
 import { closestZone, type LowerName } from '../../wire/name.ts';
 import { type Configuration, placeOf } from './configuration.ts';
 import { type Clue, INCIDENTS, type Incident } from './findings.ts';
-import type { Program } from './program.ts';
 import type { Readings } from './readings.ts';
+import type { Program } from './request.ts';
 
 export interface Verdict {
   /** As in the manual. */

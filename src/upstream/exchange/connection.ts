@@ -2,8 +2,7 @@ import { connect, type Socket } from 'node:net';
 import type { HostPort } from '../../base/address.ts';
 import type { Timer } from '../../base/clock.ts';
 import { FrameReader, framed } from '../../wire/frames.ts';
-import type { UpstreamContext } from '../context.ts';
-import type { Target } from '../settings.ts';
+import type { Target, UpstreamContext } from '../settings.ts';
 import { Line, type Request } from './channel.ts';
 import { CLOSED, type Fault, handshakeFault, networkFault, type SocketEnds, timeoutFault } from './fault.ts';
 

@@ -1,6 +1,5 @@
-import type { UpstreamContext } from '../context.ts';
 import type { PoolCounters, UpstreamMetrics } from '../metrics.ts';
-import type { Target } from '../settings.ts';
+import type { Target, UpstreamContext } from '../settings.ts';
 import type { Carrier, Channel, Request } from './channel.ts';
 import { Connection, type ConnectionOwner } from './connection.ts';
 import { type Fault, timeoutFault } from './fault.ts';

@@ -1,8 +1,7 @@
 import type { Timer } from '../../base/clock.ts';
 import type { DatagramLink, DatagramReceiver } from '../../transport/datagram-link.ts';
-import type { UpstreamContext } from '../context.ts';
 import type { PoolCounters, UpstreamMetrics } from '../metrics.ts';
-import type { Target } from '../settings.ts';
+import type { Target, UpstreamContext } from '../settings.ts';
 import { type Channel, Line, type Request } from './channel.ts';
 import { type Fault, networkFault, type SocketEnds, timeoutFault } from './fault.ts';
 

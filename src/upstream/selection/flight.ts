@@ -1,12 +1,11 @@
 import type { Address } from '../../base/address.ts';
 import type { Query } from '../../chain/query.ts';
 import type { LowerName } from '../../wire/name.ts';
-import type { UpstreamContext } from '../context.ts';
 import { Attempt, type AttemptOwner } from '../exchange/attempt.ts';
 import { LOOPING } from '../exchange/fault.ts';
 import { isAnswer } from '../exchange/messages.ts';
 import type { Arrival } from '../loops/guard.ts';
-import type { Transport } from '../settings.ts';
+import type { Transport, UpstreamContext } from '../settings.ts';
 import type { Alarms, Sleeper } from './alarms.ts';
 import type { Upstream } from './upstream.ts';
 

@@ -1,11 +1,11 @@
 import type { Timer } from '../../base/clock.ts';
 import { RecordType } from '../../wire/constants.ts';
-import type { UpstreamContext } from '../context.ts';
 import type { Peer } from '../exchange/attempt.ts';
 import type { Fault } from '../exchange/fault.ts';
 import { ownQuery } from '../exchange/messages.ts';
 import { askOnce, type Watch } from '../exchange/watch.ts';
 import type { UpstreamMetrics } from '../metrics.ts';
+import type { UpstreamContext } from '../settings.ts';
 
 const MAX_OPEN_CHECKS = 8;
 /** In milliseconds, whatever the Corefile says. */

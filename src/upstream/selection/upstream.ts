@@ -2,7 +2,6 @@ import { type Address, formatHostPort } from '../../base/address.ts';
 import type { Clock } from '../../base/clock.ts';
 import type { EdnsOption } from '../../wire/message.ts';
 import type { LowerName } from '../../wire/name.ts';
-import type { UpstreamContext } from '../context.ts';
 import type { Attempt, Peer } from '../exchange/attempt.ts';
 import type { Channel } from '../exchange/channel.ts';
 import { EdnsSupport } from '../exchange/edns-support.ts';
@@ -15,7 +14,7 @@ import { loopAdvice } from '../loops/advice.ts';
 import { type Arrival, LoopGuard } from '../loops/guard.ts';
 import { newLoopMark } from '../loops/probe.ts';
 import { UpstreamMetrics } from '../metrics.ts';
-import type { ForwardSettings, Target, Transport } from '../settings.ts';
+import type { ForwardSettings, Target, Transport, UpstreamContext } from '../settings.ts';
 import { Health } from './health.ts';
 
 export interface UpstreamOwner {

@@ -1,4 +1,13 @@
+import type { Runtime } from '../base/runtime.ts';
+import type { Server } from '../server/server.ts';
 import { type LowerName, parseLowerName } from '../wire/name.ts';
+
+/** The server that an admin endpoint speaks for. */
+export interface Subject {
+  readonly server: Server;
+  readonly runtime: Runtime;
+  readonly corefilePath: string;
+}
 
 /** Reads a request's text with `parse`. @throws if that gives nothing. */
 export function readInput<T>(text: unknown, what: string, parse: (text: string) => T | undefined): T {

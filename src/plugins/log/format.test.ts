@@ -1,5 +1,5 @@
 import { expect, it } from 'vitest';
-import { decimal, formatSeconds } from './numbers.ts';
+import { decimal, formatSeconds } from './format.ts';
 
 it('spells numbers as String does', () => {
   const values = [0, 7, 999, 1000, 1001, 40_012, 65_535, 1_000_020];

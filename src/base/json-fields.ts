@@ -1,4 +1,4 @@
-import { type Address, parseAddress, unmapped } from '../base/address.ts';
+import { type Address, parseAddress, unmapped } from './address.ts';
 
 /** Readers for JSON that may hold anything. Each takes an absent or null field as empty. */
 
