@@ -1,7 +1,7 @@
 import { readdirSync } from 'node:fs';
 import { basename, dirname, resolve } from 'node:path';
 import { messageOf } from '../src/base/errors.ts';
-import { type Heard, isReply } from '../src/tools/common/ask.ts';
+import { isReply, type StubResult } from '../src/tools/common/stub-resolver.ts';
 import { type Difference, describeDifference, differencesOf } from '../test/differential/weighing.ts';
 import type { Command } from '../test/lab/child.ts';
 import type { Cluster } from '../test/lab/cluster.ts';
@@ -29,7 +29,7 @@ function interview(
   world: PodNetwork,
   probes: readonly Probe[],
   corefile = path,
-): Promise<Heard[] | string> {
+): Promise<StubResult[] | string> {
   const put = ({ server, name, type, options }: Probe, timeout: number): ReturnType<typeof ask> =>
     world.node.inside(() => ask(server, name, type, { ...options, from: NODE_ADDRESS, timeout }));
 
@@ -76,7 +76,7 @@ async function examine(cluster: Cluster, path: string): Promise<Finding> {
   }
   if (check.status !== 0) return { fault: `check failed:\n${verdict}` };
   if (typeof ours === 'string') return { fault: `it did not start:\n${ours}` };
-  const unanswered = probes.find((_, index) => !isReply(ours[index] as Heard));
+  const unanswered = probes.find((_, index) => !isReply(ours[index] as StubResult));
   if (unanswered) return { fault: `no reply to ${JSON.stringify(unanswered)}` };
 
   let peer = await interview(CURRENT_COREDNS, path, world, probes);
@@ -86,8 +86,8 @@ async function examine(cluster: Cluster, path: string): Promise<Finding> {
   const differences = probes.flatMap((probe, index) =>
     differencesOf(
       probe,
-      peer[index] as Heard,
-      ours[index] as Heard,
+      peer[index] as StubResult,
+      ours[index] as StubResult,
       survey.directives.has('cache') ? AGE : 0,
     ),
   );

@@ -8,9 +8,9 @@ import { formatRecord } from '../wire/presentation/format.ts';
 import { formatOutcome, outcomeOfReply } from './outcome.ts';
 import type { InputOf, ItemOf } from './protocol.ts';
 import type { CacheEntry } from './reports.ts';
-import { readName, type Subject } from './request.ts';
+import { type AdminContext, readName } from './request.ts';
 
-function cachesOf({ server }: Subject): readonly CacheInspection[] {
+function cachesOf({ server }: AdminContext): readonly CacheInspection[] {
   const caches = server.provided(CACHE_INSPECTION);
   if (caches.length === 0) throw new Error('the Corefile of this server has no "cache" directive');
   return caches;
@@ -26,7 +26,10 @@ function variantOf(query: Query): string[] {
   ].filter((word) => word !== false);
 }
 
-export function* cacheDump(subject: Subject, input: InputOf<'cacheDump'>): Generator<CacheEntry | undefined> {
+export function* cacheDump(
+  subject: AdminContext,
+  input: InputOf<'cacheDump'>,
+): Generator<CacheEntry | undefined> {
   const within = readName(input.name);
   for (const cache of cachesOf(subject)) {
     for (const { query, reply, ttl, secondsLeft } of cache.entries()) {
@@ -50,7 +53,7 @@ export function* cacheDump(subject: Subject, input: InputOf<'cacheDump'>): Gener
 }
 
 export async function* cacheFlush(
-  subject: Subject,
+  subject: AdminContext,
   input: InputOf<'cacheFlush'>,
 ): AsyncGenerator<ItemOf<'cacheFlush'>> {
   const name = readName(input.name);

@@ -1,7 +1,7 @@
 import { connect } from 'node:net';
 import { join } from 'node:path';
 import { codeOf, messageOf } from '../base/errors.ts';
-import type { Frame, InputOf, ItemOf, RequestName } from './protocol.ts';
+import type { InputOf, ItemOf, RequestName, ResponseLine } from './protocol.ts';
 import { checkPathLength, isDead, ownDirectories, SOCKET_NAME, socketPlaces } from './socket-files.ts';
 
 /** No server was found, or it could not be heard to the end. */
@@ -56,7 +56,7 @@ export class AdminClient {
     throw new UnreachableError(`the server at ${this.path} went away before it had finished`);
   }
 
-  async *#frames<Item>(request: object): AsyncGenerator<Frame<Item>> {
+  async *#frames<Item>(request: object): AsyncGenerator<ResponseLine<Item>> {
     let silence: NodeJS.Timeout | undefined;
     try {
       checkPathLength(this.path);

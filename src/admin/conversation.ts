@@ -3,7 +3,7 @@ import type { Socket } from 'node:net';
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import type { Clock } from '../base/clock.ts';
 import { messageOf } from '../base/errors.ts';
-import { type Frame, MAX_REQUEST_BYTES } from './protocol.ts';
+import { MAX_REQUEST_BYTES, type ResponseLine } from './protocol.ts';
 
 /** An `undefined` among them is no item, but a point at which long work may be paused. */
 export type Items<Item> = Iterable<Item | undefined> | AsyncIterable<Item | undefined>;
@@ -17,7 +17,7 @@ const TURN_LENGTH = 2;
 /** Long enough for someone who reads the output in a pager. */
 const READER_PATIENCE = 600_000;
 
-export function lineOf(frame: Frame<unknown>): string {
+export function lineOf(frame: ResponseLine<unknown>): string {
   return `${JSON.stringify(frame)}\n`;
 }
 
@@ -26,7 +26,7 @@ export async function converse(socket: Socket, respond: Respond, clock: Clock): 
   const gone = new AbortController();
   const { signal } = gone;
   socket.on('close', () => gone.abort());
-  let last: Frame<unknown> = { end: true };
+  let last: ResponseLine<unknown> = { end: true };
   try {
     const items = await respond(parseRequest(await readLine(socket, clock)), signal);
     let turnBegan = clock.now();

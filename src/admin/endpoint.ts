@@ -2,7 +2,7 @@ import type { Socket } from 'node:net';
 import { codeOf, messageOf } from '../base/errors.ts';
 import { converse, lineOf, type Respond } from './conversation.ts';
 import { listenAt, listenBelow, type PrivateSocket } from './listen.ts';
-import type { Subject } from './request.ts';
+import type { AdminContext } from './request.ts';
 import { socketPlaces } from './socket-files.ts';
 
 const MAX_CONNECTIONS = 16;
@@ -11,7 +11,10 @@ const MAX_CONNECTIONS = 16;
  * Lets the operator's commands reach a server, at `path` or else in the first place that works.
  * It never throws: DNS matters more than the commands, so what goes wrong is a warning.
  */
-export async function openAdminEndpoint(subject: Subject, path?: string): Promise<PrivateSocket | undefined> {
+export async function openAdminEndpoint(
+  subject: AdminContext,
+  path?: string,
+): Promise<PrivateSocket | undefined> {
   const { clock, log } = subject.runtime;
   const connections = new Set<Socket>();
   // Most servers are never asked, and need not hold the code that answers.

@@ -2,18 +2,18 @@ import { cacheDump, cacheFlush } from './cache.ts';
 import type { Items } from './conversation.ts';
 import { explain } from './explain.ts';
 import type { InputOf, ItemOf, RequestName } from './protocol.ts';
-import type { Subject } from './request.ts';
+import type { AdminContext } from './request.ts';
 import { clusterNames, status } from './status.ts';
 import { top } from './top.ts';
 
 /** The input is as the command sent it, so a handler checks what it uses. */
-type Handler<Name extends RequestName> = (
-  subject: Subject,
+type RequestHandler<Name extends RequestName> = (
+  subject: AdminContext,
   input: InputOf<Name>,
   signal: AbortSignal,
 ) => Items<ItemOf<Name>>;
 
-const HANDLERS: { readonly [Name in RequestName]: Handler<Name> } = {
+const HANDLERS: { readonly [Name in RequestName]: RequestHandler<Name> } = {
   status,
   names: clusterNames,
   explain,
@@ -23,7 +23,7 @@ const HANDLERS: { readonly [Name in RequestName]: Handler<Name> } = {
 };
 
 export function handle(
-  subject: Subject,
+  subject: AdminContext,
   input: Record<string, unknown>,
   signal: AbortSignal,
 ): Items<unknown> {

@@ -2,7 +2,7 @@ import type { Reply } from '../chain/reply.ts';
 import { DROPPED, NO_DATA } from '../server/tap.ts';
 import { Rcode } from '../wire/constants.ts';
 import { rcodeNames } from '../wire/mnemonics.ts';
-import type { Outcome, Way } from './reports.ts';
+import type { Outcome, QueryTrace } from './reports.ts';
 
 /** In the terms of a `Tap`. */
 export function outcomeOfReply({ dropped, rcode, answer }: Reply): number {
@@ -15,7 +15,7 @@ export function formatOutcome(outcome: number): Outcome {
   return outcome === NO_DATA ? 'NODATA' : rcodeNames.format(outcome);
 }
 
-export function verdictOf(outcome: number): Way['verdict'] {
+export function verdictOf(outcome: number): QueryTrace['verdict'] {
   if (outcome === Rcode.NOERROR) return 'answer';
   return outcome === Rcode.NXDOMAIN || outcome === NO_DATA ? 'denial' : 'failure';
 }

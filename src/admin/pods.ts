@@ -13,7 +13,7 @@ function podAt(server: Server, address: Address): Pod | undefined {
 }
 
 /** Who asks in an `explain`. */
-export interface Identity {
+export interface AskingClient {
   readonly address: Address;
   readonly pod: Pod | undefined;
   readonly name: ObjectName | undefined;
@@ -22,7 +22,7 @@ export interface Identity {
 }
 
 /** A node that does not watch its pods asks the relay for them. */
-export async function identify(server: Server, address: Address): Promise<Identity> {
+export async function identify(server: Server, address: Address): Promise<AskingClient> {
   let pod = podAt(server, address);
   let problem: string | undefined;
   const [list] = pod ? [] : server.provided(LIST_NODE_PODS);

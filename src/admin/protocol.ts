@@ -1,7 +1,7 @@
 import type { ServerBlock } from '../corefile/corefile.ts';
 import type { ForwardStatus } from '../upstream/status.ts';
 import type { NodeStatus } from './node-status.ts';
-import type { CacheEntry, Explanation, Inquiry, Traffic } from './reports.ts';
+import type { CacheEntry, ExplainRequest, Explanation, Traffic } from './reports.ts';
 
 /**
  * A command connects, sends one line of JSON, and reads lines of JSON until `end` or `error`. An empty
@@ -13,7 +13,7 @@ export interface Requests {
   /** Each name of the cluster, with each type that it has records of. */
   readonly names: { readonly input: object; readonly item: NamedQuestion };
   /** One item. */
-  readonly explain: { readonly input: Inquiry; readonly item: Explanation };
+  readonly explain: { readonly input: ExplainRequest; readonly item: Explanation };
   /** One item for each interval, in milliseconds, until the command hangs up. */
   readonly top: {
     readonly input: { readonly interval: number; readonly rows: number };
@@ -31,7 +31,8 @@ export type RequestName = keyof Requests;
 export type InputOf<Name extends RequestName> = Requests[Name]['input'];
 export type ItemOf<Name extends RequestName> = Requests[Name]['item'];
 
-export type Frame<Item> = { readonly item: Item } | { readonly error: string } | { readonly end: true };
+export type ResponseLine<Item> =
+  { readonly item: Item } | { readonly error: string } | { readonly end: true };
 
 export const MAX_REQUEST_BYTES = 16 * 1024;
 

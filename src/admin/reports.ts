@@ -5,7 +5,7 @@ import type { UpstreamStatus } from '../upstream/status.ts';
 /** An rcode's name, `NODATA` for NOERROR without an answer, or `DROPPED`. */
 export type Outcome = string;
 
-export interface Inquiry {
+export interface ExplainRequest {
   /** An IP address stands for its reverse name. */
   readonly name: string;
   readonly type: string | undefined;
@@ -16,7 +16,7 @@ export interface Inquiry {
 }
 
 /** One question's way through the server. */
-export interface Way {
+export interface QueryTrace {
   readonly name: string;
   readonly type: string;
   readonly listener: string;
@@ -46,10 +46,10 @@ export interface Explanation {
   readonly client: { readonly address: string; readonly pod?: string };
   readonly search?: SearchReport;
   /** One, unless a search path is walked. The last one decides. */
-  readonly ways: readonly Way[];
+  readonly ways: readonly QueryTrace[];
 }
 
-export interface Ranking<Row> {
+export interface TopList<Row> {
   /** Heaviest first. */
   readonly rows: readonly (Row & { readonly count: number })[];
   /** How far each count may be too low. Zero unless there were more keys than are kept. */
@@ -67,10 +67,10 @@ export interface Traffic {
   readonly time: string;
   readonly seconds: number;
   readonly totals: { readonly queries: number; readonly denials: number; readonly failures: number };
-  readonly clients: Ranking<{ readonly address: string; readonly pod?: string }>;
-  readonly names: Ranking<QuestionRow>;
-  readonly denials: Ranking<QuestionRow>;
-  readonly failures: Ranking<QuestionRow>;
+  readonly clients: TopList<{ readonly address: string; readonly pod?: string }>;
+  readonly names: TopList<QuestionRow>;
+  readonly denials: TopList<QuestionRow>;
+  readonly failures: TopList<QuestionRow>;
   readonly upstreams: readonly {
     readonly address: string;
     readonly zones: readonly string[];

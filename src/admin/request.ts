@@ -3,7 +3,7 @@ import type { Server } from '../server/server.ts';
 import { type LowerName, parseLowerName } from '../wire/name.ts';
 
 /** The server that an admin endpoint speaks for. */
-export interface Subject {
+export interface AdminContext {
   readonly server: Server;
   readonly runtime: Runtime;
   readonly corefilePath: string;

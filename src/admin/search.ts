@@ -5,7 +5,7 @@ import { CLUSTER_VIEW } from '../cluster/view.ts';
 import { nodeSearchDomains } from '../plugins/autopath/sources.ts';
 import type { Server } from '../server/server.ts';
 import { type LowerName, labelsOf, parseLowerName } from '../wire/name.ts';
-import type { Identity } from './pods.ts';
+import type { AskingClient } from './pods.ts';
 import type { SearchReport } from './reports.ts';
 
 const WATCHING =
@@ -14,7 +14,7 @@ const WATCHING =
 /** The search path of the pod at `from`, or of an ordinary pod in `namespace`. */
 export function searchOf(
   server: Server,
-  from: Identity | undefined,
+  from: AskingClient | undefined,
   namespace: string | undefined,
 ): SearchReport {
   const [view] = server.provided(CLUSTER_VIEW);
@@ -22,7 +22,7 @@ export function searchOf(
   const pod = namespace ? undefined : from?.pod;
   const home = namespace ?? (from ? from.name?.namespace : 'default');
   if (home === undefined) {
-    const { address, problem } = from as Identity;
+    const { address, problem } = from as AskingClient;
     throw new Error(
       `no single pod is known at ${formatAddress(address)}; name its namespace with --namespace. ${WATCHING}${problem ? ` (${problem})` : ''}`,
     );

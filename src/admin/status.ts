@@ -10,7 +10,7 @@ import { FORWARD_LINE } from '../upstream/status.ts';
 import { typeNames } from '../wire/mnemonics.ts';
 import { NODE_STATUS } from './node-status.ts';
 import type { ClusterStatus, InputOf, NamedQuestion, Sample, Status } from './protocol.ts';
-import type { Subject } from './request.ts';
+import type { AdminContext } from './request.ts';
 
 const SEEDS = [0x811c9dc5, 0x2545f491] as const;
 
@@ -65,7 +65,7 @@ function servedBlock({ source: { remote, ...block }, files }: BlockPlan): Server
   return { ...block, directives: block.directives.filter(({ name }) => !remote || !readsFiles(name)) };
 }
 
-export function* status(subject: Subject, input: InputOf<'status'>): Generator<Status | undefined> {
+export function* status(subject: AdminContext, input: InputOf<'status'>): Generator<Status | undefined> {
   const { server, runtime, corefilePath } = subject;
   const clusters: ClusterStatus[] = [];
   for (const view of server.provided(CLUSTER_VIEW)) {
@@ -102,7 +102,7 @@ export function* status(subject: Subject, input: InputOf<'status'>): Generator<S
   };
 }
 
-export function* clusterNames({ server }: Subject): Generator<NamedQuestion> {
+export function* clusterNames({ server }: AdminContext): Generator<NamedQuestion> {
   const views = server.provided(CLUSTER_VIEW);
   if (views.length === 0) throw new Error('the Corefile of this server has no "kubernetes" directive');
   // Blocks that serve the same zones on several ports or in several views would list every name twice.

@@ -4,8 +4,8 @@ import { FORWARD_LINE } from '../upstream/status.ts';
 import { describeClient } from './pods.ts';
 import type { InputOf } from './protocol.ts';
 import type { Traffic } from './reports.ts';
-import { readNumber, type Subject } from './request.ts';
-import { questionOf, rank, Tally } from './tally.ts';
+import { type AdminContext, readNumber } from './request.ts';
+import { questionOf, rank, TrafficCounts } from './traffic-counts.ts';
 
 const MAX_WATCHERS = 4;
 /** Well within the time for which a command bears silence. */
@@ -13,10 +13,10 @@ const LONGEST_WAIT = 5000;
 /** Once a stopped command's socket has been full for this long, it no longer costs the queries anything. */
 const STALL_LIMIT = 1000;
 
-const talliesByServer = new WeakMap<Server, Set<Tally>>();
+const talliesByServer = new WeakMap<Server, Set<TrafficCounts>>();
 
 /** Swaps one watcher's tally. The server has a tap only while there is a tally to fill. */
-function swap(server: Server, old: Tally | undefined, next: Tally | undefined): void {
+function swap(server: Server, old: TrafficCounts | undefined, next: TrafficCounts | undefined): void {
   const tallies = talliesByServer.get(server) ?? new Set();
   talliesByServer.set(server, tallies);
   if (old) tallies.delete(old);
@@ -53,18 +53,18 @@ function upstreamsOf(server: Server): Traffic['upstreams'] {
 }
 
 export async function* top(
-  { server, runtime: { clock } }: Subject,
+  { server, runtime: { clock } }: AdminContext,
   input: InputOf<'top'>,
   signal: AbortSignal,
 ): AsyncGenerator<Traffic | undefined> {
   const interval = readNumber(input.interval, 'the interval in milliseconds', 100, 600_000);
   const rows = readNumber(input.rows, 'the number of rows', 1, 1000);
-  let tally = new Tally();
+  let tally = new TrafficCounts();
   let since = 0;
   let before: Traffic['upstreams'] = [];
 
   function begin(): void {
-    const next = new Tally();
+    const next = new TrafficCounts();
     swap(server, tally, next);
     tally = next;
     since = clock.now();

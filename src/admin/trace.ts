@@ -11,9 +11,9 @@ import { typeNames } from '../wire/mnemonics.ts';
 import type { LowerName } from '../wire/name.ts';
 import { formatRecord } from '../wire/presentation/format.ts';
 import { formatOutcome, outcomeOfReply, verdictOf } from './outcome.ts';
-import type { Way } from './reports.ts';
+import type { QueryTrace } from './reports.ts';
 
-export interface Entrance {
+export interface ListenerChoice {
   readonly listener: ListenerPlan;
   readonly router: Router;
   readonly from: Address;
@@ -24,7 +24,7 @@ const MAX_RECORDS = 100;
 const CLIENT_PORT = 49_152;
 
 /** A client that asks as the C library does: over UDP, with recursion desired and without EDNS. */
-function clientFor({ listener, from }: Entrance, name: LowerName, type: number): Client {
+function clientFor({ listener, from }: ListenerChoice, name: LowerName, type: number): Client {
   const request: Message = {
     id: 0,
     flags: Flag.RD,
@@ -49,7 +49,7 @@ function clientFor({ listener, from }: Entrance, name: LowerName, type: number):
   };
 }
 
-function blockOf({ routes }: ListenerPlan, { route }: Trail): Pick<Way, 'block'> {
+function blockOf({ routes }: ListenerPlan, { route }: Trail): Pick<QueryTrace, 'block'> {
   const found = routes.find(
     ({ key, block }) => key.zone === route.zone && (block.settings.view?.name ?? '') === route.view,
   );
@@ -62,7 +62,12 @@ function blockOf({ routes }: ListenerPlan, { route }: Trail): Pick<Way, 'block'>
  * Sends one question down the chain and takes down what each plugin says. No reporter or observer runs
  * and the answer table is passed by, so it is not counted, logged or stored as a query.
  */
-export async function trace(entrance: Entrance, name: LowerName, type: number, clock: Clock): Promise<Way> {
+export async function trace(
+  entrance: ListenerChoice,
+  name: LowerName,
+  type: number,
+  clock: Clock,
+): Promise<QueryTrace> {
   const { listener, router } = entrance;
   const query: Query = {
     name,
@@ -75,7 +80,7 @@ export async function trace(entrance: Entrance, name: LowerName, type: number, c
     wantsNsid: false,
     upstreamOptions: [],
   };
-  const steps: Way['steps'][number][] = [];
+  const steps: QueryTrace['steps'][number][] = [];
   const trail = new Trail(router, clientFor(entrance, name, type));
   trail.explain = (plugin, finding) => {
     if (steps.length < MAX_STEPS) steps.push({ plugin, finding });

@@ -1,7 +1,7 @@
 const MAX_LISTED = 10;
 
 /** What is wrong with a file that can still be used. Only the first few are kept, however bad it is. */
-export class Problems {
+export class FileProblems {
   readonly #listed: string[] = [];
   #unlisted = 0;
 

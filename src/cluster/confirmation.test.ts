@@ -11,7 +11,7 @@ import type { Slice } from './objects.ts';
 import { OVERLAY_LIFE } from './overlay.ts';
 import { BUDGET, DEADLINE, LONGEST_WAIT, type ReadSlices } from './shared-reads.ts';
 import { slim } from './slim.ts';
-import { Selection } from './store/selection.ts';
+import { EndpointSelection } from './store/selection.ts';
 import { ClusterStore } from './store/store.ts';
 
 /** An API server whose reads take `latency`, and whose watch delivers only what the test hands to the store. */
@@ -45,7 +45,7 @@ function world(latency = 10) {
   async function ask(host: string, service = 'job', isInPassing = false) {
     const verdict = await confirmation.confirm({
       service: { namespace: 'ns', name: service },
-      find: (index) => Selection.of(index.named(`${service}.ns`, host)),
+      find: (index) => EndpointSelection.of(index.named(`${service}.ns`, host)),
       isInPassing,
     });
     return (

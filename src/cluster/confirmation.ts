@@ -3,17 +3,18 @@ import type { Runtime } from '../base/runtime.ts';
 import { idOf, type ObjectName } from './objects.ts';
 import { type HostIndex, Overlay } from './overlay.ts';
 import { DEADLINE, type ReadSlices, SharedReads, type Shortfall } from './shared-reads.ts';
-import type { Selection } from './store/selection.ts';
+import type { EndpointSelection } from './store/selection.ts';
 import type { ClusterStore } from './store/store.ts';
 
 /** An `unconfirmed` denial should have a TTL of 1, and a `doubtful` one should not be sent. */
-export type Verdict =
-  { readonly outcome: 'found'; readonly found: Selection } | { readonly outcome: 'absent' | Shortfall };
+export type Confirmed =
+  | { readonly outcome: 'found'; readonly found: EndpointSelection }
+  | { readonly outcome: 'absent' | Shortfall };
 
 /** Looks among an index's endpoints for those that would give the wanted name records. */
-export type Finder = (index: HostIndex) => Selection;
+export type Finder = (index: HostIndex) => EndpointSelection;
 
-export interface Inquiry {
+export interface ConfirmationRequest {
   readonly service: ObjectName;
   readonly find: Finder;
   /** The asker is probably on its way along a search path, which a long wait or a failure would end. */
@@ -28,11 +29,11 @@ const LOOK_AGAIN_AFTER = 250;
 const COHORT_SPAN = 5;
 
 interface PendingQuery {
-  readonly inquiry: Inquiry;
-  resolve(verdict: Verdict): void;
+  readonly inquiry: ConfirmationRequest;
+  resolve(verdict: Confirmed): void;
 }
 
-type Cohort = Set<PendingQuery>;
+type PendingQueries = Set<PendingQuery>;
 
 /**
  * The watch may be late, so before a name under a headless Service is denied, the Service's slices are read
@@ -44,9 +45,9 @@ export class Confirmation {
   readonly #reads: SharedReads;
   /** Least recently read first. The budget of reads and their short life bound its size. */
   readonly #overlays = new Map<string, Overlay>();
-  readonly #outcomes: Readonly<Record<Verdict['outcome'], Cell>>;
+  readonly #outcomes: Readonly<Record<Confirmed['outcome'], Cell>>;
   #lastReadAt = Number.NEGATIVE_INFINITY;
-  #cohort: Cohort = new Set();
+  #cohort: PendingQueries = new Set();
   #cohortAt = Number.NEGATIVE_INFINITY;
 
   constructor(read: ReadSlices, store: ClusterStore, runtime: Runtime) {
@@ -74,7 +75,7 @@ export class Confirmation {
   }
 
   /** Call it when `find` has found nothing in the store. It never rejects. */
-  confirm(inquiry: Inquiry): Verdict | Promise<Verdict> {
+  confirm(inquiry: ConfirmationRequest): Confirmed | Promise<Confirmed> {
     const known = this.#findInOverlay(inquiry);
     if (known) return this.#noted(inquiry, known);
     return new Promise((resolve) => {
@@ -94,7 +95,7 @@ export class Confirmation {
   }
 
   /** Queries that arrive together share a timer, since one for each is a large part of a flood's cost. */
-  #currentCohort(): Cohort {
+  #currentCohort(): PendingQueries {
     const now = this.#runtime.clock.now();
     if (now - this.#cohortAt >= COHORT_SPAN) {
       this.#cohort = new Set();
@@ -105,7 +106,7 @@ export class Confirmation {
   }
 
   /** While a slow read is under way, the watch or an earlier read may bring the name. */
-  #lookAfter(delay: number, cohort: Cohort): void {
+  #lookAfter(delay: number, cohort: PendingQueries): void {
     this.#runtime.clock.after(delay, () => {
       for (const query of cohort)
         this.#look(cohort, query, this.#isHurried(query.inquiry) ? 'unconfirmed' : undefined);
@@ -113,14 +114,14 @@ export class Confirmation {
     });
   }
 
-  #look(cohort: Cohort, query: PendingQuery, otherwise: 'absent' | Shortfall | undefined): void {
+  #look(cohort: PendingQueries, query: PendingQuery, otherwise: 'absent' | Shortfall | undefined): void {
     const verdict = this.#find(query.inquiry) ?? (otherwise && { outcome: otherwise });
     if (!verdict) return;
     cohort.delete(query);
     query.resolve(this.#noted(query.inquiry, verdict));
   }
 
-  #isHurried({ isInPassing }: Inquiry): boolean {
+  #isHurried({ isInPassing }: ConfirmationRequest): boolean {
     return isInPassing || this.#isSourceAway;
   }
 
@@ -128,16 +129,16 @@ export class Confirmation {
     return Math.min(this.#store.silence, this.#runtime.clock.now() - this.#lastReadAt) > AWAY_AFTER;
   }
 
-  #find(inquiry: Inquiry): Verdict | undefined {
+  #find(inquiry: ConfirmationRequest): Confirmed | undefined {
     return foundIn(this.#store.local.endpoints, inquiry) ?? this.#findInOverlay(inquiry);
   }
 
-  #findInOverlay(inquiry: Inquiry): Verdict | undefined {
+  #findInOverlay(inquiry: ConfirmationRequest): Confirmed | undefined {
     const overlay = this.#overlays.get(idOf(inquiry.service));
     return overlay && foundIn(overlay, inquiry);
   }
 
-  #noted({ service, isDryRun }: Inquiry, verdict: Verdict): Verdict {
+  #noted({ service, isDryRun }: ConfirmationRequest, verdict: Confirmed): Confirmed {
     if (!isDryRun) this.#outcomes[verdict.outcome].value++;
     if (verdict.outcome === 'found') this.#reads.markUrgent(service);
     return verdict;
@@ -155,7 +156,7 @@ export class Confirmation {
   }
 }
 
-function foundIn(index: HostIndex, { find }: Inquiry): Verdict | undefined {
+function foundIn(index: HostIndex, { find }: ConfirmationRequest): Confirmed | undefined {
   const found = find(index);
   return found.isEmpty ? undefined : { outcome: 'found', found };
 }

@@ -4,7 +4,7 @@ import { NONE } from '../base/json-fields.ts';
 import { isOlder, type Slice } from './objects.ts';
 import type { EndpointIndex } from './store/endpoint-index.ts';
 import { givenName, type Member, membersOf } from './store/listing.ts';
-import { Census, type Cohort, Selection } from './store/selection.ts';
+import { EndpointSelection, type MemberGroup, MemberGroups } from './store/selection.ts';
 import type { ClusterStore } from './store/store.ts';
 
 /** Counted from the end of the read, which may itself take longer than this. */
@@ -30,7 +30,7 @@ export class Overlay implements HostIndex {
   #byName = new Map<string, Member[]>();
   #byAddress = new Map<Address, Member[]>();
   /** None spans listings, since the watch overtakes those one by one. */
-  #cohorts: Cohort[] = [];
+  #cohorts: MemberGroup[] = [];
   #readAt = Number.NEGATIVE_INFINITY;
   #updatedAt = Number.NEGATIVE_INFINITY;
 
@@ -57,7 +57,7 @@ export class Overlay implements HostIndex {
       if (!isOlder(this.#store.sliceVersion, slice.version)) continue;
       const listing = { slice, serviceId: this.#serviceId, changedAt: this.#updatedAt, inGrace: false };
       for (const member of membersOf(listing)) this.#add(member);
-      this.#cohorts.push(...new Census([listing]).cohorts);
+      this.#cohorts.push(...new MemberGroups([listing]).cohorts);
     }
     // This read may have fallen between the two writes that move an endpoint, so absence proves nothing.
     const missing = earlier.filter(
@@ -77,8 +77,8 @@ export class Overlay implements HostIndex {
     return (this.#byAddress.get(address) ?? NONE).filter((member) => this.#isAhead(member));
   }
 
-  ready(): Selection {
-    return new Selection(this.#cohorts.filter(({ sample }) => this.#isAhead(sample)));
+  ready(): EndpointSelection {
+    return new EndpointSelection(this.#cohorts.filter(({ sample }) => this.#isAhead(sample)));
   }
 
   #add(member: Member): void {

@@ -53,19 +53,19 @@ const SWEEP_INTERVAL = 10_000;
 export type Shortfall = 'doubtful' | 'unconfirmed';
 type Result = readonly Slice[] | Shortfall;
 
-interface Waiter {
+interface PendingRead {
   readonly arrivedAt: number;
   /** Only the first call counts. */
   readonly resolve: (result: Result) => void;
 }
 
 /** One Service's queue and its recent past. */
-class Lane {
+class ServiceReads {
   readonly service: ObjectName;
   /** Those who need a read that has not begun, oldest first. */
-  queued: Waiter[] = [];
+  queued: PendingRead[] = [];
   /** The waiters of each read under way, with the time that it began, oldest first. */
-  readonly reads = new Map<Waiter[], number>();
+  readonly reads = new Map<PendingRead[], number>();
   waiters = 0;
   lastReadAt = Number.NEGATIVE_INFINITY;
   lastMissAt = Number.NEGATIVE_INFINITY;
@@ -113,7 +113,7 @@ class Lane {
     return !this.isUrgent(now) && this.usage(now) > BUSY_USAGE;
   }
 
-  goesBefore(other: Lane, now: number): boolean {
+  goesBefore(other: ServiceReads, now: number): boolean {
     return this.isUrgent(now) === other.isUrgent(now)
       ? this.usage(now) < other.usage(now)
       : this.isUrgent(now);
@@ -130,8 +130,8 @@ class Lane {
 export class SharedReads {
   readonly #read: ReadSlices;
   readonly #runtime: Runtime;
-  readonly #lanes = new Map<string, Lane>();
-  readonly #active = new Set<Lane>();
+  readonly #lanes = new Map<string, ServiceReads>();
+  readonly #active = new Set<ServiceReads>();
   /** Each with the time that it began, oldest first. */
   readonly #inFlight = new Map<AbortController, number>();
   readonly #tokens: TokenBucket;
@@ -185,7 +185,7 @@ export class SharedReads {
     for (const read of this.#inFlight.keys()) read.abort();
   }
 
-  #laneOf(service: ObjectName, now: number): Lane {
+  #laneOf(service: ObjectName, now: number): ServiceReads {
     if (now - this.#sweptAt > SWEEP_INTERVAL) {
       this.#sweptAt = now;
       for (const [id, lane] of this.#lanes) {
@@ -195,20 +195,20 @@ export class SharedReads {
     const id = idOf(service);
     let lane = this.#lanes.get(id);
     if (!lane) {
-      lane = new Lane({ namespace: service.namespace, name: service.name });
+      lane = new ServiceReads({ namespace: service.namespace, name: service.name });
       this.#lanes.set(id, lane);
     }
     return lane;
   }
 
-  #count(lane: Lane, change: number): void {
+  #count(lane: ServiceReads, change: number): void {
     lane.waiters += change;
     this.#waiters += change;
     if (lane.waiters > 0) this.#active.add(lane);
     else this.#active.delete(lane);
   }
 
-  #release(lane: Lane, waiters: Waiter[], count: number, result: Result): void {
+  #release(lane: ServiceReads, waiters: PendingRead[], count: number, result: Result): void {
     for (const { resolve } of waiters.splice(0, count)) resolve(result);
     this.#count(lane, -count);
   }
@@ -225,7 +225,7 @@ export class SharedReads {
     this.#timer = undefined;
   }
 
-  #expire(lane: Lane, areReadsSlow: boolean, now: number): void {
+  #expire(lane: ServiceReads, areReadsSlow: boolean, now: number): void {
     for (const waiters of lane.reads.keys()) {
       const count = arrivedBy(waiters, now - LONGEST_WAIT);
       if (count === 0) continue;
@@ -247,7 +247,7 @@ export class SharedReads {
 
   #startReads(now: number): void {
     while (this.#inFlight.size < BUDGET.inFlight && this.#tokens.wait === 0) {
-      let first: Lane | undefined;
+      let first: ServiceReads | undefined;
       for (const lane of this.#active) {
         if (lane.mayRead(now) && (!first || lane.goesBefore(first, now))) first = lane;
       }
@@ -262,7 +262,7 @@ export class SharedReads {
     }
   }
 
-  async #readFor(lane: Lane, now: number): Promise<void> {
+  async #readFor(lane: ServiceReads, now: number): Promise<void> {
     const { clock, log } = this.#runtime;
     const waiters = lane.queued;
     const read = new AbortController();
@@ -296,7 +296,7 @@ export class SharedReads {
   }
 }
 
-function arrivedBy(waiters: readonly Waiter[], time: number): number {
+function arrivedBy(waiters: readonly PendingRead[], time: number): number {
   const count = waiters.findIndex(({ arrivedAt }) => arrivedAt > time);
   return count < 0 ? waiters.length : count;
 }

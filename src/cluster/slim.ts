@@ -4,11 +4,11 @@ import {
   type Fields,
   fieldsOf,
   flagOf,
+  InvalidFieldError,
   labelOf,
   listOf,
   NO_FIELDS,
   NONE,
-  Nonsense,
   objectNameOf,
   textOf,
 } from '../base/json-fields.ts';
@@ -85,7 +85,7 @@ export function slim<K extends Kind>(
     const version = textOf(metadata.resourceVersion, 'metadata.resourceVersion');
     return SLIMMERS[kind]({ namespace: name.namespace, name: name.name, version }, object, metadata, details);
   } catch (error) {
-    if (!(error instanceof Nonsense)) throw error;
+    if (!(error instanceof InvalidFieldError)) throw error;
     return new Skipped(`${name.namespace}${name.namespace && '/'}${name.name}: ${error.message}`, name);
   }
 }
@@ -121,7 +121,7 @@ function identityOf(uid: unknown): number {
 
 function domainOf(value: unknown, field: string): string {
   const name = parseLowerName(textOf(value, field));
-  if (name === undefined) throw new Nonsense(field, value, 'a domain name');
+  if (name === undefined) throw new InvalidFieldError(field, value, 'a domain name');
   return name;
 }
 
@@ -142,7 +142,7 @@ function portsOf(value: unknown, field: string): readonly Port[] {
     // A slice's port without a number stands for all ports, which no SRV record can say.
     if (port === undefined || port === null) continue;
     if (typeof port !== 'number' || !Number.isInteger(port))
-      throw new Nonsense(`${field}.port`, port, 'a port number');
+      throw new InvalidFieldError(`${field}.port`, port, 'a port number');
     const wanted = textOf(given, `${field}.protocol`).toLowerCase() || 'tcp';
     const protocol = PROTOCOLS.find((known) => known === wanted);
     // The API server checks neither a slice's numbers nor a ServiceImport's ports. An odd one costs only itself.
@@ -243,7 +243,11 @@ function endpointsOf(value: unknown, mayBeNames: boolean): Endpoint[] {
       }
     }
     if (endpoints.length > MAX_SLICE_ADDRESSES) {
-      throw new Nonsense('the number of addresses', endpoints.length, `at most ${MAX_SLICE_ADDRESSES}`);
+      throw new InvalidFieldError(
+        'the number of addresses',
+        endpoints.length,
+        `at most ${MAX_SLICE_ADDRESSES}`,
+      );
     }
   }
   return endpoints;
@@ -255,7 +259,8 @@ function slimPod(head: ClusterObject, object: Fields, metadata: Fields, { podLab
   const others = listOf(status.podIPs, 'status.podIPs').map((item) => fieldsOf(item, 'status.podIPs').ip);
   const finished = status.phase === 'Succeeded' || status.phase === 'Failed';
   const addresses = finished ? NONE : addressesOf([status.podIP, ...others].filter(Boolean), 'status.podIP');
-  if (addresses.length > 2) throw new Nonsense('the number of pod IPs', addresses.length, 'one or two');
+  if (addresses.length > 2)
+    throw new InvalidFieldError('the number of pod IPs', addresses.length, 'one or two');
   const labels = podLabels ? Object.entries(fieldsOf(metadata.labels, 'metadata.labels')) : NONE;
   return {
     namespace: head.namespace,

@@ -3,17 +3,17 @@ import type { SerialSource } from '../chain/dependencies.ts';
 import type { Capability } from '../chain/plugin.ts';
 import type { Trail } from '../chain/trail.ts';
 import type { LowerName } from '../wire/name.ts';
-import type { Finder, Verdict } from './confirmation.ts';
+import type { Confirmed, Finder } from './confirmation.ts';
 import type { ObjectName, Pod, Port, Service } from './objects.ts';
 import type { HostIndex } from './overlay.ts';
 import type { Member } from './store/listing.ts';
-import type { Selection } from './store/selection.ts';
+import type { EndpointSelection } from './store/selection.ts';
 
 /** Told what was read, so that a reply made from it dies with the next change. A `Trail` is one. */
-export type Reader = Pick<Trail, 'dependOn' | 'explain'>;
+export type DependencyTracker = Pick<Trail, 'dependOn' | 'explain'>;
 
 /** For reads that go into no reply. */
-export const UNTRACKED: Reader = { dependOn: () => {}, explain: undefined };
+export const UNTRACKED: DependencyTracker = { dependOn: () => {}, explain: undefined };
 
 /** A missing name that an endpoint could have taken since the store last heard. */
 export interface Doubt {
@@ -44,29 +44,34 @@ export interface ClusterView extends SerialSource {
   readonly watchesPods: boolean;
   /** Where the data comes from, in words. */
   readonly origin: string;
-  isSynced(reader: Reader): boolean;
+  isSynced(reader: DependencyTracker): boolean;
   /** Milliseconds since the data was last known to be current. */
   age(): number;
 
   /** The unfinished pod with this address, in any namespace. Undefined if several have it. */
-  podAt(address: Address, reader: Reader): Pod | undefined;
+  podAt(address: Address, reader: DependencyTracker): Pod | undefined;
   /** The same, but without a watch of pods it goes by the endpoints. For display. */
   podNameAt(address: Address): ObjectName | undefined;
 
-  hasNamespace(namespace: string, reader: Reader): boolean;
-  service(name: ObjectName, reader: Reader): Service | undefined;
+  hasNamespace(namespace: string, reader: DependencyTracker): boolean;
+  service(name: ObjectName, reader: DependencyTracker): Service | undefined;
   /** Lazy, and safe to walk while the cluster changes. */
   services(): Iterable<Service>;
-  servicesAtExternalAddress(address: Address, reader: Reader): Service[];
+  servicesAtExternalAddress(address: Address, reader: DependencyTracker): Service[];
   /** Each pair of name and address once. It unpacks the whole Service, so it is not for answering queries. */
-  readyEndpoints(service: ObjectName, reader: Reader): NamedEndpoint[];
+  readyEndpoints(service: ObjectName, reader: DependencyTracker): NamedEndpoint[];
   /** The ready endpoints that have the label `host`, or all if it is empty. By default, those of the store. */
-  selectEndpoints(service: ObjectName, host: string, reader: Reader, index?: HostIndex): Selection;
+  selectEndpoints(
+    service: ObjectName,
+    host: string,
+    reader: DependencyTracker,
+    index?: HostIndex,
+  ): EndpointSelection;
   hostOf(member: Member): string;
   /** Undefined if the store cannot be behind on this name. */
-  confirm(doubt: Doubt, isDryRun: boolean): Verdict | Promise<Verdict> | undefined;
+  confirm(doubt: Doubt, isDryRun: boolean): Confirmed | Promise<Confirmed> | undefined;
   /** The Services that have a ready endpoint at this address, with its label. */
-  endpointsAt(address: Address, reader: Reader): { service: Service; host: string }[];
+  endpointsAt(address: Address, reader: DependencyTracker): { service: Service; host: string }[];
   /** The addresses of this server, by which it finds the Service in front of it. */
   readonly localAddresses: readonly Address[];
 

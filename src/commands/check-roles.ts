@@ -21,13 +21,13 @@ import { SERVE_FLAGS } from './serve.ts';
 
 export type Role = 'server' | 'node' | 'relay';
 
-interface Verdict extends Pick<Plan, 'errors' | 'warnings'> {
+interface CheckResult extends Pick<Plan, 'errors' | 'warnings'> {
   readonly name: string;
 }
 
 interface RoleCheck {
   readonly flags: FlagSet;
-  check(flags: Flags): Promise<Verdict>;
+  check(flags: Flags): Promise<CheckResult>;
 }
 
 const planOf = (corefile: Corefile): Promise<Plan> => makePlan(corefile, new Directives(), process.cwd());
@@ -35,7 +35,7 @@ const planOf = (corefile: Corefile): Promise<Plan> => makePlan(corefile, new Dir
 const centralPlanOf = (corefile: Corefile): Promise<Plan> =>
   makePlan(corefile, new Directives(), process.cwd(), () => {});
 
-async function checkServer(flags: Flags): Promise<Verdict> {
+async function checkServer(flags: Flags): Promise<CheckResult> {
   await relayProviderOf(flags);
   let isTemplate = false;
   const prepare = (text: string): string => {
@@ -47,7 +47,7 @@ async function checkServer(flags: Flags): Promise<Verdict> {
   return { ...plan, name: flags.text('conf') as string };
 }
 
-async function checkNode(flags: Flags): Promise<Verdict> {
+async function checkNode(flags: Flags): Promise<CheckResult> {
   const relay = await relayProviderOf(flags);
   const centralPath = flags.text('central');
   const settings = nodeSettings(flags, process.env, relay !== undefined || centralPath !== undefined);
@@ -81,7 +81,7 @@ async function checkNode(flags: Flags): Promise<Verdict> {
 async function relayCheck(): Promise<RoleCheck> {
   const { FLAGS, settingsOf } = await import('./relay.ts');
   const { checkRelay } = await import('../relay/server.ts');
-  async function check(flags: Flags): Promise<Verdict> {
+  async function check(flags: Flags): Promise<CheckResult> {
     const errors = await checkRelay(settingsOf(flags)).then(
       () => [],
       (error) => [messageOf(error)],

@@ -4,7 +4,7 @@ import { printable } from '../base/log.ts';
 import type { Runtime } from '../base/runtime.ts';
 import { withRuntime } from '../tools/common/runtime.ts';
 import { painterFor } from '../tools/common/terminal.ts';
-import { Comparison, type Settings } from '../tools/compare/comparison.ts';
+import { type CompareSettings, Comparison } from '../tools/compare/comparison.ts';
 import { Progress } from '../tools/compare/progress.ts';
 import { jsonReport, textReport } from '../tools/compare/report.ts';
 import type { QuestionSource } from '../tools/compare/source.ts';
@@ -51,7 +51,7 @@ Examples:
   kubectl -n kube-system logs -l k8s-app=kube-dns --tail=-1 |
     kubectl -n kube-system exec -i deploy/truename-server -- truename compare 10.96.0.10 127.0.0.1 --log -`;
 
-function readSettings(flags: CompareFlags): Settings {
+function readSettings(flags: CompareFlags): CompareSettings {
   const [oldText, newText, ...extra] = flags.positionals;
   if (oldText === undefined || newText === undefined || extra.length > 0) {
     throw new UsageError('give two servers, the old one and then the new one');

@@ -24,7 +24,7 @@ export const DAEMON_FLAGS = {
 type DaemonFlags = Flags<keyof typeof DAEMON_FLAGS | 'conf'>;
 
 /** What a process keeps running until it is told to end. */
-export interface Service {
+export interface Daemon {
   /** What the admin endpoint speaks for. */
   readonly server: Server | undefined;
   /** Lines that say where it listens. */
@@ -40,7 +40,7 @@ export function versionLines(): string[] {
   return [`truename-${VERSION}`, `${process.platform}/${process.arch}, node ${process.version}`];
 }
 
-export function serviceOf(server: Server): Service {
+export function serviceOf(server: Server): Daemon {
   return {
     server,
     banner: () =>
@@ -57,7 +57,7 @@ export function serviceOf(server: Server): Service {
 /** Runs a service as CoreDNS runs in a pod: its log on standard output, its signals and its exit codes. */
 export async function runDaemon(
   flags: DaemonFlags,
-  start: (runtime: Runtime) => Promise<Service>,
+  start: (runtime: Runtime) => Promise<Daemon>,
 ): Promise<number> {
   const format = logFormat(flags.text('log-format') ?? (process.env.TRUENAME_LOG_FORMAT || 'text'));
   const metrics = new Metrics();
@@ -94,7 +94,7 @@ export async function runDaemon(
   return code;
 }
 
-async function withAdminEndpoint(service: Service, flags: DaemonFlags, runtime: Runtime): Promise<Service> {
+async function withAdminEndpoint(service: Daemon, flags: DaemonFlags, runtime: Runtime): Promise<Daemon> {
   const { server } = service;
   const path = flags.text('admin');
   if (!server || path === 'off') return service;
@@ -118,9 +118,9 @@ function logFormat(text: string): LogFormat {
 }
 
 /** Resolves with the exit code. */
-function superviseService(log: Logger, start: () => Promise<Service>): Promise<number> {
+function superviseService(log: Logger, start: () => Promise<Daemon>): Promise<number> {
   return new Promise((exit) => {
-    let service: Service | undefined;
+    let service: Daemon | undefined;
     let ending = false;
     let interrupts = 0;
 

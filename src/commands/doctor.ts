@@ -10,7 +10,13 @@ import { isStandardInput } from '../tools/common/text-stream.ts';
 import { examine } from '../tools/doctor/examine.ts';
 import { isUrl } from '../tools/doctor/readings.ts';
 import { formatDiagnosis } from '../tools/doctor/report.ts';
-import { MAX_NAMES, MAX_SERVERS, PROGRAMS, type Program, type Request } from '../tools/doctor/request.ts';
+import {
+  type DoctorRequest,
+  MAX_NAMES,
+  MAX_SERVERS,
+  PROGRAMS,
+  type Program,
+} from '../tools/doctor/request.ts';
 import { ADMIN_FLAGS, chosenServer } from './admin-flags.ts';
 import { nameArgument, serverArgument, timeoutArgument } from './arguments.ts';
 import { COREFILE_FLAGS, corefileReader } from './corefile-source.ts';
@@ -117,7 +123,7 @@ function serverHere(flags: DoctorFlags): Promise<AdminClient | undefined> {
   });
 }
 
-async function readRequest(flags: DoctorFlags): Promise<Request> {
+async function readRequest(flags: DoctorFlags): Promise<DoctorRequest> {
   checkCombination(flags);
   const optional = <T>(name: keyof typeof FLAGS, read: (text: string) => T): T | undefined =>
     flags.has(name) ? read(flags.text(name) as string) : undefined;

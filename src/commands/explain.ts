@@ -1,5 +1,5 @@
 import { isIP } from 'node:net';
-import type { Explanation, Inquiry, Way } from '../admin/reports.ts';
+import type { ExplainRequest, Explanation, QueryTrace } from '../admin/reports.ts';
 import { formatJson, type Paint, painterFor, wrap } from '../tools/common/terminal.ts';
 import { typeNames } from '../wire/mnemonics.ts';
 import { ADMIN_FLAGS, checkedName, chosenServer } from './admin-flags.ts';
@@ -18,7 +18,7 @@ const FLAGS = {
   ...ADMIN_FLAGS,
 } as const;
 
-const EXIT_CODES: Readonly<Record<Way['verdict'], number>> = { answer: 0, denial: 1, failure: 4 };
+const EXIT_CODES: Readonly<Record<QueryTrace['verdict'], number>> = { answer: 0, denial: 1, failure: 4 };
 
 export const help = `Usage: truename explain NAME [TYPE] [--from POD-IP] [--search] [flags]
 
@@ -35,7 +35,7 @@ Examples:
   truename explain worker-3.job --search --from 10.244.1.7
   kubectl -n kube-system exec deploy/coredns -- truename explain example.org AAAA`;
 
-function inquiryOf(flags: Flags<keyof typeof FLAGS>): Inquiry {
+function inquiryOf(flags: Flags<keyof typeof FLAGS>): ExplainRequest {
   const words = flags.positionals;
   if (words.some((word) => /^[@+]/.test(word))) {
     throw new UsageError('it asks the server that runs here, and takes no @server and no +option');
@@ -58,7 +58,7 @@ function inquiryOf(flags: Flags<keyof typeof FLAGS>): Inquiry {
   return { name: checkedName(name), type, from, port, search, namespace };
 }
 
-function wayLines(way: Way, paint: Paint, width: number): string[] {
+function wayLines(way: QueryTrace, paint: Paint, width: number): string[] {
   const { block, steps, outcome, error } = way;
   const preface = block && {
     plugin: 'block',
@@ -108,5 +108,5 @@ export async function run(args: readonly string[]): Promise<number> {
   await print(
     flags.isOn('json') ? formatJson(explanation) : paragraphsOf(explanation, flags.has('from')).join('\n\n'),
   );
-  return EXIT_CODES[(explanation.ways.at(-1) as Way).verdict];
+  return EXIT_CODES[(explanation.ways.at(-1) as QueryTrace).verdict];
 }

@@ -39,17 +39,27 @@ export const NODE_FLAGS = {
   'complete-search-path': { help: "answer a pod's search for an outside name in one step; needs -relay" },
 } as const;
 
-type Name = keyof typeof NODE_FLAGS;
-type NodeFlags = Flags<Name | 'dns.port'>;
+type FlagName = keyof typeof NODE_FLAGS;
+type NodeFlags = Flags<FlagName | 'dns.port'>;
 
 /** Each is several rules and two sockets. */
 const MAX_ITEMS = 32;
 
-function one<T>(flags: NodeFlags, name: Name, expected: string, parse: (text: string) => T | undefined): T {
+function one<T>(
+  flags: NodeFlags,
+  name: FlagName,
+  expected: string,
+  parse: (text: string) => T | undefined,
+): T {
   return parsed(name, flags.text(name) ?? '', expected, parse);
 }
 
-function parsed<T>(name: Name, text: string, expected: string, parse: (text: string) => T | undefined): T {
+function parsed<T>(
+  name: FlagName,
+  text: string,
+  expected: string,
+  parse: (text: string) => T | undefined,
+): T {
   const value = parse(text);
   if (value === undefined) throw new UsageError(`-${name} takes ${expected}, not ${JSON.stringify(text)}`);
   return value;
@@ -58,7 +68,7 @@ function parsed<T>(name: Name, text: string, expected: string, parse: (text: str
 /** An installer that blanks a placeholder leaves an empty item behind. */
 function list<T>(
   flags: NodeFlags,
-  name: Name,
+  name: FlagName,
   expected: string,
   parse: (text: string) => T | undefined,
 ): T[] {

@@ -22,7 +22,7 @@ export const FLAGS = {
   ...DAEMON_FLAGS,
 } as const;
 
-type RelayFlags = Flags<keyof typeof FLAGS>;
+type RelayServerFlags = Flags<keyof typeof FLAGS>;
 
 const ACCOUNT = /^[a-z0-9-]+\/[a-z0-9.-]+$/;
 const TAINT_KEY = /^(?:[a-z0-9.-]+\/)?[\w.-]+$/;
@@ -36,7 +36,7 @@ ${describeFlags(FLAGS)}
 Example:
   truename relay --listen :8443 --tls-cert tls.crt --tls-key tls.key --allow kube-system/truename-node`;
 
-function required(flags: RelayFlags, name: 'listen' | 'tls-cert' | 'tls-key' | 'allow'): string {
+function required(flags: RelayServerFlags, name: 'listen' | 'tls-cert' | 'tls-key' | 'allow'): string {
   const value = flags.text(name);
   if (!value) throw new UsageError(`--${name} ${FLAGS[name].value} is required`);
   return value;
@@ -49,7 +49,7 @@ function addressOf(name: string, text: string): HostPort {
 }
 
 /** @throws UsageError */
-export function settingsOf(flags: RelayFlags): RelaySettings {
+export function settingsOf(flags: RelayServerFlags): RelaySettings {
   const listen = addressOf('listen', required(flags, 'listen'));
   const certFile = required(flags, 'tls-cert');
   const keyFile = required(flags, 'tls-key');

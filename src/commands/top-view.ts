@@ -1,4 +1,4 @@
-import type { QuestionRow, Ranking, Traffic } from '../admin/reports.ts';
+import type { QuestionRow, TopList, Traffic } from '../admin/reports.ts';
 import { clip, formatTable, type Paint, type Style, type TableCell } from '../tools/common/terminal.ts';
 import { styleOf } from './output.ts';
 
@@ -38,7 +38,7 @@ function sectionsOf(traffic: Traffic): Section[] {
   const { seconds, totals, upstreams } = traffic;
   function section<Row>(
     heading: string[],
-    { rows, undercount }: Ranking<Row>,
+    { rows, undercount }: TopList<Row>,
     cellsOf: (row: Row) => TableCell[],
     total = totals.queries,
   ): Section {

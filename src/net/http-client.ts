@@ -6,7 +6,7 @@ import type { Fields } from '../base/json-fields.ts';
 import type { Runtime } from '../base/runtime.ts';
 import type { Access, Credentials } from './credentials.ts';
 import { parseReply, ReplyError, SilenceError, StatusError } from './http-errors.ts';
-import { type Attempt, Trust } from './trust.ts';
+import { type Handshake, Trust } from './trust.ts';
 
 export interface Call {
   readonly method?: 'GET' | 'POST' | 'PATCH';
@@ -136,7 +136,7 @@ export class HttpClient {
   #send(
     call: Call,
     { authorization, headers: identity, ca, cert, key }: Credentials,
-    attempt?: Attempt,
+    attempt?: Handshake,
   ): ClientRequest {
     const { server, insecure } = this.#access;
     const url = new URL(server.pathname.replace(/\/$/, '') + call.path, server);

@@ -50,7 +50,7 @@ export interface TrustSettings {
 }
 
 /** One handshake. */
-export interface Attempt {
+export interface Handshake {
   /** For `tls.connect` or `https.request`. */
   readonly options: ConnectionOptions;
   /** Takes the connection's error, and tells whether a new attempt may succeed where this one failed. */
@@ -128,7 +128,7 @@ export class Trust {
   }
 
   /** `name` is the host name or address that the certificate must have. `server` tells apart servers of one name. */
-  attempt(name: string, server: string = name): Attempt {
+  attempt(name: string, server: string = name): Handshake {
     const choice = this.#choices.get(server) ?? 0;
     return {
       options: {

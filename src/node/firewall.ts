@@ -2,12 +2,12 @@ import type { Logger } from '../base/log.ts';
 import type { Iptables } from './iptables.ts';
 import {
   type Hook,
+  type IptablesLayout,
   type Matches,
   OLD_NAT,
   type RulePlan,
   rulesFor,
   TABLES,
-  type TableLayout,
 } from './rules.ts';
 import { SetupError } from './setup-errors.ts';
 
@@ -77,7 +77,7 @@ export class Firewall {
   }
 
   /** Removes our rules and node-cache's. */
-  async remove(tables: readonly TableLayout[] = [OLD_NAT, ...TABLES]): Promise<void> {
+  async remove(tables: readonly IptablesLayout[] = [OLD_NAT, ...TABLES]): Promise<void> {
     for (const table of tables.toReversed()) {
       this.#installed.delete(table.name);
       if (!this.iptables.mayHave(table.name)) continue;
@@ -95,7 +95,7 @@ export class Firewall {
   }
 
   /** Our rules and node-cache's. */
-  async #list({ name, hooks, chains }: TableLayout): Promise<string[]> {
+  async #list({ name, hooks, chains }: IptablesLayout): Promise<string[]> {
     const lines = await this.iptables.list(name, [...hooks.map(({ from }) => from), ...chains]);
     for (const hook of hooks) {
       const wasListed = lines.some((line) => line.startsWith(`-P ${hook.from} `));
@@ -104,7 +104,7 @@ export class Firewall {
     return lines.filter((line) => isOurs(line) || PREDECESSOR.test(line));
   }
 
-  async #install(table: TableLayout, plan: RulePlan, found: readonly string[]): Promise<string[]> {
+  async #install(table: IptablesLayout, plan: RulePlan, found: readonly string[]): Promise<string[]> {
     const attempt = async (matches: Matches): Promise<string[]> => {
       const rules = rulesFor(table, plan, matches);
       await this.iptables.change(table.name, [

@@ -1,5 +1,5 @@
 import { readFileSync } from 'node:fs';
-import { type Outcome, runProgram } from './run-program.ts';
+import { type ProgramResult, runProgram } from './run-program.ts';
 import { SetupError } from './setup-errors.ts';
 
 export type IpFamily = 4 | 6;
@@ -67,13 +67,13 @@ export class Iptables {
     if (outcome.status !== 0) throw this.#failure(`change the ${table} table`, outcome);
   }
 
-  #restore(table: string, commands: readonly string[]): Promise<Outcome> {
+  #restore(table: string, commands: readonly string[]): Promise<ProgramResult> {
     const program = `${this.family === 4 ? 'iptables' : 'ip6tables'}-${this.backEnd}-restore`;
     const input = [`*${table}`, ...commands, 'COMMIT', ''].join('\n');
     return runProgram(program, ['--noflush', '--wait', LOCK_WAIT_SECONDS], input);
   }
 
-  #failure(action: string, { complaint }: Outcome): SetupError {
+  #failure(action: string, { complaint }: ProgramResult): SetupError {
     const type = complaint.includes('xtables lock') ? 'iptables_lock' : 'iptables';
     return new SetupError(type, `cannot ${action}: ${complaint}`);
   }

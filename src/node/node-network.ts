@@ -6,7 +6,7 @@ import { FamilyRules, type ServerFacts } from './family-rules.ts';
 import type { IpFamily } from './iptables.ts';
 import { ensureInterface, removeInterface } from './local-interface.ts';
 import { setMark } from './marks.ts';
-import type { Peer, Peers } from './peers.ts';
+import type { PeerProcess, Peers } from './peers.ts';
 import type { NetworkSettings } from './settings.ts';
 import type { SetupErrors, SetupErrorType } from './setup-errors.ts';
 
@@ -150,7 +150,8 @@ export class NodeNetwork {
   }
 
   /** Two versions may plan different rules. One that has not served yet may be broken, and must change nothing. */
-  readonly #outranksUs = ({ serving, newer }: Peer): boolean => (serving === this.#serving ? newer : serving);
+  readonly #outranksUs = ({ serving, newer }: PeerProcess): boolean =>
+    serving === this.#serving ? newer : serving;
 
   #beginMarking(): void {
     if (!this.#settings.setUpRules) return;

@@ -51,7 +51,7 @@ const UNRUNNABLE: Received = {
 };
 
 /** What one configuration is made of. */
-interface Reading {
+interface ConfigurationInput {
   readonly template: Corefile;
   readonly received: Received | undefined;
   readonly corefile: EffectiveCorefile;
@@ -69,8 +69,8 @@ export class NodeServer {
   #server: Server | undefined;
   #state: NodeState = 'unsynced';
   /** The server reads, starts and switches one configuration at a time, so this is the one that it is at. */
-  #reading: Reading;
-  #served: Reading;
+  #reading: ConfigurationInput;
+  #served: ConfigurationInput;
   #latest: Received | undefined;
   /** The latest one, once it has failed to run here. */
   #rejected: Received | undefined;
@@ -166,7 +166,7 @@ export class NodeServer {
     return { ...this.#settings, sharesLoopback: this.#parts.relay?.isOnLoopback ?? false };
   }
 
-  #combine(template: Corefile, received: Received | undefined): Reading {
+  #combine(template: Corefile, received: Received | undefined): ConfigurationInput {
     return { template, received, corefile: effectiveCorefile(template, received, this.#effective) };
   }
 

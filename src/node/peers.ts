@@ -16,7 +16,7 @@ const LOCK_RETRY = 20;
 /** Any process on the host can take the name, and that must not keep DNS from starting. */
 const MAX_LOCK_WAIT = 15_000;
 
-export interface Peer {
+export interface PeerProcess {
   readonly serving: boolean;
   /** It started after this process. */
   readonly newer: boolean;
@@ -24,7 +24,7 @@ export interface Peer {
   readonly addresses: readonly string[];
 }
 
-type State = 'running' | 'serving' | `uses/${string}`;
+type PeerState = 'running' | 'serving' | `uses/${string}`;
 
 function hold(name: string): Promise<Server> {
   return new Promise((resolve, reject) => {
@@ -37,22 +37,22 @@ export class Peers {
   readonly #clock: Clock;
   /** The host's monotonic time, so that processes compare by age. */
   readonly #id = process.hrtime.bigint();
-  readonly #held = new Map<State, Server>();
+  readonly #held = new Map<PeerState, Server>();
 
   constructor(clock: Clock) {
     this.#clock = clock;
   }
 
-  async announce(state: State): Promise<void> {
+  async announce(state: PeerState): Promise<void> {
     if (!this.#held.has(state)) this.#held.set(state, await hold(`${state}/${this.#id}`));
   }
 
-  withdraw(state: State): void {
+  withdraw(state: PeerState): void {
     this.#held.get(state)?.close();
     this.#held.delete(state);
   }
 
-  others(): Peer[] {
+  others(): PeerProcess[] {
     const sockets = readFileSync('/proc/net/unix', 'latin1');
     const idsOf = (state: string): bigint[] =>
       [...sockets.matchAll(new RegExp(`@${PREFIX}${state}/(\\d+)_`, 'g'))].map(([, id]) =>

@@ -41,7 +41,7 @@ export interface Hook {
   readonly to: string;
 }
 
-export interface TableLayout {
+export interface IptablesLayout {
   readonly name: 'raw' | 'filter' | 'nat';
   readonly hooks: readonly Hook[];
   readonly chains: readonly string[];
@@ -52,7 +52,7 @@ const OUT = 'TRUENAME-OUT';
 const UNTRACK = 'TRUENAME-UNTRACK';
 
 /** In the order of installation: the permissions exist before anything skips conntrack. */
-export const TABLES: readonly TableLayout[] = [
+export const TABLES: readonly IptablesLayout[] = [
   {
     name: 'filter',
     hooks: [
@@ -72,7 +72,7 @@ export const TABLES: readonly TableLayout[] = [
 ];
 
 /** Where version 0.1.0 has its fallback, which an upgrade removes. */
-export const OLD_NAT: TableLayout = {
+export const OLD_NAT: IptablesLayout = {
   name: 'nat',
   hooks: [
     { from: 'PREROUTING', to: 'TRUENAME-FALLBACK' },
@@ -153,6 +153,6 @@ function filterRules(plan: RulePlan): string[] {
 }
 
 /** The contents of our own chains in one of `TABLES`. */
-export function rulesFor(table: TableLayout, plan: RulePlan, matches: Matches): string[] {
+export function rulesFor(table: IptablesLayout, plan: RulePlan, matches: Matches): string[] {
   return table.name === 'raw' ? rawRules(plan, matches) : filterRules(plan);
 }

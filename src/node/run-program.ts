@@ -1,7 +1,7 @@
 import { execFile } from 'node:child_process';
 import { codeOf } from '../base/errors.ts';
 
-export interface Outcome {
+export interface ProgramResult {
   /** -1 if the program could not be run or did not finish. */
   readonly status: number;
   /** It is installed and did not finish, so its silence says nothing. */
@@ -16,7 +16,7 @@ const TIME_LIMIT = 20_000;
 const MAX_OUTPUT = 16 << 20;
 
 /** Runs `ip` or an iptables program, without a shell. Never rejects. */
-export function runProgram(program: string, args: readonly string[], input = ''): Promise<Outcome> {
+export function runProgram(program: string, args: readonly string[], input = ''): Promise<ProgramResult> {
   // A container's PATH often leaves out the administrator's folders.
   const env = { ...process.env, PATH: `${process.env.PATH}:/usr/sbin:/sbin`, LC_ALL: 'C' };
   return new Promise((resolve) => {

@@ -6,7 +6,7 @@ const POLLIN = 1;
 const BUSY_TURN = 10;
 const IDLE_TURN = 50;
 
-interface Watch {
+interface PolledDescriptor {
   readonly descriptor: number;
   readonly action: () => void;
 }
@@ -17,7 +17,7 @@ interface Watch {
  */
 export class BlockingPoll {
   readonly #libc: Libc;
-  #watches: readonly Watch[] = [];
+  #watches: readonly PolledDescriptor[] = [];
   /** A `struct pollfd` for each: the descriptor, then the events asked for and those that happened. */
   #requests = new Int32Array(0);
   #address = 0;
@@ -35,7 +35,7 @@ export class BlockingPoll {
     return { unref(): void {}, close: () => this.#watch(this.#watches.filter((other) => other !== watch)) };
   }
 
-  #watch(watches: readonly Watch[]): void {
+  #watch(watches: readonly PolledDescriptor[]): void {
     this.#watches = watches;
     this.#requests = new Int32Array(new ArrayBuffer(8 * watches.length));
     this.#requests.set(watches.flatMap(({ descriptor }) => [descriptor, POLLIN]));

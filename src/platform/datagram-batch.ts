@@ -24,7 +24,7 @@ const HEADER_WORDS = 16;
 
 const FIRST_SLOT = BATCH_SIZE * HEADER_WORDS;
 
-interface Family {
+interface AddressLayout {
   /** The words of a socket address that matter, and its size in bytes. */
   readonly peerWords: number;
   readonly peerSize: number;
@@ -37,7 +37,7 @@ interface Family {
   readonly controlSize: number;
 }
 
-const IPV4: Family = {
+const IPV4: AddressLayout = {
   peerWords: 2,
   peerSize: 16,
   peerAddress: 1,
@@ -46,7 +46,7 @@ const IPV4: Family = {
   control: [28, 0, 0, 8],
   controlSize: 32,
 };
-const IPV6: Family = {
+const IPV6: AddressLayout = {
   peerWords: 7,
   peerSize: 28,
   peerAddress: 2,
@@ -67,7 +67,7 @@ export class DatagramBatch {
   readonly data: Buffer;
   readonly #words = new Int32Array(new ArrayBuffer(4 * (FIRST_SLOT + BATCH_SIZE * SLOT_WORDS)));
   readonly #bytes = new Uint8Array(this.#words.buffer);
-  readonly #family: Family;
+  readonly #family: AddressLayout;
   readonly #headersAddress: number;
   readonly #dataAddress: number;
 

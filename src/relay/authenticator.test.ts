@@ -15,7 +15,7 @@ import { ManualClock } from '../../test/support/manual-clock.ts';
 import { testRuntime } from '../../test/support/test-runtime.ts';
 import { Authenticator, REVIEW_LIFE } from './authenticator.ts';
 import { startRelay } from './server.ts';
-import { MAX_STRANGERS_PER_ADDRESS } from './strangers.ts';
+import { MAX_STRANGERS_PER_ADDRESS } from './unauthenticated.ts';
 
 /** Starts at today's date, which the API server's tokens go by, and spares the test hours of heartbeats and retries. */
 class TodaysClock extends ManualClock {

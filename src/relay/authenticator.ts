@@ -20,7 +20,7 @@ const RETRY_AFTER_FAILURE = 30_000;
 const MAX_REMEMBERED = 32_768;
 const NODE_NAME_EXTRA = 'authentication.kubernetes.io/node-name';
 
-export interface Identity {
+export interface NodeIdentity {
   /** The node of the pod that the token is bound to. Empty if there is none. */
   readonly node: string;
   /** When to authenticate again, in milliseconds since the Unix epoch. */
@@ -55,8 +55,8 @@ export class Authenticator {
   readonly #suspectReviews: TokenBucket;
   readonly #suspectedAt = new Map<string, number>();
   /** By the token's hash. */
-  readonly #accepted = new Map<string, Identity>();
-  readonly #reviewing = new Map<string, Promise<Identity>>();
+  readonly #accepted = new Map<string, NodeIdentity>();
+  readonly #reviewing = new Map<string, Promise<NodeIdentity>>();
   readonly #reviews: Family<Cell>;
 
   /** Each of `accounts` is `NAMESPACE/NAME`. */
@@ -75,7 +75,7 @@ export class Authenticator {
   }
 
   /** @throws Refusal: 401 or 403 if the token is no good, 429 or 503 if that cannot be told now. */
-  async authenticate(token: string, address: string): Promise<Identity> {
+  async authenticate(token: string, address: string): Promise<NodeIdentity> {
     const now = this.#runtime.clock.wallTime();
     const expiresAt = this.#screen(token, now);
     const key = createHash('sha256').update(token).digest('base64');
@@ -99,9 +99,9 @@ export class Authenticator {
     return exp * 1000;
   }
 
-  async #review(token: string, key: string, expiresAt: number, address: string): Promise<Identity> {
+  async #review(token: string, key: string, expiresAt: number, address: string): Promise<NodeIdentity> {
     const { clock, random } = this.#runtime;
-    const accept = (node: string, life: number): Identity => {
+    const accept = (node: string, life: number): NodeIdentity => {
       const identity = {
         node,
         validUntil: Math.min(expiresAt, clock.wallTime() + life + random.below(life)),

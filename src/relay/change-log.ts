@@ -1,16 +1,16 @@
 import { isOlder, type Kind } from '../cluster/objects.ts';
 import { encodeFrames } from './frames.ts';
-import type { Message } from './protocol.ts';
+import type { FeedMessage } from './protocol.ts';
 
 const MAX_ENTRIES = 8192;
 const MAX_BYTES = 16 << 20;
 
-type Versions = Readonly<Partial<Record<Kind, string>>>;
+type ResourceVersions = Readonly<Partial<Record<Kind, string>>>;
 
-interface Entry {
+interface LogEntry {
   readonly bytes: Buffer;
   /** A copy that has come at least this far lacks nothing from earlier entries. */
-  readonly before: Versions;
+  readonly before: ResourceVersions;
 }
 
 /**
@@ -18,12 +18,12 @@ interface Entry {
  * so one that is stuck holds no memory.
  */
 export class ChangeLog {
-  readonly #entries: Entry[] = [];
+  readonly #entries: LogEntry[] = [];
   #first = 0;
   #bytes = 0;
-  #pending: Message[] = [];
-  #sealed: Versions = {};
-  #latest: Versions = {};
+  #pending: FeedMessage[] = [];
+  #sealed: ResourceVersions = {};
+  #latest: ResourceVersions = {};
 
   /** The cursor of the next entry. */
   get head(): number {
@@ -45,7 +45,7 @@ export class ChangeLog {
   }
 
   /** The messages go into one entry, so no node starts in their midst. */
-  add(kind: Kind, version: string, messages: Iterable<Message>): void {
+  add(kind: Kind, version: string, messages: Iterable<FeedMessage>): void {
     for (const message of messages) this.#pending.push(message);
     this.#latest = { ...this.#latest, [kind]: version };
   }
@@ -63,7 +63,7 @@ export class ChangeLog {
       this.#entries.length >= MAX_ENTRIES ||
       (this.#bytes > 0 && this.#bytes + bytes.length > MAX_BYTES)
     ) {
-      this.#bytes -= (this.#entries.shift() as Entry).bytes.length;
+      this.#bytes -= (this.#entries.shift() as LogEntry).bytes.length;
       this.#first++;
     }
     this.#entries.push({ bytes, before });
@@ -72,7 +72,7 @@ export class ChangeLog {
 
   /** Where a copy at `version` can go on from. Undefined if the log does not reach back so far. */
   cursorFor(kind: Kind, version: string): number | undefined {
-    const reaches = ({ [kind]: before }: Versions): boolean =>
+    const reaches = ({ [kind]: before }: ResourceVersions): boolean =>
       before !== undefined && !isOlder(version, before);
     if (reaches(this.#sealed)) return this.head;
     const index = this.#entries.findLastIndex(({ before }) => reaches(before));

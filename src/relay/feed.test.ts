@@ -13,7 +13,7 @@ import { FanOut, MAX_CONCURRENT_SNAPSHOTS, STUCK_AFTER, YIELD_AFTER } from './fa
 import { encodeFrame } from './frames.ts';
 import { Hub } from './hub.ts';
 import { HEARTBEAT_INTERVAL } from './protocol.ts';
-import { RESTORED_AFTER, Receiver } from './receiver.ts';
+import { FeedReceiver, RESTORED_AFTER } from './receiver.ts';
 import { PLAIN } from './selection.ts';
 import { applyPatch, makePatch } from './slice-patch.ts';
 
@@ -62,7 +62,7 @@ class TestNode {
   #reading: Promise<void> | undefined;
 
   constructor(clock: ManualClock, kind: Kind = KIND) {
-    this.receiver = new Receiver(
+    this.receiver = new FeedReceiver(
       { kinds: [kind], selection: PLAIN },
       this.sink,
       clock,

@@ -1,6 +1,6 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import { deflateRawSync, inflateRawSync } from 'node:zlib';
-import type { Message } from './protocol.ts';
+import type { FeedMessage } from './protocol.ts';
 
 /** A frame is a 32-bit length and a deflated JSON array of messages. Each stands alone, so nodes share them. */
 const HEADER_BYTES = 4;
@@ -18,12 +18,12 @@ function frameOf(json: string): Buffer {
 }
 
 /** For a few small messages. */
-export function encodeFrame(messages: readonly Message[]): Buffer {
+export function encodeFrame(messages: readonly FeedMessage[]): Buffer {
   return frameOf(JSON.stringify(messages));
 }
 
 /** For any number, with a turn of the event loop between frames. */
-export async function encodeFrames(messages: Iterable<Message>): Promise<Buffer[]> {
+export async function encodeFrames(messages: Iterable<FeedMessage>): Promise<Buffer[]> {
   const frames: Buffer[] = [];
   let json = '';
   for (const message of messages) {
@@ -37,7 +37,7 @@ export async function encodeFrames(messages: Iterable<Message>): Promise<Buffer[
   return frames;
 }
 
-export function decodeFrame(body: Buffer): Message[] {
+export function decodeFrame(body: Buffer): FeedMessage[] {
   const messages: unknown = JSON.parse(inflateRawSync(body, { maxOutputLength: MAX_FRAME_BYTES }).toString());
   if (!Array.isArray(messages)) throw new Error('a frame holds no list of messages');
   return messages;

@@ -6,7 +6,7 @@ import type { ClusterObject, Kind, ObjectName, ObjectsByKind, Pod, Slice } from 
 import { ChangeLog } from './change-log.ts';
 import { Mirror } from './mirror.ts';
 import { NodePods } from './node-pods.ts';
-import type { Message } from './protocol.ts';
+import type { FeedMessage } from './protocol.ts';
 import { makePatch } from './slice-patch.ts';
 
 /** The relay's copy of the cluster. It turns what the API server says into messages in the log. */
@@ -58,7 +58,7 @@ export class Hub implements VersionedSink {
     return mirror;
   }
 
-  states(): Message[] {
+  states(): FeedMessage[] {
     return this.ages().map(([kind, age]) => ['state', kind, this.mirror(kind).position, Math.round(age)]);
   }
 
@@ -112,7 +112,7 @@ export class Hub implements VersionedSink {
   #relist(kind: Kind): Snapshot<ClusterObject> {
     const old = this.mirror(kind);
     const next = new Mirror();
-    const changes: Message[] = [];
+    const changes: FeedMessage[] = [];
     return {
       add: (object) => {
         const twin = old.twinOf(object);
@@ -143,7 +143,7 @@ export class Hub implements VersionedSink {
     return this.#reached.get(kind) ?? '';
   }
 
-  #publish(kind: Kind, messages: readonly Message[]): void {
+  #publish(kind: Kind, messages: readonly FeedMessage[]): void {
     this.log.add(kind, this.#versionOf(kind), messages);
     this.onChange();
   }

@@ -3,18 +3,18 @@ import { pause } from '../base/back-off.ts';
 import { messageOf } from '../base/errors.ts';
 import type { Runtime } from '../base/runtime.ts';
 import type { Sink, SourceProvider } from '../cluster/feed.ts';
-import { Receiver } from './receiver.ts';
+import { FeedReceiver } from './receiver.ts';
 import type { Relays } from './relays.ts';
 import type { FeedRequest } from './selection.ts';
-import { type Delivery, SplitSource } from './split-source.ts';
+import { type SinkRoute, SplitSource } from './split-source.ts';
 
 const RETRY_DELAY = 100;
 
-function deliver(relays: Relays, request: FeedRequest, sink: Sink, { clock, log }: Runtime): Delivery {
+function deliver(relays: Relays, request: FeedRequest, sink: Sink, { clock, log }: Runtime): SinkRoute {
   const { selection, kinds } = request;
   const closing = new AbortController();
   const { signal } = closing;
-  const receiver = new Receiver(request, sink, clock, signal);
+  const receiver = new FeedReceiver(request, sink, clock, signal);
 
   async function follow(): Promise<void> {
     while (!signal.aborted) {

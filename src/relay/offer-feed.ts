@@ -1,7 +1,7 @@
 import { createHash } from 'node:crypto';
 import { encodeFrame } from './frames.ts';
 import { formatOffer, MAX_OFFER_CHARACTERS, type Offer, parseOffer } from './offer.ts';
-import type { Message } from './protocol.ts';
+import type { FeedMessage } from './protocol.ts';
 
 /** The offer travels inside a node's feed, first and at each change, so it costs no connection of its own. */
 
@@ -70,7 +70,7 @@ export class OfferReceiver {
   }
 
   /** Sees every message of the feed. @throws if the offer is too large or no JSON. */
-  take(message: Message): void {
+  take(message: FeedMessage): void {
     const isFirst = this.#isFirst;
     this.#isFirst = false;
     if (message[0] !== 'offer') {

@@ -35,7 +35,7 @@ export interface Position {
   readonly digest: number;
 }
 
-export type Message =
+export type FeedMessage =
   | readonly ['put', Kind, ClusterObject]
   | readonly ['patch', 'endpointslices', SlicePatch]
   | readonly ['remove', Kind, ObjectName, version: string]

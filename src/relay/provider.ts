@@ -10,11 +10,11 @@ import type { HttpClient } from '../net/http-client.ts';
 import type { Offer } from './offer.ts';
 import { OfferReceiver } from './offer-feed.ts';
 import { BASE_KINDS } from './protocol.ts';
-import type { Receiver } from './receiver.ts';
+import type { FeedReceiver } from './receiver.ts';
 import { openClients, type RelayAccess, RelayFeed } from './relay-feed.ts';
 import { type FeedRequest, keyOf, PLAIN } from './selection.ts';
 import { SharedSink } from './shared-sink.ts';
-import { type Delivery, SplitSource } from './split-source.ts';
+import { type SinkRoute, SplitSource } from './split-source.ts';
 
 const READINESS_POLL_INTERVAL = 100;
 
@@ -35,9 +35,9 @@ export interface Follower {
   isReady(): boolean;
 }
 
-interface Standing {
+interface FeedState {
   readonly feed: RelayFeed;
-  readonly receiver: Receiver;
+  readonly receiver: FeedReceiver;
   readonly sinks: SharedSink;
   readonly follower: Follower;
 }
@@ -48,7 +48,7 @@ export class RelayProvider implements SourceProvider {
   readonly #access: RelayAccess;
   readonly #feeds = new Set<RelayFeed>();
   #clients: Promise<readonly HttpClient[]> | undefined;
-  #standing: Standing | undefined;
+  #standing: FeedState | undefined;
 
   /** Undefined if no flag is set. @throws Error that names the flag or the file that is wrong. */
   static fromFlags({ urls: given, caFile, tokenFile, serverName }: RelayFlags): RelayProvider | undefined {
@@ -90,12 +90,12 @@ export class RelayProvider implements SourceProvider {
 
   /** After `follow`. Has a relay's own DNS server answer a query. */
   proxy(query: Fields): Promise<Fields> {
-    return (this.#standing as Standing).feed.proxy(query);
+    return (this.#standing as FeedState).feed.proxy(query);
   }
 
   /** After `follow`. This node's pods as they are now. */
   listPods(): Promise<readonly Pod[]> {
-    return (this.#standing as Standing).feed.listPods();
+    return (this.#standing as FeedState).feed.listPods();
   }
 
   async open(runtime: Runtime): Promise<Source> {
@@ -138,7 +138,7 @@ export class RelayProvider implements SourceProvider {
     return this.#clients;
   }
 
-  #openFeed(request: FeedRequest, sink: Sink, clients: readonly HttpClient[], runtime: Runtime): Delivery {
+  #openFeed(request: FeedRequest, sink: Sink, clients: readonly HttpClient[], runtime: Runtime): SinkRoute {
     const feed = new RelayFeed(this.#access.urls, clients, runtime);
     feed.start(request, sink);
     this.#feeds.add(feed);
@@ -153,7 +153,7 @@ export class RelayProvider implements SourceProvider {
   }
 }
 
-function join({ feed, receiver, sinks }: Standing, kinds: readonly Kind[], sink: Sink): Delivery {
+function join({ feed, receiver, sinks }: FeedState, kinds: readonly Kind[], sink: Sink): SinkRoute {
   const closing = new AbortController();
   // It fails only if the sink leaves meanwhile.
   receiver.replay(kinds, sink, closing.signal, () => sinks.add(sink, kinds)).catch(() => undefined);

@@ -12,7 +12,7 @@ import {
 import { decodeFrame, FrameSplitter } from './frames.ts';
 import { Mirror } from './mirror.ts';
 import type { OfferReceiver } from './offer-feed.ts';
-import type { Message, Position, Subscription } from './protocol.ts';
+import type { FeedMessage, Position, Subscription } from './protocol.ts';
 import type { FeedRequest } from './selection.ts';
 import { applyPatch } from './slice-patch.ts';
 
@@ -31,7 +31,7 @@ interface Copy {
 }
 
 /** A node's end of the feed. It outlives connections, and never lets the sink go back in time. */
-export class Receiver {
+export class FeedReceiver {
   readonly #kinds: readonly Kind[];
   readonly #hasOwnPods: boolean;
   readonly #offers: OfferReceiver | undefined;
@@ -137,7 +137,7 @@ export class Receiver {
     this.#turnStartedAt = this.#clock.now();
   }
 
-  #apply(message: Exclude<Message, { 0: 'offer' }>): Promise<void> | undefined {
+  #apply(message: Exclude<FeedMessage, { 0: 'offer' }>): Promise<void> | undefined {
     const copy = this.#copies.get(message[1]);
     switch (message[0]) {
       case 'begin': {
@@ -175,7 +175,7 @@ export class Receiver {
     }
   }
 
-  #change(message: Extract<Message, { 0: 'put' | 'patch' | 'remove' }>, copy: Copy | undefined): void {
+  #change(message: Extract<FeedMessage, { 0: 'put' | 'patch' | 'remove' }>, copy: Copy | undefined): void {
     const kind = message[1];
     const next = this.#gathering.get(kind);
     if (next !== undefined) {

@@ -19,8 +19,8 @@ import {
   READY_PATH,
   SLICES_PATH,
 } from './protocol.ts';
-import { Receiver } from './receiver.ts';
-import { type FeedRequest, formatSelection, PLAIN, type Selection } from './selection.ts';
+import { FeedReceiver } from './receiver.ts';
+import { type FeedRequest, type FeedSelection, formatSelection, PLAIN } from './selection.ts';
 
 export interface RelayAccess {
   readonly urls: readonly URL[];
@@ -64,8 +64,8 @@ export class RelayFeed {
   readonly #runtime: Runtime;
   readonly #closing = new AbortController();
   #current: number;
-  #receiver: Receiver | undefined;
-  #selection: Selection = PLAIN;
+  #receiver: FeedReceiver | undefined;
+  #selection: FeedSelection = PLAIN;
   #offers: OfferReceiver | undefined;
 
   constructor(urls: readonly URL[], clients: readonly HttpClient[], runtime: Runtime) {
@@ -81,10 +81,10 @@ export class RelayFeed {
   }
 
   /** With `offers`, it also asks for the central Corefile. */
-  start(request: FeedRequest, sink: Sink, offers?: OfferReceiver): Receiver {
+  start(request: FeedRequest, sink: Sink, offers?: OfferReceiver): FeedReceiver {
     this.#selection = request.selection;
     this.#offers = offers;
-    this.#receiver = new Receiver(request, sink, this.#runtime.clock, this.#closing.signal, offers);
+    this.#receiver = new FeedReceiver(request, sink, this.#runtime.clock, this.#closing.signal, offers);
     void this.#follow(this.#receiver, request.kinds);
     return this.#receiver;
   }
@@ -135,7 +135,7 @@ export class RelayFeed {
     );
   }
 
-  async #follow(receiver: Receiver, kinds: readonly Kind[]): Promise<void> {
+  async #follow(receiver: FeedReceiver, kinds: readonly Kind[]): Promise<void> {
     const { clock, log, metrics, random } = this.#runtime;
     const { signal } = this.#closing;
     const retries = new BackOff(random, FIRST_RETRY, LONGEST_RETRY);
@@ -172,7 +172,7 @@ export class RelayFeed {
   }
 
   /** Gives the reason why the feed ended. */
-  async #readFeed(receiver: Receiver, onAccepted: () => void): Promise<unknown> {
+  async #readFeed(receiver: FeedReceiver, onAccepted: () => void): Promise<unknown> {
     const { clock, random } = this.#runtime;
     const startedAt = clock.now();
     const staleAfter = STALE_AFTER + random.below(STALE_JITTER);

@@ -11,7 +11,7 @@ import { FanOut } from './fan-out.ts';
 import { Hub } from './hub.ts';
 import type { Notices } from './offer-feed.ts';
 import { BASE_KINDS, Refusal, type Subscription } from './protocol.ts';
-import type { Selection } from './selection.ts';
+import type { FeedSelection } from './selection.ts';
 
 const SYNC_PATIENCE = 3000;
 const SYNC_POLL_INTERVAL = 25;
@@ -28,7 +28,7 @@ export class Relay {
   readonly #watched = new Set<Kind>();
 
   /** It runs until `signal` aborts. */
-  constructor(client: ApiClient, runtime: Runtime, signal: AbortSignal, selection: Selection) {
+  constructor(client: ApiClient, runtime: Runtime, signal: AbortSignal, selection: FeedSelection) {
     const { labelSelector, namespaceSelector, pods } = selection;
     const reader = new SliceReader(client, runtime.clock, labelSelector);
     this.#wanted = {

@@ -3,7 +3,7 @@ import type { Runtime } from '../base/runtime.ts';
 import type { ApiClient } from '../cluster/api/api-client.ts';
 import { BASE_KINDS, Refusal } from './protocol.ts';
 import { Relay } from './relay.ts';
-import { keyOf, PLAIN, type Selection } from './selection.ts';
+import { type FeedSelection, keyOf, PLAIN } from './selection.ts';
 
 /** Beside the plain one and those of the relay's own Corefile. Each may be a copy of the whole cluster. */
 export const MAX_SELECTIONS = 8;
@@ -53,7 +53,7 @@ export class Relays {
   }
 
   /** `isOwn`: the relay's Corefile needs it, so it is never refused. @throws Refusal */
-  of(selection: Selection, isOwn = false): Relay {
+  of(selection: FeedSelection, isOwn = false): Relay {
     const key = keyOf(selection);
     if (key === keyOf(PLAIN)) return this.plain;
     const opened = this.#others.get(key) ?? this.#open(selection, isOwn);
@@ -63,7 +63,7 @@ export class Relays {
     return opened.relay;
   }
 
-  #open(selection: Selection, isOwn: boolean): Opened {
+  #open(selection: FeedSelection, isOwn: boolean): Opened {
     if (!isOwn && [...this.#others.values()].filter((other) => !other.isOwn).length >= MAX_SELECTIONS)
       throw new Refusal(429, `the relay already serves ${MAX_SELECTIONS} selections of labels and pods`);
     const closing = new AbortController();

@@ -6,7 +6,7 @@ import { messageOf } from '../base/errors.ts';
 import type { Runtime } from '../base/runtime.ts';
 import type { Pod } from '../cluster/objects.ts';
 import type { Router } from '../server/router.ts';
-import type { Authenticator, Identity } from './authenticator.ts';
+import type { Authenticator, NodeIdentity } from './authenticator.ts';
 import type { OfferSender } from './offer-feed.ts';
 import {
   FEED_PATH,
@@ -21,7 +21,7 @@ import {
 import { answerProxiedQuery } from './proxied-query.ts';
 import type { Relays } from './relays.ts';
 import { takeSelection } from './selection.ts';
-import type { Strangers } from './strangers.ts';
+import type { UnauthenticatedConnections } from './unauthenticated.ts';
 
 export interface RouteParts {
   readonly relays: Relays;
@@ -29,7 +29,7 @@ export interface RouteParts {
   /** Where the relay's own DNS server takes the queries of pods. */
   router(): Router | undefined;
   readonly authenticator: Authenticator;
-  readonly strangers: Strangers;
+  readonly strangers: UnauthenticatedConnections;
   /** Undefined unless taint removal is switched on. */
   readonly removeTaint: ((node: string) => Promise<void>) | undefined;
   findPods(node: string): Promise<Pod[]>;
@@ -64,8 +64,8 @@ export function relayRoutes({
 
   async function endWithToken(
     socket: Socket,
-    first: Identity,
-    authenticate: () => Promise<Identity>,
+    first: NodeIdentity,
+    authenticate: () => Promise<NodeIdentity>,
   ): Promise<void> {
     const closed = new AbortController();
     socket.once('close', () => closed.abort());
@@ -82,7 +82,7 @@ export function relayRoutes({
   async function route(request: IncomingMessage, response: ServerResponse): Promise<void> {
     const { socket, method, headers, url = '' } = request;
     const token = /^Bearer (\S+)$/i.exec(headers.authorization ?? '')?.[1] ?? '';
-    const authenticate = (): Promise<Identity> =>
+    const authenticate = (): Promise<NodeIdentity> =>
       authenticator.authenticate(token, socket.remoteAddress ?? '');
     const identity = await authenticate();
     strangers.forget(socket);

@@ -3,21 +3,21 @@ import { parseLabelSelector } from '../cluster/label-selector.ts';
 import type { Kind } from '../cluster/objects.ts';
 
 /** Which objects a feed carries. A relay has one set of watches for each selection that is in use. */
-export interface Selection {
+export interface FeedSelection {
   readonly labelSelector: string;
   readonly namespaceSelector: string;
   /** `own` are the pods of the node that the token names. `labelled` are all pods, with their labels. */
   readonly pods: 'own' | 'all' | 'labelled';
 }
 
-export const PLAIN: Selection = { labelSelector: '', namespaceSelector: '', pods: 'own' };
+export const PLAIN: FeedSelection = { labelSelector: '', namespaceSelector: '', pods: 'own' };
 
 /** As query parameters, which are empty for the plain selection. */
 export function formatSelection({
   labelSelector,
   namespaceSelector,
   pods,
-}: Selection): Record<string, string> {
+}: FeedSelection): Record<string, string> {
   return {
     labels: labelSelector,
     'namespace-labels': namespaceSelector,
@@ -26,7 +26,7 @@ export function formatSelection({
 }
 
 /** Takes its parameters out of `query`. Undefined if one is malformed. */
-export function takeSelection(query: URLSearchParams): Selection | undefined {
+export function takeSelection(query: URLSearchParams): FeedSelection | undefined {
   const [labelSelector = '', namespaceSelector = '', which = ''] = Object.keys(formatSelection(PLAIN)).map(
     (name) => {
       const value = query.get(name) ?? '';
@@ -39,17 +39,17 @@ export function takeSelection(query: URLSearchParams): Selection | undefined {
   return pods && isValid ? { labelSelector, namespaceSelector, pods } : undefined;
 }
 
-export const keyOf = (selection: Selection): string => JSON.stringify(formatSelection(selection));
+export const keyOf = (selection: FeedSelection): string => JSON.stringify(formatSelection(selection));
 
 export interface FeedRequest {
-  readonly selection: Selection;
+  readonly selection: FeedSelection;
   readonly kinds: readonly Kind[];
 }
 
 function selectionOf(
   kind: Kind,
   { labelSelector, namespaceSelector, podsOnNode, podLabels }: Wanted,
-): Selection {
+): FeedSelection {
   if (kind === 'namespaces') return { ...PLAIN, namespaceSelector };
   if (kind !== 'pods' || podsOnNode) return { ...PLAIN, labelSelector };
   return { ...PLAIN, labelSelector, pods: podLabels ? 'labelled' : 'all' };

@@ -22,8 +22,8 @@ import { OfferSender } from './offer-feed.ts';
 import { podFinder } from './pod-finder.ts';
 import { Relays } from './relays.ts';
 import { relayRoutes } from './routes.ts';
-import { Strangers } from './strangers.ts';
 import { taintRemover } from './taint.ts';
+import { UnauthenticatedConnections } from './unauthenticated.ts';
 
 /** A feed, a feed of pods and a connection for reads from each of 5,000 nodes, and room to spare. */
 const MAX_CONNECTIONS = 20_000;
@@ -102,7 +102,7 @@ export async function startRelay(settings: RelaySettings, runtime: Runtime): Pro
   const authenticator = new Authenticator(client, allowed, runtime, signal);
   const removeTaint = taint ? taintRemover(client, taint, runtime, signal) : undefined;
   const findPods = podFinder(client, runtime, signal);
-  const strangers = new Strangers();
+  const strangers = new UnauthenticatedConnections();
   const [beginHandshake] = server.listeners('connection') as [(socket: Socket) => void];
   server.removeAllListeners('connection').on('connection', (socket: Socket) => {
     // Every node knocks at once after a restart. Their handshakes and tokens would starve the lists that they wait for.

@@ -3,7 +3,7 @@ import type { Kind } from '../cluster/objects.ts';
 import { encodeFrames } from './frames.ts';
 import type { Hub } from './hub.ts';
 import type { Mirror } from './mirror.ts';
-import type { Message } from './protocol.ts';
+import type { FeedMessage } from './protocol.ts';
 
 /** Later nodes get the same bytes and the changes since, so a crowd costs one encoding. */
 const SNAPSHOT_LIFE = 10_000;
@@ -36,7 +36,7 @@ export class Snapshots {
     const cached = this.#cached.get(kind);
     if (cached?.mirror === mirror && now - cached.takenAt < SNAPSHOT_LIFE && log.has(cached.cursor))
       return cached;
-    const puts = Array.from(mirror.values(), (object): Message => ['put', kind, object]);
+    const puts = Array.from(mirror.values(), (object): FeedMessage => ['put', kind, object]);
     const frames = encodeFrames([
       ['begin', kind, mirror.version, null],
       ...puts,

@@ -3,7 +3,7 @@ import type { ObjectName, Slice } from '../cluster/objects.ts';
 import { type FeedRequest, feedsFor } from './selection.ts';
 
 /** Some kinds on their way to one sink. */
-export interface Delivery {
+export interface SinkRoute {
   readonly kinds: FeedRequest['kinds'];
   readSlices(service: ObjectName, signal: AbortSignal, urgent?: boolean): Promise<readonly Slice[]>;
   close(): void;
@@ -11,10 +11,10 @@ export interface Delivery {
 
 /** A source whose kinds come in as many feeds as they have selections. */
 export class SplitSource implements Source {
-  readonly #deliver: (request: FeedRequest, sink: Sink) => Delivery[];
-  #deliveries: Delivery[] = [];
+  readonly #deliver: (request: FeedRequest, sink: Sink) => SinkRoute[];
+  #deliveries: SinkRoute[] = [];
 
-  constructor(deliver: (request: FeedRequest, sink: Sink) => Delivery[]) {
+  constructor(deliver: (request: FeedRequest, sink: Sink) => SinkRoute[]) {
     this.#deliver = deliver;
   }
 

@@ -17,7 +17,7 @@ const endOfChain: Handler = (_query, trail) => {
 
 const refuseAll = refusal(ExtendedError.NOT_AUTHORITATIVE, 'the server block for this name is empty');
 
-interface Step {
+interface ChainStep {
   readonly place: number;
   readonly owner: number;
   readonly middleware: Middleware;
@@ -28,7 +28,7 @@ export class ChainBuilder implements BlockChain {
   handler: Handler = refuseAll;
   readonly reporters: Reporter[] = [];
   readonly #order: readonly string[];
-  readonly #steps: Step[] = [];
+  readonly #steps: ChainStep[] = [];
 
   constructor(order: readonly string[]) {
     this.#order = order;

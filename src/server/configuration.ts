@@ -23,7 +23,7 @@ export type Extension = (
 ) => void | Promise<void>;
 
 /** What a configuration borrows from the server that outlives it. */
-export interface Surroundings {
+export interface ServerResources {
   readonly runtime: Runtime;
   readonly shared: SharedResources;
   readonly provisions: readonly Provision[];
@@ -45,7 +45,7 @@ export class Configuration {
   /** Of the servers without a socket, by name. */
   readonly innerRouters = new Map<string, Router>();
   readonly unmetNeeds = new Set<Need>();
-  readonly #surroundings: Surroundings;
+  readonly #surroundings: ServerResources;
   readonly #provisions: { readonly provision: Provision; readonly block: BlockPlan | undefined }[];
   readonly #unroutedReporters = new Map<string, Reporter>();
   readonly #sharedKeys: string[] = [];
@@ -53,7 +53,7 @@ export class Configuration {
   readonly #onShutdown: Action[] = [];
   readonly #onStop: Action[] = [];
 
-  constructor(plan: Plan, surroundings: Surroundings) {
+  constructor(plan: Plan, surroundings: ServerResources) {
     this.plan = plan;
     this.#surroundings = surroundings;
     this.#provisions = surroundings.provisions.map((provision) => ({ provision, block: undefined }));

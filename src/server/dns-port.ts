@@ -9,12 +9,12 @@ import type { Responder } from './responder.ts';
 import type { Router } from './router.ts';
 
 /** Sockets that carry over from one configuration to the next. */
-export interface Port extends Listener {
+export interface OpenPort extends Listener {
   adopt(plan: ListenerPlan, router: Router): void;
 }
 
 /** The sockets of one address and port. A reload gives them a new router and leaves them open. */
-export class DnsPort implements Receiver, Port {
+export class DnsPort implements Receiver, OpenPort {
   isUdpOnly = false;
   readonly #responder: Responder;
   readonly #tcp: TcpListener;

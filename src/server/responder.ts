@@ -19,10 +19,10 @@ import { decodeMessage } from '../wire/decode.ts';
 import { encodeMessage } from '../wire/encode.ts';
 import type { ResourceRecord } from '../wire/message.ts';
 import { rcodeNames } from '../wire/mnemonics.ts';
-import { Asker, queryOf } from './asker.ts';
 import { CompanionCache } from './companion-cache.ts';
 import { COSTLY, CostlyTopics, topicOf } from './costly-topics.ts';
 import { Panics } from './panics.ts';
+import { QueryClient, queryOf } from './query-client.ts';
 import type { Router } from './router.ts';
 import { screen } from './screening.ts';
 import { SentExchange } from './sent-exchange.ts';
@@ -40,7 +40,7 @@ interface Miss {
   readonly router: Router;
   readonly query: Query;
   readonly trail: Trail;
-  readonly asker: Asker;
+  readonly asker: QueryClient;
   readonly receivedAt: number;
 }
 
@@ -227,7 +227,7 @@ export class Responder {
 
   #askChain(router: Router, channel: Channel, receivedAt: number): void {
     this.#misses.value++;
-    const asker = new Asker(this.#request, channel, router.port);
+    const asker = new QueryClient(this.#request, channel, router.port);
     const miss: Miss = {
       router,
       query: queryOf(this.#request),

@@ -6,9 +6,9 @@ import type { Runtime } from '../base/runtime.ts';
 import type { Capability } from '../chain/plugin.ts';
 import type { Corefile } from '../corefile/corefile.ts';
 import { AnswerTable } from '../table/answer-table.ts';
-import { Configuration, type Provision, type Surroundings } from './configuration.ts';
+import { Configuration, type Provision, type ServerResources } from './configuration.ts';
 import { type CustomPlugin, Directives } from './directives.ts';
-import { DnsPort, type Port } from './dns-port.ts';
+import { DnsPort, type OpenPort } from './dns-port.ts';
 import { ConfigurationError } from './findings.ts';
 import { HttpPages } from './http-pages.ts';
 import { type ListenerPlan, socketKey } from './listener-plan.ts';
@@ -20,7 +20,7 @@ import { SharedResources } from './shared-resources.ts';
 import type { Tap } from './tap.ts';
 import type { WorkerPool } from './workers/worker-pool.ts';
 
-export interface ServerOptions {
+export interface ServerSettings {
   /** Called at the start and for each reload. It may throw. */
   readCorefile(): Corefile;
   readonly runtime: Runtime;
@@ -35,7 +35,7 @@ export interface ServerOptions {
   /** What plugins find through `host.provided(capability, 'server')`. */
   readonly provisions?: readonly Provision[];
   readonly plugins?: readonly CustomPlugin[];
-  readonly role?: Surroundings['role'];
+  readonly role?: ServerResources['role'];
   /** False binds no DNS port until `listen` is called, and no HTTP port until that or `servePages` is. */
   readonly listen?: boolean;
   /** Told when another configuration serves. */
@@ -52,17 +52,17 @@ const portKey = (listener: ListenerPlan, socket: number): string =>
 
 /** Owns what outlives a configuration (sockets, the answer table, shared resources) and swaps one for the next. */
 export class Server {
-  readonly #options: ServerOptions;
+  readonly #options: ServerSettings;
   readonly #directives: Directives;
   readonly #network: Network;
   readonly #pages: HttpPages;
   readonly #table: AnswerTable;
   readonly #responder: Responder;
-  readonly #surroundings: Surroundings;
+  readonly #surroundings: ServerResources;
   readonly #failedReloads: Cell;
   /** Replaced configurations that still answer their last queries, with the ports that went with them. */
-  readonly #retiring = new Map<Configuration, readonly Port[]>();
-  #ports = new Map<string, Port>();
+  readonly #retiring = new Map<Configuration, readonly OpenPort[]>();
+  #ports = new Map<string, OpenPort>();
   #workers: WorkerPool | undefined;
   #current!: Configuration;
   /** Changes of configuration happen one at a time. */
@@ -76,7 +76,7 @@ export class Server {
   #ending = false;
   #closed = false;
 
-  private constructor(options: ServerOptions) {
+  private constructor(options: ServerSettings) {
     const { runtime } = options;
     this.#options = options;
     this.#listening = options.listen ?? true;
@@ -102,7 +102,7 @@ export class Server {
   }
 
   /** Resolves once it takes queries. @throws ConfigurationError, or an Error if a port cannot be bound. */
-  static async start(options: ServerOptions): Promise<Server> {
+  static async start(options: ServerSettings): Promise<Server> {
     const server = new Server(options);
     await server.#inTurn(() => server.#switchTo(options.readCorefile(), 0));
     return server;
@@ -230,7 +230,7 @@ export class Server {
     for (const warning of plan.warnings) runtime.log.warning(warning);
 
     const next = new Configuration(plan, this.#surroundings);
-    let ports = new Map<string, Port>();
+    let ports = new Map<string, OpenPort>();
     let lacksData: boolean;
     try {
       await next.start();
@@ -262,7 +262,7 @@ export class Server {
     return true;
   }
 
-  #adopt({ routers }: Configuration, ports: Map<string, Port>): void {
+  #adopt({ routers }: Configuration, ports: Map<string, OpenPort>): void {
     for (const [listener, router] of routers) {
       for (let socket = 0; socket < listener.udpSockets; socket++) {
         ports.get(portKey(listener, socket))?.adopt(listener, router);
@@ -291,8 +291,8 @@ export class Server {
   }
 
   /** Keeps what is open already. If it fails, it closes what it has opened. */
-  async #openPorts({ routers }: Configuration): Promise<Map<string, Port>> {
-    const ports = new Map<string, Port>();
+  async #openPorts({ routers }: Configuration): Promise<Map<string, OpenPort>> {
+    const ports = new Map<string, OpenPort>();
     try {
       for (const [listener, router] of routers) await this.#openListener(listener, router, ports);
       return ports;
@@ -302,7 +302,7 @@ export class Server {
     }
   }
 
-  async #openListener(listener: ListenerPlan, router: Router, ports: Map<string, Port>): Promise<void> {
+  async #openListener(listener: ListenerPlan, router: Router, ports: Map<string, OpenPort>): Promise<void> {
     const { runtime } = this.#options;
     const kept = this.#ports.get(portKey(listener, 0)) as DnsPort | undefined;
     const first = kept ?? (await DnsPort.open(listener, router, this.#responder, this.#network, runtime));
@@ -323,7 +323,7 @@ export class Server {
     }
   }
 
-  async #retire(configuration: Configuration, ports: readonly Port[]): Promise<void> {
+  async #retire(configuration: Configuration, ports: readonly OpenPort[]): Promise<void> {
     this.#retiring.set(configuration, ports);
     await Promise.all(ports.map((port) => port.stopReceiving()));
     await this.#workers?.trim();
@@ -333,7 +333,7 @@ export class Server {
     if (isIdle) await stopped;
   }
 
-  async #stop(configuration: Configuration, ports: readonly Port[]): Promise<void> {
+  async #stop(configuration: Configuration, ports: readonly OpenPort[]): Promise<void> {
     this.#retiring.delete(configuration);
     for (const port of ports) port.close();
     await configuration.stop();
@@ -341,6 +341,6 @@ export class Server {
   }
 }
 
-function portsNotIn(ports: ReadonlyMap<string, Port>, others: ReadonlyMap<string, Port>): Port[] {
+function portsNotIn(ports: ReadonlyMap<string, OpenPort>, others: ReadonlyMap<string, OpenPort>): OpenPort[] {
   return [...ports].filter(([key]) => !others.has(key)).map(([, port]) => port);
 }

@@ -1,13 +1,13 @@
 import type { Closable } from '../chain/plugin.ts';
 
-interface Entry {
+interface SharedResource {
   readonly resource: Promise<Closable>;
   users: number;
 }
 
 /** Things that outlive a configuration, such as the cluster store. Each closes when its last user lets go. */
 export class SharedResources {
-  readonly #entries = new Map<string, Entry>();
+  readonly #entries = new Map<string, SharedResource>();
 
   /** Every call needs its `release`, even if opening fails. */
   acquire<T extends Closable>(key: string, open: () => T | Promise<T>): Promise<T> {

@@ -5,7 +5,7 @@ import { seededRandom } from '../../test/support/test-runtime.ts';
 import { Versions } from '../base/versions.ts';
 import { Dependencies } from '../chain/dependencies.ts';
 import { makeReply } from '../chain/reply.ts';
-import { queryOf } from '../server/asker.ts';
+import { queryOf } from '../server/query-client.ts';
 import { decodeMessage } from '../wire/decode.ts';
 import { encodeMessage } from '../wire/encode.ts';
 import { AnswerTable, NOT_FOUND } from './answer-table.ts';

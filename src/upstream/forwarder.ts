@@ -8,16 +8,16 @@ import { RecentTimeouts } from './admission/recent-timeouts.ts';
 import {
   Deliveries,
   flightKey,
-  Passenger,
   relatedKeys,
   SharedFlight,
   type SharedFlightOwner,
+  WaitingQuery,
 } from './admission/shared-flight.ts';
 import { type Limit, MAX_WAITERS, type Occupancy, WaitingRoom } from './admission/waiting-room.ts';
 import type { Arrival } from './loops/guard.ts';
 import { hasLoopMark, loopMarksIn, nonceOf, randomToken } from './loops/probe.ts';
 import { counter } from './metrics.ts';
-import { Alarms } from './selection/alarms.ts';
+import { DeadlineQueue } from './selection/deadline-queue.ts';
 import { type Arrange, arrangeBy } from './selection/policy.ts';
 import { Upstream, type UpstreamOwner } from './selection/upstream.ts';
 import type { Target, Transport, UpstreamContext } from './settings.ts';
@@ -49,7 +49,7 @@ const CAME_BACK = makeReply('forward', {
  */
 export class Forwarder implements SharedFlightOwner, UpstreamOwner {
   readonly context: UpstreamContext;
-  readonly alarms: Alarms;
+  readonly alarms: DeadlineQueue;
   readonly room: WaitingRoom;
   readonly flights = new Map<string, SharedFlight>();
   readonly timeouts = new RecentTimeouts();
@@ -66,7 +66,7 @@ export class Forwarder implements SharedFlightOwner, UpstreamOwner {
     const { runtime, settings } = context;
     const count = (name: string, help: string): Cell => counter(runtime.metrics, name, help);
     this.context = context;
-    this.alarms = new Alarms(runtime.clock);
+    this.alarms = new DeadlineQueue(runtime.clock);
     this.room = new WaitingRoom(settings.maxConcurrent, occupancy);
     this.probeSender = randomToken(runtime.random);
     this.setsLabel = setsLabel;
@@ -134,7 +134,7 @@ export class Forwarder implements SharedFlightOwner, UpstreamOwner {
       flight = new SharedFlight(key, { query, zone, transport, asker: address, upstreams }, this);
     }
     return new Promise((resolve) => {
-      const passenger = new Passenger(flight, query, trail, resolve);
+      const passenger = new WaitingQuery(flight, query, trail, resolve);
       this.room.enter(passenger, address);
       flight.board(passenger);
     });

@@ -1,6 +1,6 @@
 import type { Capability } from '../chain/plugin.ts';
 import type { LowerName } from '../wire/name.ts';
-import type { Advice } from './loops/advice.ts';
+import type { LoopAdvice } from './loops/advice.ts';
 
 export interface UpstreamStatus {
   /** `host:port`, as in the `to` label of the metrics. */
@@ -13,7 +13,7 @@ export interface UpstreamStatus {
   /** The zones whose queries it sends back. */
   readonly loopingZones: readonly LowerName[];
   /** Set while there are such zones. */
-  readonly loopAdvice: Advice | undefined;
+  readonly loopAdvice: LoopAdvice | undefined;
   /** Since the process started. */
   readonly loopsDetected: number;
   readonly queries: number;

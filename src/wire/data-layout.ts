@@ -1,16 +1,16 @@
 import { RecordType } from './constants.ts';
 
 /** A number stands for that many opaque octets, and `rest` for all that remain. */
-export type Field = number | 'name' | 'text' | 'rest';
+export type LayoutField = number | 'name' | 'text' | 'rest';
 
 export interface DataLayout {
-  readonly fields: readonly Field[];
+  readonly fields: readonly LayoutField[];
   /** Only the types of RFC 1035 may be sent compressed (RFC 3597 §4). */
   readonly compressible: boolean;
 }
 
-const compressed = (...fields: Field[]): DataLayout => ({ fields, compressible: true });
-const uncompressed = (...fields: Field[]): DataLayout => ({ fields, compressible: false });
+const compressed = (...fields: LayoutField[]): DataLayout => ({ fields, compressible: true });
+const uncompressed = (...fields: LayoutField[]): DataLayout => ({ fields, compressible: false });
 
 /**
  * Where names lie in the data of each type that a sender may have compressed. A pointer means nothing

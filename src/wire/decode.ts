@@ -1,6 +1,6 @@
 import { type ByteString, toByteString, uint16At } from '../base/bytes.ts';
 import { HEADER_SIZE, MAX_LABEL_SIZE, MAX_NAME_SIZE, RecordClass, RecordType } from './constants.ts';
-import { DATA_LAYOUTS, type Field } from './data-layout.ts';
+import { DATA_LAYOUTS, type LayoutField } from './data-layout.ts';
 import {
   type Edns,
   type EdnsOption,
@@ -19,7 +19,7 @@ const NONE: readonly never[] = [];
 /** The name being read, uncompressed. Decoding is synchronous, so one buffer serves every message. */
 const expanded = Buffer.alloc(MAX_NAME_SIZE);
 
-class Reader {
+class MessageReader {
   readonly #bytes: Uint8Array;
   readonly #start: number;
   readonly #end: number;
@@ -82,7 +82,7 @@ class Reader {
     return data as ByteString;
   }
 
-  #field(field: Field, dataEnd: number): string {
+  #field(field: LayoutField, dataEnd: number): string {
     if (field === 'name') return expanded.toString('latin1', 0, this.#expandName());
     if (field === 'text') return this.#octets(1 + (this.#bytes[this.#at] ?? 0));
     return this.#octets(field === 'rest' ? Math.max(dataEnd - this.#at, 0) : field);
@@ -163,7 +163,7 @@ const isOpt = (record: ResourceRecord): boolean => record.type === RecordType.OP
  * @throws WireError
  */
 export function decodeMessage(bytes: Uint8Array, start = 0, end: number = bytes.length): Message {
-  const reader = new Reader(bytes, start, end);
+  const reader = new MessageReader(bytes, start, end);
   const id = reader.uint16();
   const word = reader.uint16();
   const questionCount = reader.uint16();
@@ -207,7 +207,7 @@ export function decodeHead(
   start = 0,
   end: number = bytes.length,
 ): Pick<Message, 'id' | 'flags' | 'questions'> {
-  const reader = new Reader(bytes, start, end);
+  const reader = new MessageReader(bytes, start, end);
   const id = reader.uint16();
   const flags = reader.uint16() & FLAG_BITS;
   const questionCount = reader.uint16();

@@ -6,7 +6,7 @@ import { ExtendedError, Rcode, RecordType } from '../wire/constants.ts';
 import type { ResourceRecord } from '../wire/message.ts';
 import { closestZone, type LowerName } from '../wire/name.ts';
 import { typeCovered } from '../wire/records.ts';
-import { addressesFor, lookUpInZone, type Outcome } from './lookup.ts';
+import { addressesFor, lookUpInZone, type ZoneAnswer } from './lookup.ts';
 import type { ZoneLoader } from './zone-loader.ts';
 
 /** Undefined passes the query on. */
@@ -58,7 +58,7 @@ const isProof = (record: ResourceRecord): boolean =>
  * The last name of the chain decides the rcode (RFC 6604 §3). If this server does not answer for that
  * name at all, the client gets the alias alone and follows it itself.
  */
-function joinAlias(plugin: string, alias: Outcome, rest: Reply): Reply {
+function joinAlias(plugin: string, alias: ZoneAnswer, rest: Reply): Reply {
   const isReferral = rest.answer.length === 0 && rest.authority.some(({ type }) => type === RecordType.NS);
   const isDenial =
     rest.rcode === Rcode.NXDOMAIN || rest.authority.some(({ type }) => type === RecordType.SOA);

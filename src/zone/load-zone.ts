@@ -1,5 +1,5 @@
 import { messageOf } from '../base/errors.ts';
-import { Problems } from '../base/problems.ts';
+import { FileProblems } from '../base/problems.ts';
 import { FileError } from '../base/text-file.ts';
 import { forEachInSlices, loadInSlices } from '../platform/slices.ts';
 import { RecordClass, RecordType } from '../wire/constants.ts';
@@ -7,11 +7,11 @@ import type { ResourceRecord } from '../wire/message.ts';
 import { isWithin, type LowerName, lowerCase, parentOf } from '../wire/name.ts';
 import {
   type PlacedRecord,
-  type ReadFile,
+  type ReadIncludedFile,
   readZoneFile,
   ZoneFileError,
 } from '../wire/presentation/zone-file.ts';
-import { canonicalKey, hasType, type Node, type NsecOwner, Zone } from './zone.ts';
+import { canonicalKey, hasType, type NsecOwner, Zone, type ZoneNode } from './zone.ts';
 
 /** Empty non-terminals count, and one record can bring over a hundred of them. */
 const MAX_NAMES = 1_000_000;
@@ -23,7 +23,7 @@ const ALLOWED_BESIDE_CNAME: readonly number[] = [RecordType.RRSIG, RecordType.NS
 
 /** Flaws that CoreDNS serves a zone with are problems here, not errors, so that the same files load. */
 class ZoneBuilder {
-  readonly problems = new Problems();
+  readonly problems = new FileProblems();
   readonly #apex: LowerName;
   readonly #nodes = new Map<LowerName, ResourceRecord[]>();
   #soa: ResourceRecord | undefined;
@@ -94,7 +94,7 @@ function withoutDuplicates(records: ResourceRecord[]): ResourceRecord[] {
   return [...new Map(records.map((record) => [`${record.type} ${record.data}`, record])).values()];
 }
 
-function isCrowdedAlias(node: Node): boolean {
+function isCrowdedAlias(node: ZoneNode): boolean {
   return (
     hasType(node, RecordType.CNAME) &&
     node.filter(({ type }) => !ALLOWED_BESIDE_CNAME.includes(type)).length > 1
@@ -105,7 +105,7 @@ function isCrowdedAlias(node: Node): boolean {
 export async function loadZone(
   path: string,
   apex: LowerName,
-  read: ReadFile,
+  read: ReadIncludedFile,
 ): Promise<{ zone: Zone; problems: string[] }> {
   const builder = new ZoneBuilder(apex);
   try {

@@ -1,13 +1,13 @@
 import { RecordType } from '../wire/constants.ts';
 import { type LowerName, parentOf, ROOT } from '../wire/name.ts';
-import { hasType, type Node, type Zone } from './zone.ts';
+import { hasType, type Zone, type ZoneNode } from './zone.ts';
 
 /** Where the walk down from the apex ends, and at which name. */
 export type Location =
   | {
       readonly kind: 'exact' | 'wildcard' | 'delegation' | 'redirection';
       readonly owner: LowerName;
-      readonly node: Node;
+      readonly node: ZoneNode;
     }
   /** `owner` is the wildcard that would have matched. */
   | { readonly kind: 'missing'; readonly owner: LowerName };
@@ -17,7 +17,7 @@ export function locate(zone: Zone, name: LowerName, type: number): Location {
   const below: LowerName[] = [];
   for (let step = name; step !== zone.apex; step = parentOf(step)) below.push(step);
   let owner = zone.apex;
-  let node = zone.node(owner) as Node;
+  let node = zone.node(owner) as ZoneNode;
   for (let step = below.pop(); step !== undefined; step = below.pop()) {
     if (hasType(node, RecordType.DNAME)) return { kind: 'redirection', owner, node };
     const child = zone.node(step);

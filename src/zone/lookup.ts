@@ -4,7 +4,7 @@ import type { ResourceRecord, Sections } from '../wire/message.ts';
 import { isWithin, type LowerName, labelsOf, lowerCase, type Name, nameFromLabels } from '../wire/name.ts';
 import { makeRecord, nameData, readDataName, targetOf } from '../wire/records.ts';
 import { type Location, locate } from './locate.ts';
-import { hasType, type Node, recordSet, type Zone } from './zone.ts';
+import { hasType, recordSet, type Zone, type ZoneNode } from './zone.ts';
 
 const MAX_ALIASES = 16;
 const TYPES_WITH_HOSTS: readonly number[] = [RecordType.NS, RecordType.MX, RecordType.SRV];
@@ -20,7 +20,7 @@ const TYPES_AT_ALIAS: readonly number[] = [
   RecordType.NSEC,
 ];
 
-export interface Outcome extends Sections {
+export interface ZoneAnswer extends Sections {
   readonly rcode: number;
   /** Completes "the zone …", for an operator. */
   readonly finding: string;
@@ -33,11 +33,11 @@ export interface Outcome extends Sections {
   readonly unresolved?: LowerName;
 }
 
-type Found = Extract<Location, { node: Node }>;
+type Found = Extract<Location, { node: ZoneNode }>;
 
 const lowerTarget = (record: ResourceRecord): LowerName => lowerCase(targetOf(record) as Name);
 
-const isListed = (zone: Zone, owner: LowerName, node: Node): boolean =>
+const isListed = (zone: Zone, owner: LowerName, node: ZoneNode): boolean =>
   owner === zone.apex ? node.some(({ type }) => !APEX_TYPES.includes(type)) : node.length > 0;
 
 function hostsOf(record: ResourceRecord): LowerName[] {
@@ -81,7 +81,7 @@ class Lookup {
     this.#signed = query.dnssecOk;
   }
 
-  at(name: LowerName, location: Location): Outcome {
+  at(name: LowerName, location: Location): ZoneAnswer {
     switch (location.kind) {
       case 'missing':
         this.#toProve.push(name, location.owner);
@@ -98,7 +98,7 @@ class Lookup {
     }
   }
 
-  #fromNode(name: LowerName, { kind, owner, node }: Found): Outcome {
+  #fromNode(name: LowerName, { kind, owner, node }: Found): ZoneAnswer {
     const asksForApex = owner === this.#zone.apex && APEX_TYPES.includes(this.#type);
     const isAlias = hasType(node, RecordType.CNAME) && !TYPES_AT_ALIAS.includes(this.#type) && !asksForApex;
     const type = isAlias
@@ -127,7 +127,7 @@ class Lookup {
     };
   }
 
-  #redirect(name: LowerName, { owner, node }: Found): Outcome {
+  #redirect(name: LowerName, { owner, node }: Found): ZoneAnswer {
     const records = recordSet(node, RecordType.DNAME, this.#signed);
     const dname = records[0] as ResourceRecord;
     if (!this.#answer.includes(dname)) this.#answer = this.#answer.concat(records);
@@ -143,7 +143,7 @@ class Lookup {
     return this.#outcome(Rcode.NOERROR, `has a DNAME at ${owner}`, this.#zone.nameServers(this.#signed));
   }
 
-  #follow(target: LowerName): Outcome {
+  #follow(target: LowerName): ZoneAnswer {
     if (++this.#aliases > MAX_ALIASES) {
       return {
         rcode: Rcode.SERVFAIL,
@@ -167,7 +167,7 @@ class Lookup {
     };
   }
 
-  #referral({ owner, node }: Found): Outcome {
+  #referral({ owner, node }: Found): ZoneAnswer {
     const servers = recordSet(node, RecordType.NS, false);
     const signers = this.#signed ? recordSet(node, RecordType.DS, true) : [];
     if (signers.length === 0) this.#toProve.push(owner);
@@ -179,25 +179,25 @@ class Lookup {
     return { ...outcome, additional: addressesFor(this.#zone, servers, this.#signed), isReferral: true };
   }
 
-  #denial(rcode: number, finding: string): Outcome {
+  #denial(rcode: number, finding: string): ZoneAnswer {
     return this.#outcome(rcode, finding, this.#zone.negativeSoa(this.#signed));
   }
 
-  #outcome(rcode: number, finding: string, records: ResourceRecord[]): Outcome {
+  #outcome(rcode: number, finding: string, records: ResourceRecord[]): ZoneAnswer {
     const authority = this.#signed ? records.concat(this.#zone.proofs(...this.#toProve)) : records;
     return { rcode, finding, answer: this.#answer, authority, additional: [] };
   }
 }
 
 /** ANY gets one RRset (RFC 8482 §4.1). */
-function representativeType(node: Node): number {
+function representativeType(node: ZoneNode): number {
   return (
     node.find(({ type }) => type !== RecordType.RRSIG && type !== RecordType.NSEC)?.type ?? RecordType.ANY
   );
 }
 
 /** The query's name must lie in the zone. */
-export function lookUpInZone(zone: Zone, query: Query): Outcome {
+export function lookUpInZone(zone: Zone, query: Query): ZoneAnswer {
   const location = locate(zone, query.name, query.type);
   const outcome = new Lookup(zone, query).at(query.name, location);
   return location.kind === 'wildcard' ? { ...outcome, wildcard: location.owner } : outcome;

@@ -20,9 +20,9 @@ const NOT_OUR_ZONE = makeReply('', {
   options: [extendedError(ExtendedError.NOT_AUTHORITATIVE, 'no zone holds this name')],
 });
 
-type Catalog = ReadonlyMap<LowerName, ServedZone>;
+type ServedZones = ReadonlyMap<LowerName, ServedZone>;
 
-function closest(catalog: Catalog, name: LowerName): ServedZone | undefined {
+function closest(catalog: ServedZones, name: LowerName): ServedZone | undefined {
   for (let apex = name; ; apex = parentOf(apex)) {
     const served = catalog.get(apex);
     if (served || apex === ROOT) return served;
@@ -30,7 +30,7 @@ function closest(catalog: Catalog, name: LowerName): ServedZone | undefined {
 }
 
 /** A zone's DS record is its parent's to give, if we serve the parent too. */
-function zoneFor(catalog: Catalog, { name, type }: Query): ServedZone | undefined {
+function zoneFor(catalog: ServedZones, { name, type }: Query): ServedZone | undefined {
   const parent = type === RecordType.DS && catalog.has(name) ? closest(catalog, parentOf(name)) : undefined;
   const zone = parent?.loader.zone;
   return zone && locate(zone, name, type).kind === 'exact' ? parent : closest(catalog, name);
@@ -45,7 +45,7 @@ function refuseUnanswered(reply: Reply): Reply {
 export function serveZones(
   host: Host,
   plugin: string,
-  catalog: Catalog,
+  catalog: ServedZones,
   directives: readonly ZoneOptions[],
 ): void {
   const scope = directives.flatMap(({ zones }) => zones);

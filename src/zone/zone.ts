@@ -4,11 +4,11 @@ import { isWithin, type LowerName, labelsOf } from '../wire/name.ts';
 import { readSoa, typeCovered, withTtl } from '../wire/records.ts';
 
 /** The records of one name. An empty non-terminal has none. */
-export type Node = readonly ResourceRecord[];
+export type ZoneNode = readonly ResourceRecord[];
 
 export interface NsecOwner {
   readonly key: string;
-  readonly node: Node;
+  readonly node: ZoneNode;
 }
 
 /** Keys compare as their names do in the canonical order of RFC 4034 §6.1. */
@@ -19,12 +19,12 @@ export function canonicalKey(name: LowerName): string {
     .join('');
 }
 
-export function hasType(node: Node, type: number): boolean {
+export function hasType(node: ZoneNode, type: number): boolean {
   return node.some((record) => record.type === type);
 }
 
 /** One RRset, followed by its signatures if they are wanted. */
-export function recordSet(node: Node | undefined, type: number, signed: boolean): ResourceRecord[] {
+export function recordSet(node: ZoneNode | undefined, type: number, signed: boolean): ResourceRecord[] {
   const records = node?.filter((record) => record.type === type) ?? [];
   if (!signed || !node || records.length === 0 || type === RecordType.RRSIG) return records;
   return records.concat(
@@ -39,14 +39,18 @@ export class Zone {
   readonly serial: number;
   readonly isSigned: boolean;
   readonly #negativeTtl: number;
-  readonly #nodes: ReadonlyMap<LowerName, Node>;
+  readonly #nodes: ReadonlyMap<LowerName, ZoneNode>;
   readonly #nsecOwners: readonly NsecOwner[];
 
   /**
    * `nodes` holds every name between the apex and each owner, and may hold names outside the zone for
    * aliases to lead to. `nsecOwners` is sorted.
    */
-  constructor(soa: ResourceRecord, nodes: ReadonlyMap<LowerName, Node>, nsecOwners: readonly NsecOwner[]) {
+  constructor(
+    soa: ResourceRecord,
+    nodes: ReadonlyMap<LowerName, ZoneNode>,
+    nsecOwners: readonly NsecOwner[],
+  ) {
     const { serial, minimum } = readSoa(soa.data);
     this.apex = soa.name as LowerName;
     this.soa = soa;
@@ -57,7 +61,7 @@ export class Zone {
     this.#nsecOwners = nsecOwners;
   }
 
-  node(name: LowerName): Node | undefined {
+  node(name: LowerName): ZoneNode | undefined {
     return this.#nodes.get(name);
   }
 
@@ -85,7 +89,7 @@ export class Zone {
     }
   }
 
-  #nsecOwnerAtOrBefore(key: string): Node | undefined {
+  #nsecOwnerAtOrBefore(key: string): ZoneNode | undefined {
     let [low, high] = [0, this.#nsecOwners.length];
     while (low < high) {
       const middle = (low + high) >>> 1;

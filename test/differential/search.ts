@@ -1,12 +1,13 @@
 import { nodeSearchDomains } from '../../src/plugins/autopath/sources.ts';
-import { type Heard, isReply } from '../../src/tools/common/ask.ts';
+import { isReply, type StubResult } from '../../src/tools/common/stub-resolver.ts';
 import { Flag, Rcode, RecordType } from '../../src/wire/constants.ts';
 import type { Message } from '../../src/wire/message.ts';
 import { targetOf } from '../../src/wire/records.ts';
 import { SEARCH_DOMAIN } from '../generators/names.ts';
 import type { GeneratedQuery } from '../generators/queries.ts';
 
-const hasRcode = (heard: Heard, rcode: number): heard is Message => isReply(heard) && heard.rcode === rcode;
+const hasRcode = (heard: StubResult, rcode: number): heard is Message =>
+  isReply(heard) && heard.rcode === rcode;
 
 /**
  * CoreDNS's `autopath` breaks the promise that the same name wins as in the client's own search. So CoreDNS
@@ -15,9 +16,9 @@ const hasRcode = (heard: Heard, rcode: number): heard is Message => isReply(hear
  */
 export async function searchAlone(
   query: GeneratedQuery,
-  [theirs, ours]: readonly [Heard, Heard],
-  askCoreDns: (query: GeneratedQuery) => Promise<Heard>,
-): Promise<[GeneratedQuery, Heard, Heard] | undefined> {
+  [theirs, ours]: readonly [StubResult, StubResult],
+  askCoreDns: (query: GeneratedQuery) => Promise<StubResult>,
+): Promise<[GeneratedQuery, StubResult, StubResult] | undefined> {
   const [, stem] = /^(.+\.)[^.]+\.svc\.cluster\.local$/.exec(query.name.toLowerCase()) ?? [];
   if (!stem || !hasRcode(theirs, Rcode.NXDOMAIN) || !hasRcode(ours, Rcode.NOERROR)) return undefined;
   for (const domain of ['svc.cluster.local', 'cluster.local', ...nodeSearchDomains(), SEARCH_DOMAIN, '']) {

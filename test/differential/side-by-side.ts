@@ -1,5 +1,5 @@
 import { messageOf } from '../../src/base/errors.ts';
-import type { Heard } from '../../src/tools/common/ask.ts';
+import type { StubResult } from '../../src/tools/common/stub-resolver.ts';
 import { Flag } from '../../src/wire/constants.ts';
 import { corefileText } from '../generators/corefiles.ts';
 import { prepareCluster } from '../generators/objects.ts';
@@ -27,7 +27,7 @@ const STALL = 1000;
 const ROUNDS = 3;
 
 /** Like any client it asks again, since a server that is short of CPU drops what has waited too long. */
-async function hear(server: DnsServer, query: GeneratedQuery, tries = 3): Promise<Heard> {
+async function hear(server: DnsServer, query: GeneratedQuery, tries = 3): Promise<StubResult> {
   const { name, type, options } = query;
   try {
     const reply = await server.ask(name, type, { ...options, timeout: TIMEOUT });
@@ -75,7 +75,7 @@ export async function openSideBySide(coredns: Command): Promise<SideBySide> {
     scoped(async () => {
       await holdOnly(setup.objects);
       const servers = await Promise.all([start(coredns, withoutAutopath(setup)), start(TRUENAME, setup)]);
-      const askCoreDns = (query: GeneratedQuery): Promise<Heard> => hear(servers[0], query);
+      const askCoreDns = (query: GeneratedQuery): Promise<StubResult> => hear(servers[0], query);
       const began = performance.now();
       const age = (): number => (uses(setup, 'cache') ? Math.ceil((performance.now() - began) / 1000) : 0);
       const differences = await inParallel(queries, QUERIES_AT_ONCE, async (query) => {

@@ -1,10 +1,10 @@
-import type { Heard } from '../../src/tools/common/ask.ts';
 import {
   differingFields,
   type FullField,
   type FullOutline,
   fullOutlineOf,
 } from '../../src/tools/common/outline.ts';
+import type { StubResult } from '../../src/tools/common/stub-resolver.ts';
 import { deliberateReason } from '../../src/tools/compare/deliberate.ts';
 import { linesWithOtherTtls } from '../../src/tools/compare/rules/rule.ts';
 import { RecordType } from '../../src/wire/constants.ts';
@@ -23,7 +23,7 @@ export interface Difference {
 }
 
 /** `whoami` gives the client's port, which is another for each query. */
-function withoutPort(heard: Heard): Heard {
+function withoutPort(heard: StubResult): StubResult {
   if ('silence' in heard) return heard;
   const additional = heard.additional.map((record) =>
     record.type === RecordType.SRV && record.ttl === 0
@@ -37,7 +37,12 @@ function withoutPort(heard: Heard): Heard {
  * Stricter than `compare`, since both servers have the same data and upstreams: every section, flag and
  * TTL counts, at the first asking. `age` is for how many seconds a cache may have held either reply.
  */
-export function differencesOf(query: GeneratedQuery, theirs: Heard, ours: Heard, age: number): Difference[] {
+export function differencesOf(
+  query: GeneratedQuery,
+  theirs: StubResult,
+  ours: StubResult,
+  age: number,
+): Difference[] {
   const coredns = fullOutlineOf(withoutPort(theirs));
   const truename = fullOutlineOf(withoutPort(ours));
   const fields: FullField[] = differingFields(coredns, truename);

@@ -42,7 +42,7 @@ describe('the manual', () => {
     const composing = SOURCES.filter((path) => foundIn([path], '`(coredns|truename)_\\w*\\$\\{').length > 0);
     expect(composing.sort()).toEqual([
       'src/plugins/acl/plugin.ts',
-      'src/plugins/cache/meters.ts',
+      'src/plugins/cache/metrics.ts',
       'src/plugins/template/counters.ts',
       'src/upstream/metrics.ts',
     ]);

@@ -9,7 +9,7 @@ import type { Corefile } from '../../src/corefile/corefile.ts';
 import { parseCorefile } from '../../src/corefile/parse.ts';
 import { Directives } from '../../src/server/directives.ts';
 import { makePlan, type Plan } from '../../src/server/plan.ts';
-import { Server, type ServerOptions } from '../../src/server/server.ts';
+import { Server, type ServerSettings } from '../../src/server/server.ts';
 import { type Answer, type AskOptions, ask } from './dns-client.ts';
 import { freePort } from './free-port.ts';
 import { type TestRuntime, testRuntime } from './test-runtime.ts';
@@ -23,7 +23,7 @@ export interface CorefileSetting {
 
 export interface TestServerOptions
   extends CorefileSetting,
-    Pick<ServerOptions, 'table' | 'batched' | 'reusePort' | 'provisions' | 'plugins'> {
+    Pick<ServerSettings, 'table' | 'batched' | 'reusePort' | 'provisions' | 'plugins'> {
   readonly clock?: Clock;
   /** The port of keys that name none. By default a free one. */
   readonly port?: number;

@@ -5,19 +5,19 @@ import { Rcode, RecordType } from '../../wire/constants.ts';
 import type { ResourceRecord } from '../../wire/message.ts';
 import type { LowerName } from '../../wire/name.ts';
 import { makeRecord, soaData } from '../../wire/records.ts';
-import { PLUGIN } from './finding.ts';
+import { PLUGIN } from './lookup-result.ts';
 import { inZone } from './name-parts.ts';
 
 const MAX_SOA_TTL = 300;
 
 /** Who speaks for a zone. The names are labels, to which the zone is added. */
-interface Identity {
+interface ZoneIdentity {
   readonly plugin: string;
   readonly primary: string;
   readonly mailbox: string;
 }
 
-const CLUSTER_IDENTITY: Identity = { plugin: PLUGIN, primary: 'ns.dns', mailbox: 'hostmaster' };
+const CLUSTER_IDENTITY: ZoneIdentity = { plugin: PLUGIN, primary: 'ns.dns', mailbox: 'hostmaster' };
 
 interface Prepared {
   readonly serial: number;
@@ -31,11 +31,11 @@ export class Authority {
   readonly #zone: LowerName;
   readonly #ttl: number;
   readonly #source: SerialSource;
-  readonly #identity: Identity;
+  readonly #identity: ZoneIdentity;
   #prepared: Prepared | undefined;
   #brief: Authority | undefined;
 
-  constructor(zone: LowerName, ttl: number, source: SerialSource, identity: Identity = CLUSTER_IDENTITY) {
+  constructor(zone: LowerName, ttl: number, source: SerialSource, identity: ZoneIdentity = CLUSTER_IDENTITY) {
     this.#identity = identity;
     this.#zone = zone;
     this.#ttl = ttl;

@@ -2,18 +2,18 @@ import { andThen } from '../../chain/maybe-async.ts';
 import { failure, type Reply } from '../../chain/reply.ts';
 import type { Trail } from '../../chain/trail.ts';
 import { ExtendedError, Rcode } from '../../wire/constants.ts';
-import type { Verdict } from '../confirmation.ts';
+import type { Confirmed } from '../confirmation.ts';
 import type { ClusterView } from '../view.ts';
 import type { Authority } from './authority.ts';
-import { type Finding, MISSING, missing } from './finding.ts';
+import { type LookupResult, MISSING, missing } from './lookup-result.ts';
 
 /** A missing name that the source could not be asked about in time. */
-const UNCONFIRMED: Finding = missing();
+const UNCONFIRMED: LookupResult = missing();
 /** The same, where there is reason to think that the store is behind. */
-export const DOUBTFUL: Finding = missing();
+export const DOUBTFUL: LookupResult = missing();
 
 const FINDINGS = { absent: MISSING, unconfirmed: UNCONFIRMED, doubtful: DOUBTFUL } as const;
-const RESULTS: Readonly<Record<Verdict['outcome'], string>> = {
+const RESULTS: Readonly<Record<Confirmed['outcome'], string>> = {
   found: 'has the name, which the watch had yet to deliver',
   absent: 'confirmed that the name does not exist',
   unconfirmed: 'could not be had in time, so the denial is unconfirmed and lasts 1 s',
@@ -22,11 +22,11 @@ const RESULTS: Readonly<Record<Verdict['outcome'], string>> = {
 
 /** Puts a finding's doubt, if it has one, to the source. */
 export function settle(
-  finding: Finding,
+  finding: LookupResult,
   cluster: Pick<ClusterView, 'confirm'>,
   trail: Trail,
   plugin: string,
-): Finding | Promise<Finding> {
+): LookupResult | Promise<LookupResult> {
   const { doubt } = finding;
   const pending = doubt && cluster.confirm(doubt, trail.explain !== undefined);
   if (!pending) return finding;
@@ -44,7 +44,7 @@ function withheld(plugin: string): Reply {
 
 /** The reply to a settled finding that has no records. */
 export function deny(
-  finding: Finding,
+  finding: LookupResult,
   authority: Authority,
   trail: Trail,
   nameExists: boolean = finding.exists,

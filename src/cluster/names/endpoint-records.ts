@@ -3,34 +3,34 @@ import type { LowerName } from '../../wire/name.ts';
 import { makeRecord, nameData } from '../../wire/records.ts';
 import type { Port } from '../objects.ts';
 import type { Member } from '../store/listing.ts';
-import type { Selection } from '../store/selection.ts';
+import type { EndpointSelection } from '../store/selection.ts';
 import {
   addressSizeOf,
-  type Finding,
   found,
   foundAddresses,
+  type LookupResult,
   NO_DATA,
   type Search,
   ttlOf,
-} from './finding.ts';
+} from './lookup-result.ts';
 import { foundSrv, type PortFilter } from './srv-records.ts';
 
-function* mapped<T>(members: Selection, change: (member: Member) => T): Iterable<T> {
+function* mapped<T>(members: EndpointSelection, change: (member: Member) => T): Iterable<T> {
   for (const member of members) yield change(member);
 }
 
-export function havingPort(members: Selection, isWanted: PortFilter): Selection {
+export function havingPort(members: EndpointSelection, isWanted: PortFilter): EndpointSelection {
   return members.where(({ listing }) => listing.slice.ports.some(isWanted));
 }
 
 /** The records of a name that stands for these endpoints. None is unpacked that the reply has no room for. */
 export function foundEndpoints(
   search: Search,
-  members: Selection,
+  members: EndpointSelection,
   usualTtl: number,
   nameOf: (member: Member) => LowerName,
   isWanted: PortFilter = () => true,
-): Finding {
+): LookupResult {
   const ttl = ttlOf(members, usualTtl);
   if (search.type === RecordType.SRV) {
     const portsOf = ({ listing }: Member): readonly Port[] => listing.slice.ports.filter(isWanted);

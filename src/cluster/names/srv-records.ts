@@ -5,7 +5,7 @@ import type { ResourceRecord } from '../../wire/message.ts';
 import type { LowerName } from '../../wire/name.ts';
 import { addressRecord, makeRecord, srvData } from '../../wire/records.ts';
 import type { Port } from '../objects.ts';
-import { type Finding, fitsOnWire, found, RECORD_HEAD_SIZE, type Search } from './finding.ts';
+import { fitsOnWire, found, type LookupResult, RECORD_HEAD_SIZE, type Search } from './lookup-result.ts';
 
 const PORT_LABELS = /^_?([^.]*)\._?(tcp|udp|sctp|)$/;
 const PROTOCOL_LABEL = /^_(tcp|udp|sctp)$/;
@@ -54,7 +54,7 @@ export function foundSrv(
   destinations: Iterable<Destination>,
   pairs: number,
   ttl: number,
-): Finding {
+): LookupResult {
   const weight = Math.max(Math.floor(100 / pairs), 1);
   const seen = new Set<string>();
   const answer: ResourceRecord[] = [];

@@ -6,7 +6,7 @@ import { AddressIndex } from './address-index.ts';
 import { HashIndex, NO_ENTRY } from './hash-index.ts';
 import { type Changes, endpointsKey, hostKey } from './keys.ts';
 import { givenName, type Listing, type Member, membersOf } from './listing.ts';
-import { bySliceName, Census, Selection } from './selection.ts';
+import { bySliceName, EndpointSelection, MemberGroups } from './selection.ts';
 import { Slots } from './slots.ts';
 
 /** Packed characters, about 40 endpoints. A smaller Service is unpacked for each question and takes no memory. */
@@ -22,7 +22,7 @@ export class EndpointIndex {
   readonly #byName = new HashIndex();
   readonly #byAddress = new AddressIndex((slot, position) => this.#memberAt(slot, position));
   /** Of the large Services that have been asked about. */
-  readonly #censuses = new Map<string, Census>();
+  readonly #censuses = new Map<string, MemberGroups>();
 
   constructor(changes: Changes) {
     this.#changes = changes;
@@ -68,22 +68,22 @@ export class EndpointIndex {
     return all instanceof Set ? all : all ? [all] : NONE;
   }
 
-  /** Unpacks them all, ready or not, in the order of a `Selection`. */
+  /** Unpacks them all, ready or not, in the order of a `EndpointSelection`. */
   ofService(serviceId: string): Member[] {
     return [...this.listingsOf(serviceId)].sort(bySliceName).flatMap(membersOf);
   }
 
-  ready(serviceId: string): Selection {
+  ready(serviceId: string): EndpointSelection {
     let census = this.#censuses.get(serviceId);
     if (!census) {
       let size = 0;
       for (const { slice } of this.listingsOf(serviceId))
         size += CHARACTERS_PER_LISTING + slice.endpoints.length;
-      if (size < WORTH_A_CENSUS) return Selection.of(this.ofService(serviceId));
-      census = new Census(this.listingsOf(serviceId));
+      if (size < WORTH_A_CENSUS) return EndpointSelection.of(this.ofService(serviceId));
+      census = new MemberGroups(this.listingsOf(serviceId));
       this.#censuses.set(serviceId, census);
     }
-    return new Selection(census.cohorts);
+    return new EndpointSelection(census.cohorts);
   }
 
   named(serviceId: string, name: string): Member[] {

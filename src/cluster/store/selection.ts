@@ -1,13 +1,13 @@
 import { type Listing, type Member, membersOf } from './listing.ts';
 
 /** May look only at what the members of a cohort have in common. */
-export type Test = (member: Member) => boolean;
+export type MemberFilter = (member: Member) => boolean;
 
 /**
  * Ready endpoints of one Service that agree in address family, zone, source cluster, grace, and the names
  * and protocols of their ports. However large a Service is, it has few.
  */
-export interface Cohort {
+export interface MemberGroup {
   readonly sample: Member;
   size: number;
   /** Where the members are. Without it, the sample is the only one. */
@@ -19,15 +19,15 @@ export function bySliceName({ slice: left }: Listing, { slice: right }: Listing)
 }
 
 /** Some of a Service's ready endpoints. Only a walk unpacks any, and only as far as it goes. */
-export class Selection implements Iterable<Member> {
-  readonly #cohorts: readonly Cohort[];
-  readonly #test: Test;
+export class EndpointSelection implements Iterable<Member> {
+  readonly #cohorts: readonly MemberGroup[];
+  readonly #test: MemberFilter;
 
-  static of(members: readonly Member[]): Selection {
-    return new Selection(members.filter(isReady).map((sample) => ({ sample, size: 1 })));
+  static of(members: readonly Member[]): EndpointSelection {
+    return new EndpointSelection(members.filter(isReady).map((sample) => ({ sample, size: 1 })));
   }
 
-  constructor(cohorts: readonly Cohort[], test: Test = isReady) {
+  constructor(cohorts: readonly MemberGroup[], test: MemberFilter = isReady) {
     this.#cohorts = cohorts;
     this.#test = test;
   }
@@ -36,16 +36,16 @@ export class Selection implements Iterable<Member> {
     return this.#cohorts.length === 0;
   }
 
-  where(test: Test): Selection {
+  where(test: MemberFilter): EndpointSelection {
     const cohorts = this.#cohorts.filter(({ sample }) => test(sample));
-    return new Selection(cohorts, (member) => this.#test(member) && test(member));
+    return new EndpointSelection(cohorts, (member) => this.#test(member) && test(member));
   }
 
-  some(test: Test): boolean {
+  some(test: MemberFilter): boolean {
     return this.#cohorts.some(({ sample }) => test(sample));
   }
 
-  /** `weigh` is bound like a `Test`. */
+  /** `weigh` is bound like a `MemberFilter`. */
   sum(weigh: (member: Member) => number = () => 1): number {
     return this.#cohorts.reduce((sum, { sample, size }) => sum + size * weigh(sample), 0);
   }
@@ -70,21 +70,21 @@ function isReady({ endpoint }: Member): boolean {
 }
 
 /** Keeps the cohorts of some listings up to date, at a cost that follows the listing that comes or goes. */
-export class Census {
-  readonly #cohorts = new Map<string, Required<Cohort>>();
+export class MemberGroups {
+  readonly #cohorts = new Map<string, Required<MemberGroup>>();
 
   constructor(listings: Iterable<Listing>) {
     for (const listing of listings) this.count(listing, 1);
   }
 
-  get cohorts(): Cohort[] {
+  get cohorts(): MemberGroup[] {
     return [...this.#cohorts.values()];
   }
 
   count(listing: Listing, change: 1 | -1): void {
     const { ports, sourceCluster } = listing.slice;
     const setting = [listing.inGrace, sourceCluster, ports.map((it) => `${it.name}/${it.protocol}`)].join();
-    const own = new Map<string, Cohort>();
+    const own = new Map<string, MemberGroup>();
     for (const sample of membersOf(listing).filter(isReady)) {
       const traits = `${sample.endpoint.address.length} ${sample.endpoint.zone}`;
       const known = own.get(traits);

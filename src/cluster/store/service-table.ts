@@ -13,7 +13,7 @@ export interface HeldService {
   readonly changedAt: number;
 }
 
-interface Entry extends HeldService {
+interface ServiceEntry extends HeldService {
   slot: number;
   round: number;
 }
@@ -38,8 +38,8 @@ function addressesOf({ clusterAddresses, externalAddresses }: Service): Set<Addr
 export class ServiceTable implements Collection<Service> {
   readonly #changes: Changes;
   readonly #onEnd: (id: string) => void;
-  readonly #byId = new Map<string, Entry>();
-  readonly #slots = new Slots<Entry>();
+  readonly #byId = new Map<string, ServiceEntry>();
+  readonly #slots = new Slots<ServiceEntry>();
   readonly #byAddress = new HashIndex();
   readonly #countsByNamespace = new Map<string, number>();
   readonly #common = new CommonParts();
@@ -84,7 +84,7 @@ export class ServiceTable implements Collection<Service> {
     const old = this.#byId.get(id);
     if (old) this.#unindex(old);
     else this.#count(service.namespace, 1);
-    const entry: Entry = { id, service, changedAt: this.#changes.now(), slot: 0, round: this.#round };
+    const entry: ServiceEntry = { id, service, changedAt: this.#changes.now(), slot: 0, round: this.#round };
     entry.slot = this.#slots.take(entry);
     this.#byId.set(id, entry);
     for (const address of addressesOf(service)) {
@@ -127,7 +127,7 @@ export class ServiceTable implements Collection<Service> {
     return 1;
   }
 
-  #unindex({ service, slot }: Entry): void {
+  #unindex({ service, slot }: ServiceEntry): void {
     for (const address of addressesOf(service)) {
       this.#byAddress.remove(hashText(address), slot);
       this.#changes.bump(address);

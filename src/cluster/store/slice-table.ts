@@ -6,12 +6,12 @@ import type { Directory } from './directory.ts';
 import type { Changes } from './keys.ts';
 import type { Listing } from './listing.ts';
 
-interface Entry extends Listing {
+interface SliceEntry extends Listing {
   readonly directory: Directory;
   slot: number;
   round: number;
   /** A slice that carries both labels is listed under the ServiceImport as well. */
-  readonly twin: Entry | undefined;
+  readonly twin: SliceEntry | undefined;
 }
 
 const NO_ENDPOINTS = '' as PackedEndpoints;
@@ -43,7 +43,7 @@ function difference(packed: PackedEndpoints, other: PackedEndpoints): Endpoint[]
   return endpoints;
 }
 
-function listingsIn(entry: Entry | undefined): Entry[] {
+function listingsIn(entry: SliceEntry | undefined): SliceEntry[] {
   return !entry ? [] : entry.twin ? [entry, entry.twin] : [entry];
 }
 
@@ -52,7 +52,7 @@ export class SliceTable implements Collection<Slice> {
   readonly #changes: Changes;
   readonly #local: Directory;
   readonly #imported: Directory;
-  readonly #byId = new Map<string, Entry>();
+  readonly #byId = new Map<string, SliceEntry>();
   readonly #common = new CommonParts();
   #round = 0;
 
@@ -109,7 +109,12 @@ export class SliceTable implements Collection<Slice> {
     return idOf({ namespace, name: service || importedService });
   }
 
-  #list(slice: Slice, name: string, directory: Directory, twin: Entry | undefined): Entry | undefined {
+  #list(
+    slice: Slice,
+    name: string,
+    directory: Directory,
+    twin: SliceEntry | undefined,
+  ): SliceEntry | undefined {
     if (!name) return undefined;
     const id = idOf({ namespace: slice.namespace, name });
     // The Service's own copy of the id is shared, where there is one.
@@ -118,7 +123,7 @@ export class SliceTable implements Collection<Slice> {
     return { slice, serviceId, changedAt, inGrace: false, directory, slot: 0, round: this.#round, twin };
   }
 
-  #replace(id: string, entry: Entry | undefined): void {
+  #replace(id: string, entry: SliceEntry | undefined): void {
     const old = this.#byId.get(id);
     if (entry) this.#byId.set(id, entry);
     else this.#byId.delete(id);

@@ -3,7 +3,7 @@ import { ITERATIONS } from './iterations.ts';
 import { PRECEDENCE } from './operators.ts';
 import { Parser } from './parser.ts';
 import type { Callable } from './term.ts';
-import { Budget, type TypeName, type Value } from './values.ts';
+import { EvaluationBudget, type TypeName, type Value } from './values.ts';
 
 const KEYWORDS: readonly string[] = ['true', 'false', 'nil', 'let', 'if', 'else', 'not'];
 
@@ -25,7 +25,7 @@ export function compileExpression<C>(
   return {
     type: term.type,
     evaluate: (context, variables = []) =>
-      term.evaluate({ context, variables: [...variables], budget: new Budget() }),
+      term.evaluate({ context, variables: [...variables], budget: new EvaluationBudget() }),
   };
 }
 

@@ -1,5 +1,5 @@
 import { add } from './operators.ts';
-import { asBool, type Budget, compare, display, type TypeName, type Value } from './values.ts';
+import { asBool, compare, display, type EvaluationBudget, type TypeName, type Value } from './values.ts';
 
 /** Works out the second argument with `#`, `#index` and `#acc` set. */
 type Visit = (item: Value, index: number, accumulator?: Value) => Value;
@@ -9,14 +9,14 @@ export interface Iteration {
   readonly gives?: TypeName;
   /** The second argument may be left out, and is then `#`. */
   readonly optional?: boolean;
-  run(items: readonly Value[], visit: Visit, budget: Budget, initial: Value | undefined): Value;
+  run(items: readonly Value[], visit: Visit, budget: EvaluationBudget, initial: Value | undefined): Value;
 }
 
-type Test = (item: Value, index: number) => boolean;
+type Predicate = (item: Value, index: number) => boolean;
 
 function testing(
   gives: TypeName | undefined,
-  run: (items: readonly Value[], test: Test) => Value,
+  run: (items: readonly Value[], test: Predicate) => Value,
 ): Iteration {
   return { gives, run: (items, visit) => run(items, (item, index) => asBool(visit(item, index))) };
 }

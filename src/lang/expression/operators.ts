@@ -6,8 +6,8 @@ import {
   asInt,
   asNumber,
   asString,
-  type Budget,
   compare,
+  type EvaluationBudget,
   ExpressionError,
   equal,
   int64,
@@ -39,7 +39,7 @@ export const PRECEDENCE: ReadonlyMap<string, number> = new Map(
   LEVELS.flatMap(([level, ...operators]) => operators.map((operator) => [operator, level])),
 );
 
-type Operation = (left: Value, right: Value, budget: Budget) => Value;
+type Operation = (left: Value, right: Value, budget: EvaluationBudget) => Value;
 
 function arithmetic(
   onInts: (a: bigint, b: bigint) => bigint,

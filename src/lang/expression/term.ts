@@ -1,10 +1,10 @@
-import { type Budget, ExpressionError, type TypeName, typeOf, type Value } from './values.ts';
+import { type EvaluationBudget, ExpressionError, type TypeName, typeOf, type Value } from './values.ts';
 
 /** The state of one evaluation. `C` is what the caller's functions read. */
 export interface Frame<C> {
   readonly context: C;
   readonly variables: Value[];
-  readonly budget: Budget;
+  readonly budget: EvaluationBudget;
 }
 
 /** A compiled part of an expression. */

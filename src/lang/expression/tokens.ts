@@ -1,14 +1,14 @@
 import { NUMBER, readNumber, readString, STRING } from './literals.ts';
 import { ExpressionError, type Value } from './values.ts';
 
-export interface Token {
+export interface ExpressionToken {
   /** As written, so a string keeps its quotes and never looks like an operator. Empty at the end. */
   readonly text: string;
   readonly literal: Value | undefined;
 }
 
 const MAX_TOKENS = 2_000;
-const END: Token = { text: '', literal: undefined };
+const END: ExpressionToken = { text: '', literal: undefined };
 const WORD_LITERALS: ReadonlyMap<string, Value> = new Map([
   ['true', true],
   ['false', false],
@@ -18,7 +18,7 @@ const SKIPPED = /\s+|\/\/[^\n]*|\/\*[\s\S]*?\*\//;
 const SYMBOL = /[#A-Za-z_]\w*|\*\*|[=!<>]=|&&|\|\||\?[?.]|\.\.|[-+*/%^<>!=|?:;,.()[\]{}]/;
 
 export class Tokens {
-  readonly #tokens: Token[] = [];
+  readonly #tokens: ExpressionToken[] = [];
   #at = 0;
 
   constructor(source: string) {
@@ -44,7 +44,7 @@ export class Tokens {
     return (this.#tokens[this.#at + ahead] ?? END).text;
   }
 
-  take(): Token {
+  take(): ExpressionToken {
     return this.#tokens[this.#at++] ?? END;
   }
 

@@ -10,7 +10,7 @@ export class ExpressionError extends Error {}
 const MAX_STEPS = 200_000;
 
 /** Bounds the time and memory of one evaluation. */
-export class Budget {
+export class EvaluationBudget {
   #left = MAX_STEPS;
 
   spend(steps: number): void {

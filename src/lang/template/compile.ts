@@ -1,29 +1,43 @@
 import { readString } from '../expression/literals.ts';
-import { asArray, Budget, ExpressionError, isMap, sortedEntries, type Value } from '../expression/values.ts';
+import {
+  asArray,
+  EvaluationBudget,
+  ExpressionError,
+  isMap,
+  sortedEntries,
+  type Value,
+} from '../expression/values.ts';
 import { isTrue, textOf } from './data.ts';
 import { type Piece, splitTemplate } from './lexer.ts';
-import { type Evaluate, MAX_DEPTH, type OnFlaw, readPipeline, type State, slotOf } from './pipeline.ts';
+import {
+  type Evaluate,
+  MAX_DEPTH,
+  type OnFlaw,
+  readPipeline,
+  slotOf,
+  type TemplateState,
+} from './pipeline.ts';
 
 /** @throws ExpressionError */
 export type Render = (data: Value) => string;
 
-interface Rendering extends State {
+interface Rendering extends TemplateState {
   readonly output: string[];
   /** Of `template` calls. */
   readonly depth: number;
 }
 
 type Jump = 'break' | 'continue' | undefined;
-type Node = (dot: Value, state: Rendering) => Jump;
+type TemplateNode = (dot: Value, state: Rendering) => Jump;
 
-const NOTHING: Node = () => undefined;
+const NOTHING: TemplateNode = () => undefined;
 
 /** Compiles a template in the language of Go's `text/template`. @throws ExpressionError */
 export function compileTemplate(source: string, onFlaw: OnFlaw = () => {}): Render {
   const root = new Compiler(splitTemplate(source), onFlaw).compile();
   return (data) => {
     const output: string[] = [];
-    root(data, { variables: [data], budget: new Budget(), output, depth: 0 });
+    root(data, { variables: [data], budget: new EvaluationBudget(), output, depth: 0 });
     return output.join('');
   };
 }
@@ -31,7 +45,7 @@ export function compileTemplate(source: string, onFlaw: OnFlaw = () => {}): Rend
 class Compiler {
   readonly #pieces: Piece[];
   readonly #onFlaw: OnFlaw;
-  readonly #named = new Map<string, Node>();
+  readonly #named = new Map<string, TemplateNode>();
   #scope = ['$'];
   #depth = 0;
   #loops = 0;
@@ -41,15 +55,15 @@ class Compiler {
     this.#pieces = pieces;
   }
 
-  compile(): Node {
+  compile(): TemplateNode {
     const [root, ending] = this.#sequence();
     if (ending) throw new ExpressionError(`{{ ${ending[0]} }} ends nothing`);
     return root;
   }
 
   /** Reads up to an `else` or an `end`, and gives that action's words too. */
-  #sequence(): [Node, string[] | undefined] {
-    const nodes: Node[] = [];
+  #sequence(): [TemplateNode, string[] | undefined] {
+    const nodes: TemplateNode[] = [];
     const outerVariables = this.#scope.length;
     let piece = this.#pieces.shift();
     for (; piece !== undefined; piece = this.#pieces.shift()) {
@@ -62,14 +76,14 @@ class Compiler {
     return [inOrder(nodes), piece as string[] | undefined];
   }
 
-  #action(words: string[]): Node {
+  #action(words: string[]): TemplateNode {
     if (++this.#depth > MAX_DEPTH) throw new ExpressionError(`it nests more than ${MAX_DEPTH} deep`);
     const node = this.#actionOfKind(words);
     this.#depth--;
     return node;
   }
 
-  #actionOfKind(words: string[]): Node {
+  #actionOfKind(words: string[]): TemplateNode {
     const [keyword, ...rest] = words;
     switch (keyword) {
       case 'if':
@@ -103,7 +117,7 @@ class Compiler {
     return { evaluate, slots: names.map((name) => slotOf(name, this.#scope)) };
   }
 
-  #control(keyword: 'if' | 'with' | 'range', words: string[]): Node {
+  #control(keyword: 'if' | 'with' | 'range', words: string[]): TemplateNode {
     const outerVariables = this.#scope.length;
     const loops = Number(keyword === 'range');
     const { evaluate, slots } = this.#assignment(words, 1 + loops);
@@ -120,14 +134,17 @@ class Compiler {
     };
   }
 
-  #otherwise(keyword: string, ending: string[] | undefined): Node {
+  #otherwise(keyword: string, ending: string[] | undefined): TemplateNode {
     if (ending?.[0] !== 'else') return ended(keyword, [NOTHING, ending]);
     if (ending.length === 1) return ended(keyword, this.#sequence());
     if (ending[1] === keyword && keyword !== 'range') return this.#action(ending.slice(1));
     throw new ExpressionError(`${keyword} cannot go on with "else ${ending[1]}"`);
   }
 
-  #namedTemplate(keyword: 'define' | 'block' | 'template', [quotedName = '', ...words]: string[]): Node {
+  #namedTemplate(
+    keyword: 'define' | 'block' | 'template',
+    [quotedName = '', ...words]: string[],
+  ): TemplateNode {
     if (!/^["`]/.test(quotedName)) throw new ExpressionError(`${keyword} needs a name in quotes`);
     const name = readString(quotedName);
     const argument = words.length > 0 ? readPipeline(words, this.#scope, this.#onFlaw) : undefined;
@@ -149,19 +166,19 @@ class Compiler {
   }
 }
 
-function ended(keyword: string, [node, ending]: [Node, string[] | undefined]): Node {
+function ended(keyword: string, [node, ending]: [TemplateNode, string[] | undefined]): TemplateNode {
   if (ending?.join(' ') !== 'end') throw new ExpressionError(`${keyword} has no {{ end }}`);
   return node;
 }
 
-function writing(textFor: (dot: Value, state: State) => string): Node {
+function writing(textFor: (dot: Value, state: TemplateState) => string): TemplateNode {
   return (dot, state) => {
     state.output.push(state.budget.payFor(textFor(dot, state)));
     return undefined;
   };
 }
 
-function inOrder(nodes: readonly Node[]): Node {
+function inOrder(nodes: readonly TemplateNode[]): TemplateNode {
   return (dot, state) => {
     for (const node of nodes) {
       const jump = node(dot, state);
@@ -172,12 +189,17 @@ function inOrder(nodes: readonly Node[]): Node {
 }
 
 /** The last slot gets the last value. */
-function assign(state: State, slots: readonly number[], values: readonly Value[]): undefined {
+function assign(state: TemplateState, slots: readonly number[], values: readonly Value[]): undefined {
   for (const [index, slot] of slots.entries())
     state.variables[slot] = values.at(index - slots.length) ?? null;
 }
 
-function ranging(evaluate: Evaluate, slots: readonly number[], body: Node, otherwise: Node): Node {
+function ranging(
+  evaluate: Evaluate,
+  slots: readonly number[],
+  body: TemplateNode,
+  otherwise: TemplateNode,
+): TemplateNode {
   return (dot, state) => {
     const entries = entriesOf(evaluate(dot, state), state.budget);
     for (const entry of entries) {
@@ -188,7 +210,7 @@ function ranging(evaluate: Evaluate, slots: readonly number[], body: Node, other
   };
 }
 
-function entriesOf(value: Value, budget: Budget): [key: Value, item: Value][] {
+function entriesOf(value: Value, budget: EvaluationBudget): [key: Value, item: Value][] {
   if (isMap(value)) return sortedEntries(budget.payFor(value));
   const items = typeof value === 'bigint' ? undefined : asArray(value ?? []);
   const length = items?.length ?? Math.max(Number(value), 0);

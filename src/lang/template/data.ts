@@ -1,21 +1,21 @@
 import { display, isArray, isMap, type Value, wrongType } from '../expression/values.ts';
 
-export type Member = (...args: Value[]) => Value;
+export type StructMember = (...args: Value[]) => Value;
 
 /**
  * A Go struct. Its members are worked out only when read, which matters for those that read the
  * client. To everything but field access it is an empty map.
  */
 export class Struct extends Map<string, Value> {
-  readonly member: (name: string) => Member | undefined;
+  readonly member: (name: string) => StructMember | undefined;
 
-  constructor(member: (name: string) => Member | undefined) {
+  constructor(member: (name: string) => StructMember | undefined) {
     super();
     this.member = member;
   }
 }
 
-export function structOf(members: Readonly<Record<string, Member>>): Struct {
+export function structOf(members: Readonly<Record<string, StructMember>>): Struct {
   return new Struct((name) => (Object.hasOwn(members, name) ? members[name] : undefined));
 }
 

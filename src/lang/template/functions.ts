@@ -2,9 +2,9 @@ import {
   asArray,
   asInt,
   asString,
-  type Budget,
   compare,
   display,
+  type EvaluationBudget,
   ExpressionError,
   equal,
   isMap,
@@ -18,7 +18,7 @@ import { printf } from './printf.ts';
 interface TemplateFunction {
   readonly min: number;
   readonly max: number;
-  call(args: readonly Value[], budget: Budget): Value;
+  call(args: readonly Value[], budget: EvaluationBudget): Value;
 }
 
 const MANY = Number.POSITIVE_INFINITY;

@@ -1,15 +1,15 @@
 import { readNumber, readString } from '../expression/literals.ts';
-import { asMap, type Budget, ExpressionError, type Value } from '../expression/values.ts';
+import { asMap, type EvaluationBudget, ExpressionError, type Value } from '../expression/values.ts';
 import { isTrue, Struct } from './data.ts';
 import { FUNCTIONS } from './functions.ts';
 
-export interface State {
+export interface TemplateState {
   /** `$` comes first. */
   readonly variables: Value[];
-  readonly budget: Budget;
+  readonly budget: EvaluationBudget;
 }
 
-export type Evaluate = (dot: Value, state: State) => Value;
+export type Evaluate = (dot: Value, state: TemplateState) => Value;
 
 /** Becomes a value once it is known what follows it: arguments, or nothing. */
 type Operand = (args: readonly Evaluate[]) => Evaluate;
@@ -152,6 +152,6 @@ function shortCircuit(name: 'and' | 'or', args: readonly Evaluate[]): Evaluate {
   };
 }
 
-function evaluateAll(args: readonly Evaluate[], dot: Value, state: State): Value[] {
+function evaluateAll(args: readonly Evaluate[], dot: Value, state: TemplateState): Value[] {
   return args.map((arg) => state.budget.payFor(arg(dot, state)));
 }

@@ -5,11 +5,11 @@ import { CorefileError, type Directive, type Place, warnAbout } from '../../core
 import { typeNames } from '../../wire/mnemonics.ts';
 import type { LowerName } from '../../wire/name.ts';
 
-export type Action = 'allow' | 'block' | 'filter' | 'drop';
+export type AclAction = 'allow' | 'block' | 'filter' | 'drop';
 
-export interface Policy {
+export interface AclPolicy {
   readonly place: Place;
-  readonly action: Action;
+  readonly action: AclAction;
   /** Undefined means every type. */
   readonly types: ReadonlySet<number> | undefined;
   /** Undefined means every client. */
@@ -18,7 +18,7 @@ export interface Policy {
 
 export interface AccessList {
   readonly zones: readonly LowerName[];
-  readonly policies: readonly Policy[];
+  readonly policies: readonly AclPolicy[];
 }
 
 const USAGE = 'write it as "ACTION [type TYPES] [net SOURCES]"';
@@ -36,7 +36,7 @@ export function readAccessList(directive: Directive, block: Block): AccessList {
   return { zones, policies };
 }
 
-function readPolicy(line: Directive): Policy {
+function readPolicy(line: Directive): AclPolicy {
   const action = readChoice(line, line.name.toLowerCase(), ['allow', 'block', 'filter', 'drop']);
   if (line.options.length > 0) throw new CorefileError(line, 'a rule takes no braces', USAGE);
   const { type = ['*'], net = ['*'] } = readSections(line);

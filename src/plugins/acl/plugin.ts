@@ -5,10 +5,10 @@ import { extendedError, makeReply, type Reply } from '../../chain/reply.ts';
 import type { Handler, Route, Trail } from '../../chain/trail.ts';
 import { readEach } from '../../corefile/arguments.ts';
 import { ExtendedError, Rcode } from '../../wire/constants.ts';
-import { type AccessList, type Action, readAccessList } from './options.ts';
-import { firstRuleFor, type Rule, rulesByQuestion } from './rules.ts';
+import { type AccessList, type AclAction, readAccessList } from './options.ts';
+import { type AclRule, firstRuleFor, rulesByQuestion } from './rules.ts';
 
-type Denial = Exclude<Action, 'allow'>;
+type Denial = Exclude<AclAction, 'allow'>;
 
 const REPLIES: Readonly<Record<Denial, Reply>> = {
   block: makeReply('acl', { rcode: Rcode.REFUSED, options: [extendedError(ExtendedError.BLOCKED)] }),
@@ -46,7 +46,7 @@ function enforce(lists: readonly AccessList[], metrics: Metrics, next: Handler):
   };
 }
 
-function explain(rules: readonly Rule[], trail: Trail): void {
+function explain(rules: readonly AclRule[], trail: Trail): void {
   const rule = rules[firstRuleFor(rules, trail.client().address)];
   if (!rule) return;
   trail.explain?.(

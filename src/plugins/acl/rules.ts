@@ -2,24 +2,24 @@ import { type Address, inPrefix } from '../../base/address.ts';
 import type { Classifier } from '../../chain/client-class.ts';
 import type { Query } from '../../chain/query.ts';
 import { closestZone, type LowerName } from '../../wire/name.ts';
-import type { AccessList, Policy } from './options.ts';
+import type { AccessList, AclPolicy } from './options.ts';
 
-export interface Rule extends Policy {
+export interface AclRule extends AclPolicy {
   readonly zone: LowerName;
 }
 
 /** The rules that concern a question, in the order in which they are tried. */
 interface RuleSet {
-  readonly rules: readonly Rule[];
+  readonly rules: readonly AclRule[];
   /** The index of the rule that denies the query, or -1. A number where no client's address matters. */
   readonly deny: number | Classifier<number>;
 }
 
-export function firstRuleFor(rules: readonly Rule[], address: Address): number {
+export function firstRuleFor(rules: readonly AclRule[], address: Address): number {
   return rules.findIndex(({ sources }) => !sources || sources.some((source) => inPrefix(address, source)));
 }
 
-function ruleSetOf(rules: readonly Rule[]): RuleSet {
+function ruleSetOf(rules: readonly AclRule[]): RuleSet {
   // All who are allowed are one class, whichever rule allows them.
   const denying = (index: number): number => ((rules[index]?.action ?? 'allow') === 'allow' ? -1 : index);
   if (!rules[0]?.sources) return { rules, deny: denying(0) };

@@ -2,7 +2,7 @@ import { setImmediate as nextTurn } from 'node:timers/promises';
 import type { DataFiles } from '../../base/data-files.ts';
 import { messageOf } from '../../base/errors.ts';
 import { poll } from '../../base/file-watch.ts';
-import { Problems } from '../../base/problems.ts';
+import { FileProblems } from '../../base/problems.ts';
 import type { Block, Host } from '../../chain/plugin.ts';
 import { lastOne, readZones } from '../../corefile/arguments.ts';
 import type { Directive } from '../../corefile/directive.ts';
@@ -78,7 +78,7 @@ export class AutoZones {
 
   /** A directory that cannot be listed changes nothing. */
   async #scan(warn: (problem: string) => void): Promise<void> {
-    const problems = new Problems();
+    const problems = new FileProblems();
     const root = this.#directory.path;
     try {
       const paths = await this.#files.load(root, () => this.#files.source.list(root));

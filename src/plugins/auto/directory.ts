@@ -1,5 +1,5 @@
 import { basename } from 'node:path';
-import type { Problems } from '../../base/problems.ts';
+import type { FileProblems } from '../../base/problems.ts';
 import type { Block } from '../../chain/plugin.ts';
 import { expectArgs } from '../../corefile/arguments.ts';
 import { CorefileError, type Directive } from '../../corefile/directive.ts';
@@ -45,7 +45,7 @@ export function readDirectory(line: Directive, block: Block): ZoneDirectory {
 export function findZoneFiles(
   directory: ZoneDirectory,
   paths: readonly string[],
-  problems: Problems,
+  problems: FileProblems,
 ): Map<LowerName, string> {
   const files = new Map<LowerName, string>();
   for (const path of paths) {

@@ -1,5 +1,5 @@
 import { totalmem } from 'node:os';
-import type { Shelf } from './shelf.ts';
+import type { CachePartition } from './partition.ts';
 
 const MEBIBYTE = 1 << 20;
 const MIN_BUDGET = 16 * MEBIBYTE;
@@ -12,9 +12,9 @@ export function budgetFor(memoryLimit: number = process.constrainedMemory() ?? 0
 }
 
 /** The bytes that all caches of a server may hold together, however many blocks it has. */
-export class Budget {
+export class MemoryBudget {
   readonly limit: number;
-  readonly shelves = new Set<Shelf>();
+  readonly shelves = new Set<CachePartition>();
 
   constructor(limit: number) {
     this.limit = limit;
@@ -29,7 +29,7 @@ export class Budget {
   /** Takes from the largest shelf, so a flood in one zone leaves the smaller ones alone. */
   makeRoom(bytes: number): void {
     while (this.bytes + bytes > this.limit) {
-      let largest: Shelf | undefined;
+      let largest: CachePartition | undefined;
       for (const shelf of this.shelves) if (shelf.bytes > (largest?.bytes ?? 0)) largest = shelf;
       if (!largest) return;
       largest.evict();

@@ -7,13 +7,13 @@ import type { Handler, Route, Trail } from '../../chain/trail.ts';
 import { maskedFor } from '../../upstream/selection/outcome.ts';
 import { ExtendedError, Rcode, RecordType } from '../../wire/constants.ts';
 import { closestZone } from '../../wire/name.ts';
-import { Entry } from './entry.ts';
-import type { Keeper } from './keeper.ts';
+import { CacheItem } from './item.ts';
 import { fillingQuery, keyOf } from './key.ts';
 import { shelfOf } from './lifetime.ts';
-import type { Meters } from './meters.ts';
+import type { CacheCounters } from './metrics.ts';
 import { unpack } from './normal-form.ts';
 import type { CacheOptions } from './options.ts';
+import type { CachePolicy } from './policy.ts';
 import { Refresher } from './refresher.ts';
 
 const CACHED_ERROR = extendedError(ExtendedError.CACHED_ERROR);
@@ -22,9 +22,9 @@ const STALE_NXDOMAIN = extendedError(ExtendedError.STALE_NXDOMAIN_ANSWER);
 
 export interface CacheParts {
   readonly options: CacheOptions;
-  readonly keeper: Keeper;
+  readonly keeper: CachePolicy;
   readonly runtime: Runtime;
-  readonly metersOf: (route: Route) => Meters;
+  readonly metersOf: (route: Route) => CacheCounters;
 }
 
 /**
@@ -35,9 +35,9 @@ export interface CacheParts {
 export class Cache {
   readonly #next: Handler;
   readonly #options: CacheOptions;
-  readonly #keeper: Keeper;
+  readonly #keeper: CachePolicy;
   readonly #runtime: Runtime;
-  readonly #metersOf: (route: Route) => Meters;
+  readonly #metersOf: (route: Route) => CacheCounters;
   readonly #refresher: Refresher;
   #admitted: { readonly fetched: Reply; readonly served: Reply } | undefined;
 
@@ -97,7 +97,7 @@ export class Cache {
   #admit(key: string, query: Query, fetched: Reply, now: number, { explain }: Trail): Reply | 'held' {
     if (!explain && this.#admitted?.fetched === fetched) return this.#admitted.served;
     const outcome = this.#keeper.admit(key, query, fetched, now, explain);
-    if (!(outcome instanceof Entry)) return outcome ?? fetched;
+    if (!(outcome instanceof CacheItem)) return outcome ?? fetched;
     const served = unpack(outcome.packed, fillingQuery(query), Math.ceil(outcome.ttl), fetched.plugin);
     if (!explain) this.#admitted = { fetched, served };
     return served;
@@ -111,7 +111,7 @@ export class Cache {
       : this.#stale(entry, query, trail, now);
   }
 
-  #fresh(entry: Entry, query: Query, trail: Trail, now: number): Reply {
+  #fresh(entry: CacheItem, query: Query, trail: Trail, now: number): Reply {
     const { keepTtl } = this.#options;
     const left = entry.secondsLeft(now);
     trail.explain?.(
@@ -128,7 +128,7 @@ export class Cache {
     return reply;
   }
 
-  #stale(entry: Entry, query: Query, trail: Trail, now: number): Reply {
+  #stale(entry: CacheItem, query: Query, trail: Trail, now: number): Reply {
     trail.explain?.(
       'cache',
       `answers with the upstream's ${entry.kind}, which expired ${-entry.secondsLeft(now)} s ago`,
@@ -146,7 +146,7 @@ export class Cache {
   }
 
   /** Runs for every hit that the answer table serves, so it allocates nothing. */
-  #hitObserver(entry: Entry, route: Route): Observer {
+  #hitObserver(entry: CacheItem, route: Route): Observer {
     const meters = this.#metersOf(route);
     const { prefetch } = this.#options;
     const count = meters.countHit[shelfOf(entry.kind)];

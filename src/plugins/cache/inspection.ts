@@ -4,16 +4,16 @@ import type { Query } from '../../chain/query.ts';
 import type { Reply } from '../../chain/reply.ts';
 import { forEachInSlices } from '../../platform/slices.ts';
 import { isWithin, type LowerName } from '../../wire/name.ts';
-import type { Keeper } from './keeper.ts';
 import { nameOf, queryOf } from './key.ts';
-import type { Kind } from './lifetime.ts';
+import type { ResponseKind } from './lifetime.ts';
 import { unpack } from './normal-form.ts';
-import type { Store } from './store.ts';
+import type { CachePolicy } from './policy.ts';
+import type { CacheStore } from './store.ts';
 
 export interface CachedReply {
   /** As it was sent upstream. */
   readonly query: Query;
-  readonly kind: Kind;
+  readonly kind: ResponseKind;
   /** Its records carry the TTL that is left. */
   readonly reply: Reply;
   /** Seconds, at the time it was stored. */
@@ -35,8 +35,8 @@ export const CACHE_INSPECTION: Capability<CacheInspection> = { name: 'cache insp
 
 export function inspect(
   zones: readonly LowerName[],
-  store: Store,
-  keeper: Keeper,
+  store: CacheStore,
+  keeper: CachePolicy,
   clock: Clock,
 ): CacheInspection {
   return {

@@ -4,15 +4,15 @@ import { Rcode, RecordType } from '../../wire/constants.ts';
 import type { ResourceRecord } from '../../wire/message.ts';
 import { type LowerName, lowerCase, type Name } from '../../wire/name.ts';
 import { readSoa, signatureExpiry, targetOf } from '../../wire/records.ts';
-import { type CacheOptions, MAX_TTL, type ShelfName } from './options.ts';
+import { type CacheOptions, MAX_TTL, type PartitionName } from './options.ts';
 
 /** A `referral` only points elsewhere: a delegation, or an alias that the upstream did not follow. */
-export type Kind = 'answer' | 'referral' | 'denial' | 'failure';
+export type ResponseKind = 'answer' | 'referral' | 'denial' | 'failure';
 
 const isSoa = (record: ResourceRecord): boolean => record.type === RecordType.SOA;
 const isNs = (record: ResourceRecord): boolean => record.type === RecordType.NS;
 
-export function shelfOf(kind: Kind): ShelfName {
+export function shelfOf(kind: ResponseKind): PartitionName {
   return kind === 'answer' || kind === 'referral' ? 'success' : 'denial';
 }
 
@@ -31,7 +31,7 @@ function hasData({ name, type }: Query, answer: readonly ResourceRecord[]): bool
 }
 
 /** Undefined for a reply that says nothing about the name, such as REFUSED or a part of an answer. */
-export function kindOf(query: Query, reply: Reply): Kind | undefined {
+export function kindOf(query: Query, reply: Reply): ResponseKind | undefined {
   if (reply.truncated) return undefined;
   if (reply.rcode === Rcode.SERVFAIL) return 'failure';
   if (reply.rcode === Rcode.NXDOMAIN) return 'denial';
@@ -42,14 +42,14 @@ export function kindOf(query: Query, reply: Reply): Kind | undefined {
 }
 
 /** Why a reply does not tell how long it holds, if it does not (RFC 2308 §5). */
-export function lackOf(reply: Reply, kind: Kind): string | undefined {
+export function lackOf(reply: Reply, kind: ResponseKind): string | undefined {
   if (kind === 'denial' && !reply.authority.some(isSoa)) return 'the denial has no SOA';
   if (kind === 'referral' && reply.answer.length > 0) return 'the answer ends with neither data nor an SOA';
   return undefined;
 }
 
 /** The one TTL, in seconds, that all records of the reply get. */
-export function ttlOf(reply: Reply, kind: Kind, options: CacheOptions, wallTime: number): number {
+export function ttlOf(reply: Reply, kind: ResponseKind, options: CacheOptions, wallTime: number): number {
   if (kind === 'failure') return options.failureLifetime / 1000;
   const soa = kind === 'denial' ? reply.authority.find(isSoa) : undefined;
   let lowest = soa ? Math.min(MAX_TTL, readSoa(soa.data).minimum) : MAX_TTL;

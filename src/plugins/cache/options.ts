@@ -16,9 +16,9 @@ import { CorefileError, type Directive, warnAbout } from '../../corefile/directi
 import { isWithin, type LowerName, ROOT } from '../../wire/name.ts';
 
 export const SHELF_NAMES = ['success', 'denial'] as const;
-export type ShelfName = (typeof SHELF_NAMES)[number];
+export type PartitionName = (typeof SHELF_NAMES)[number];
 
-export interface ShelfOptions {
+export interface PartitionOptions {
   capacity: number;
   /** Seconds. It beats `minTtl`. */
   maxTtl: number;
@@ -45,7 +45,7 @@ export interface StaleOptions {
   readonly recheck: number;
 }
 
-export interface CacheOptions extends Record<ShelfName, ShelfOptions> {
+export interface CacheOptions extends Record<PartitionName, PartitionOptions> {
   readonly zones: readonly LowerName[];
   /** Milliseconds. */
   failureLifetime: number;
@@ -135,7 +135,7 @@ function readTtl(line: Directive, text: string, least: number): number {
   return Math.min(readInteger(line, text, least, MAX_INTEGER), MAX_TTL);
 }
 
-function readShelf(line: Directive, shelf: ShelfOptions): void {
+function readShelf(line: Directive, shelf: PartitionOptions): void {
   const [capacity = '', maxTtl, minTtl] = leadingArgs(line, 1, 3, `${line.name} CAPACITY [TTL [MINTTL]]`);
   const wanted = readInteger(line, capacity, -MAX_INTEGER, MAX_INTEGER);
   shelf.capacity = Math.max(wanted - (wanted % CAPACITY_STEP), MIN_CAPACITY);

@@ -1,12 +1,12 @@
 import type { Block, Configure } from '../../chain/plugin.ts';
 import { onlyOne } from '../../corefile/arguments.ts';
-import { Budget, budgetFor } from './budget.ts';
+import { budgetFor, MemoryBudget } from './budget.ts';
 import { Cache } from './cache.ts';
 import { CACHE_INSPECTION, inspect } from './inspection.ts';
-import { Keeper } from './keeper.ts';
-import { meterContents, meterQueries } from './meters.ts';
+import { meterContents, meterQueries } from './metrics.ts';
 import { readCacheOptions } from './options.ts';
-import { Store } from './store.ts';
+import { CachePolicy } from './policy.ts';
+import { CacheStore } from './store.ts';
 import { capLocalTtls, LOCAL_SOURCES } from './ttl-cap.ts';
 
 /** Entries outlive a reload as long as the block stands for the same place, upstreams and rules. */
@@ -22,14 +22,14 @@ export const configure: Configure = (directives, block) => {
   const options = readCacheOptions(onlyOne(directives), block);
   return async (host) => {
     const { budget } = await host.share('cache budget', () => ({
-      budget: new Budget(budgetFor()),
+      budget: new MemoryBudget(budgetFor()),
       close(): void {},
     }));
     const store = await host.share(
       `cache ${identityOf(block)}`,
-      ({ versions }) => new Store(options, budget, versions),
+      ({ versions }) => new CacheStore(options, budget, versions),
     );
-    const keeper = new Keeper(store, options, host.clock);
+    const keeper = new CachePolicy(store, options, host.clock);
     const metersOf = meterQueries(host, options.zones);
     meterContents(host, options.zones, store, budget);
     host.provide(CACHE_INSPECTION, inspect(options.zones, store, keeper, host.clock));

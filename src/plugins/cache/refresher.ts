@@ -4,10 +4,10 @@ import type { Runtime } from '../../base/runtime.ts';
 import type { Client, Query } from '../../chain/query.ts';
 import { type Handler, type Route, Trail } from '../../chain/trail.ts';
 import { HEADER_SIZE, Opcode, Rcode } from '../../wire/constants.ts';
-import type { Entry } from './entry.ts';
-import type { Keeper } from './keeper.ts';
+import type { CacheItem } from './item.ts';
 import { queryOf } from './key.ts';
-import type { Meters } from './meters.ts';
+import type { CacheCounters } from './metrics.ts';
+import type { CachePolicy } from './policy.ts';
 
 const NO_ADDRESS = '\0\0\0\0' as Address;
 
@@ -38,23 +38,23 @@ function backgroundClient(query: Query): Client {
 /** Fetches entries again while nobody waits: one refresh at a time for each. */
 export class Refresher {
   readonly #next: Handler;
-  readonly #keeper: Keeper;
+  readonly #keeper: CachePolicy;
   readonly #runtime: Runtime;
 
-  constructor(next: Handler, keeper: Keeper, runtime: Runtime) {
+  constructor(next: Handler, keeper: CachePolicy, runtime: Runtime) {
     this.#next = next;
     this.#keeper = keeper;
     this.#runtime = runtime;
   }
 
-  refresh(entry: Entry, now: number, route: Route, meters: Meters): void {
+  refresh(entry: CacheItem, now: number, route: Route, meters: CacheCounters): void {
     if (entry.refreshing || now < entry.quietUntil) return;
     entry.refreshing = true;
     meters.prefetches.value++;
     void this.#fetch(entry, route);
   }
 
-  async #fetch(entry: Entry, route: Route): Promise<void> {
+  async #fetch(entry: CacheItem, route: Route): Promise<void> {
     const { clock, versions, log } = this.#runtime;
     const query = queryOf(entry.key);
     try {

@@ -1,44 +1,44 @@
 import type { Versions } from '../../base/versions.ts';
-import type { Budget } from './budget.ts';
-import type { Entry } from './entry.ts';
+import type { MemoryBudget } from './budget.ts';
+import type { CacheItem } from './item.ts';
 import { shelfOf } from './lifetime.ts';
-import type { CacheOptions, ShelfName } from './options.ts';
-import { Shelf } from './shelf.ts';
+import type { CacheOptions, PartitionName } from './options.ts';
+import { CachePartition } from './partition.ts';
 
 /**
  * The entries of one server block; it can outlive a configuration. A key has one entry, on one of the
  * two shelves, so an old denial can never hide a newer answer.
  */
-export class Store {
-  readonly shelves: Readonly<Record<ShelfName, Shelf>>;
-  readonly #budget: Budget;
+export class CacheStore {
+  readonly shelves: Readonly<Record<PartitionName, CachePartition>>;
+  readonly #budget: MemoryBudget;
   #closed = false;
 
-  constructor(options: CacheOptions, budget: Budget, versions: Versions) {
-    const success = new Shelf(options.success.capacity, versions);
-    const denial = new Shelf(options.denial.capacity, versions);
+  constructor(options: CacheOptions, budget: MemoryBudget, versions: Versions) {
+    const success = new CachePartition(options.success.capacity, versions);
+    const denial = new CachePartition(options.denial.capacity, versions);
     this.shelves = { success, denial };
     this.#budget = budget;
     budget.shelves.add(success).add(denial);
   }
 
-  get(key: string): Entry | undefined {
+  get(key: string): CacheItem | undefined {
     return this.shelves.success.entries.get(key) ?? this.shelves.denial.entries.get(key);
   }
 
   /** The key must have no entry. */
-  add(entry: Entry): void {
+  add(entry: CacheItem): void {
     if (this.#closed) return;
     this.#budget.makeRoom(entry.bytes);
     this.shelves[shelfOf(entry.kind)].add(entry);
   }
 
-  remove(entry: Entry): void {
+  remove(entry: CacheItem): void {
     this.shelves[shelfOf(entry.kind)].remove(entry);
   }
 
   /** Ends even if entries arrive faster than they are read. */
-  *entries(): Generator<Entry> {
+  *entries(): Generator<CacheItem> {
     for (const { entries } of Object.values(this.shelves)) {
       let left = entries.size;
       for (const entry of entries.values()) {

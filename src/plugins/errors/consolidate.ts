@@ -7,7 +7,7 @@ import type { Directive } from '../../corefile/directive.ts';
 import { readPattern } from '../../corefile/patterns.ts';
 import type { Pattern } from '../../lang/pattern.ts';
 
-export interface Rule {
+export interface ConsolidateRule {
   readonly period: number;
   readonly pattern: Pattern;
   readonly level: LogLevel;
@@ -16,7 +16,7 @@ export interface Rule {
 
 const USAGE = 'consolidate DURATION REGEX [LEVEL] [show_first]';
 
-export function readRule(line: Directive): Rule {
+export function readRule(line: Directive): ConsolidateRule {
   const showFirst = line.args.length > 2 && line.args.at(-1) === 'show_first';
   const args = expectArgs(line, 2, showFirst ? 4 : 3, USAGE);
   const [period = '', source = '', level = 'error'] = showFirst ? args.slice(0, -1) : args;
@@ -30,12 +30,12 @@ export function readRule(line: Directive): Rule {
 
 /** Counts the errors that match one rule, and logs one line for each period in which there were any. */
 export class Consolidator {
-  readonly #rule: Rule;
+  readonly #rule: ConsolidateRule;
   readonly #runtime: Runtime;
   #count = 0;
   #timer: Timer | undefined;
 
-  constructor(rule: Rule, runtime: Runtime) {
+  constructor(rule: ConsolidateRule, runtime: Runtime) {
     this.#rule = rule;
     this.#runtime = runtime;
   }

@@ -2,7 +2,7 @@ import type { Timer } from '../../base/clock.ts';
 import { messageOf } from '../../base/errors.ts';
 import { watchFile } from '../../base/file-watch.ts';
 import type { Forwarder } from '../../upstream/forwarder.ts';
-import { MAX_UPSTREAMS, type Source, targetsOf } from './sources.ts';
+import { MAX_UPSTREAMS, targetsOf, type UpstreamSource } from './sources.ts';
 
 const POLL_INTERVAL = 1000;
 
@@ -10,7 +10,7 @@ const POLL_INTERVAL = 1000;
  * Gives the forwarder its upstreams, now and whenever a resolv.conf among the sources changes. A file
  * that is missing or empty, as while it is being rewritten, leaves them as they are.
  */
-export function followSources(sources: readonly Source[], forwarder: Forwarder): Timer {
+export function followSources(sources: readonly UpstreamSource[], forwarder: Forwarder): Timer {
   const { clock, log } = forwarder.context.runtime;
   const addresses = (): string => forwarder.upstreams.map(({ address }) => address).join(' ');
 

@@ -9,7 +9,7 @@ import { closestZone, type LowerName } from '../../wire/name.ts';
 import type { ForwardOptions } from './options.ts';
 
 /** One `forward` line, running. */
-export interface Rule {
+export interface ForwardRule {
   readonly options: ForwardOptions;
   readonly forwarder: Forwarder;
 }
@@ -45,13 +45,13 @@ function passesOn({ nextRcodes, nextOnNodata }: ForwardOptions, reply: Reply): b
 
 /** Asks the first rule from `start` on that takes the name. Undefined if none does. */
 function ask(
-  rules: readonly Rule[],
+  rules: readonly ForwardRule[],
   start: number,
   query: Query,
   trail: Trail,
 ): Reply | Promise<Reply> | undefined {
   for (let index = start; index < rules.length; index++) {
-    const { options, forwarder } = rules[index] as Rule;
+    const { options, forwarder } = rules[index] as ForwardRule;
     const zone = zoneFor(options, query.name, trail);
     if (zone === undefined) continue;
     trail.doNotStore();
@@ -70,6 +70,6 @@ function ask(
   return undefined;
 }
 
-export function forwarding(rules: readonly Rule[]): Middleware {
+export function forwarding(rules: readonly ForwardRule[]): Middleware {
   return (next) => (query, trail) => ask(rules, 0, query, trail) ?? next(query, trail);
 }

@@ -2,7 +2,7 @@ import { formatHostPort, type HostPort } from '../../base/address.ts';
 import { codeOf, messageOf } from '../../base/errors.ts';
 import { CorefileError } from '../../corefile/directive.ts';
 import type { ForwardOptions } from './options.ts';
-import { isReachableFrom, type Source } from './sources.ts';
+import { isReachableFrom, type UpstreamSource } from './sources.ts';
 
 const LOOKUP_LIMITS = { timeout: 2000, tries: 2 };
 
@@ -22,8 +22,8 @@ export async function resolveHostNames({
   sources,
   resolvers,
   settings,
-}: ForwardOptions): Promise<Source[]> {
-  async function resolve(source: Source): Promise<Source[]> {
+}: ForwardOptions): Promise<UpstreamSource[]> {
+  async function resolve(source: UpstreamSource): Promise<UpstreamSource[]> {
     if (source.kind !== 'name') return [source];
     const { target } = source;
     try {

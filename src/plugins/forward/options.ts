@@ -18,7 +18,7 @@ import type { ForwardSettings } from '../../upstream/settings.ts';
 import { Rcode } from '../../wire/constants.ts';
 import { rcodeNames } from '../../wire/mnemonics.ts';
 import { type LowerName, parseLowerName, ROOT } from '../../wire/name.ts';
-import { parseEndpoint, parseSource, type Source } from './sources.ts';
+import { parseEndpoint, parseSource, type UpstreamSource } from './sources.ts';
 
 const UNLIMITED = Number.POSITIVE_INFINITY;
 const MAX_COUNT = 2 ** 63;
@@ -27,7 +27,7 @@ export interface ForwardOptions {
   readonly line: Directive;
   readonly from: readonly LowerName[];
   readonly except: readonly LowerName[];
-  readonly sources: readonly Source[];
+  readonly sources: readonly UpstreamSource[];
   readonly resolvers: readonly HostPort[];
   readonly nextRcodes: readonly number[];
   readonly nextOnNodata: boolean;
@@ -35,7 +35,7 @@ export interface ForwardOptions {
   readonly settings: ForwardSettings;
 }
 
-type Settings = { -readonly [Key in keyof ForwardSettings]: ForwardSettings[Key] };
+type ForwardDraft = { -readonly [Key in keyof ForwardSettings]: ForwardSettings[Key] };
 
 const DEFAULTS: ForwardSettings = {
   policy: 'random',
@@ -63,7 +63,7 @@ const someArgs = (line: Directive, what: string): readonly string[] =>
 const rcodes = (line: Directive): number[] =>
   someArgs(line, 'RCODE').map((text) => readMnemonic(line, text, rcodeNames, 'an rcode such as SERVFAIL'));
 
-function readHealthCheck(line: Directive, settings: Settings): void {
+function readHealthCheck(line: Directive, settings: ForwardDraft): void {
   const words = [...expectArgs(line, 1, UNLIMITED, 'health_check DURATION [no_rec] [domain NAME]')];
   settings.healthInterval = readDuration(line, words.shift() as string);
   settings.healthName = ROOT;
@@ -85,7 +85,7 @@ function readResolver(line: Directive, text: string): HostPort {
   throw badValue(line, text, 'an IP address, with a port if need be');
 }
 
-function settingReaders(settings: Settings): Record<string, (line: Directive) => void> {
+function settingReaders(settings: ForwardDraft): Record<string, (line: Directive) => void> {
   return {
     policy: (line) =>
       (settings.policy = readChoice(line, onlyArg(line, 'policy NAME'), [
@@ -122,7 +122,7 @@ function settingReaders(settings: Settings): Record<string, (line: Directive) =>
 
 export function readForward(line: Directive, block: Block): ForwardOptions {
   const [from, ...to] = expectArgs(line, 2, UNLIMITED, 'forward FROM TO...');
-  const settings: Settings = { ...DEFAULTS };
+  const settings: ForwardDraft = { ...DEFAULTS };
   const except: LowerName[] = [];
   let resolvers: HostPort[] = [];
   const nextRcodes: number[] = [];

@@ -6,11 +6,11 @@ import type { Upstream } from '../../upstream/selection/upstream.ts';
 import { FORWARD_LINE, type ForwardLine, type UpstreamStatus } from '../../upstream/status.ts';
 import type { LowerName } from '../../wire/name.ts';
 import { checkTargets, forwardedZones, usesTls, warnOfDeadOptions } from './checks.ts';
-import { Commons } from './commons.ts';
 import { followSources } from './follow.ts';
-import { forwarding, type Rule } from './handlers.ts';
+import { type ForwardRule, forwarding } from './handlers.ts';
 import { resolveHostNames } from './host-names.ts';
 import { type ForwardOptions, readForward } from './options.ts';
+import { SharedLimits } from './shared-limits.ts';
 import { loadTlsClient, type TlsClient } from './tls.ts';
 
 function statusOf({
@@ -54,12 +54,12 @@ async function startRule(
   tls: TlsClient | undefined,
   block: Block,
   host: Host,
-): Promise<Rule> {
+): Promise<ForwardRule> {
   const { settings } = options;
   const zones = forwardedZones(options, block);
   const setsLabel = block.directives('metadata').length > 0;
   const sources = await resolveHostNames(options);
-  const commons = await host.share('forward', (runtime) => new Commons(runtime));
+  const commons = await host.share('forward', (runtime) => new SharedLimits(runtime));
   const key = `forward ${JSON.stringify([zones, sources, settings, tls?.fingerprint, setsLabel])}`;
   const { forwarder } = await host.share(key, (runtime) => {
     const { openLink, connections } = commons;
@@ -92,7 +92,7 @@ export const configure: Configure = async (directives, block) => {
     lines.map((options) => (usesTls(options) ? loadTlsClient(options.line, options.tlsFiles) : undefined)),
   );
   return async (host) => {
-    const rules: Rule[] = [];
+    const rules: ForwardRule[] = [];
     for (const [index, options] of lines.entries())
       rules.push(await startRule(options, tlsClients[index], block, host));
     host.use(forwarding(rules));

@@ -14,7 +14,7 @@ const TLS_PORT = 853;
 const HOST_NAME = /^(?:[\w-]{1,63}\.)*[a-z][\w-]{0,62}\.?$/i;
 
 /** One word of TO. The host of a `name` is still to be looked up. */
-export type Source =
+export type UpstreamSource =
   | { readonly kind: 'address' | 'name'; readonly target: Target }
   | { readonly kind: 'file'; readonly path: string };
 
@@ -29,7 +29,7 @@ export function parseSource(
   text: string,
   tlsServerName: string | undefined,
   resolvePath: (path: string) => string,
-): Source | undefined {
+): UpstreamSource | undefined {
   const [, scheme, rest = text] = /^([a-z0-9]+):\/\/(.*)$/s.exec(text) ?? [];
   if (scheme !== undefined && scheme !== 'dns' && scheme !== 'tls') {
     throw new CorefileError(line, `${scheme}:// upstreams are not supported`, 'use dns:// or tls://');
@@ -71,7 +71,7 @@ export function parseSource(
  * The upstreams that the sources name at this moment, in written order.
  * @throws FileError
  */
-export function targetsOf(sources: readonly Source[], warn: (problem: string) => void): Target[] {
+export function targetsOf(sources: readonly UpstreamSource[], warn: (problem: string) => void): Target[] {
   return sources.flatMap((source) => {
     if (source.kind !== 'file') return [source.target];
     // The kubelet mounts a directory where a hostPath was missing.

@@ -7,13 +7,13 @@ import { CorefileError, type Directive } from '../../corefile/directive.ts';
 const FIELDS = { aa: 'authoritative', ra: 'recursionAvailable', rd: 'recursionDesired' } as const;
 const USAGE = '[query|response] set|clear FLAGS';
 
-type Flags = Partial<Record<(typeof FIELDS)[keyof typeof FIELDS], boolean>>;
+type HeaderFlags = Partial<Record<(typeof FIELDS)[keyof typeof FIELDS], boolean>>;
 
 /** `words` are the action and its flags. */
-function readRule(line: Directive, [action = '', ...names]: readonly string[]): Flags {
+function readRule(line: Directive, [action = '', ...names]: readonly string[]): HeaderFlags {
   if (names.length === 0) throw new CorefileError(line, 'the rule names no flag', `write it as "${USAGE}"`);
   const value = readChoice(line, action.toLowerCase(), ['set', 'clear']) === 'set';
-  const flags: Flags = {};
+  const flags: HeaderFlags = {};
   for (const name of names) flags[FIELDS[readChoice(line, name.toLowerCase(), ['aa', 'ra', 'rd'])]] = value;
   return flags;
 }
@@ -21,9 +21,9 @@ function readRule(line: Directive, [action = '', ...names]: readonly string[]): 
 function readRules(
   directives: readonly Directive[],
   block: Block,
-): { queryRd: boolean | undefined; response: Flags } {
+): { queryRd: boolean | undefined; response: HeaderFlags } {
   let queryRd: boolean | undefined;
-  const response: Flags = {};
+  const response: HeaderFlags = {};
   const readBareRule = (line: Directive): void =>
     void Object.assign(response, readRule(line, [line.name, ...line.args]));
   const [withRules] = directives.filter(({ options }) => options.length > 0);
@@ -53,7 +53,7 @@ function readRules(
 export const configure: Configure = (directives, block) => {
   const { queryRd, response } = readRules(directives, block);
   // A reply repeats the RD bit of the query that was answered, which is the changed one.
-  const flags: Flags = queryRd === undefined ? response : { recursionDesired: queryRd, ...response };
+  const flags: HeaderFlags = queryRd === undefined ? response : { recursionDesired: queryRd, ...response };
   const setFlags = (reply: Reply): Reply => ({ ...reply, ...flags });
   return (host) =>
     host.use((next) => (query, trail) => {

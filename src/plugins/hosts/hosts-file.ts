@@ -1,7 +1,7 @@
 import type { Address } from '../../base/address.ts';
 import type { ReadFile } from '../../base/data-files.ts';
 import { codeOf, messageOf } from '../../base/errors.ts';
-import { Problems } from '../../base/problems.ts';
+import { FileProblems } from '../../base/problems.ts';
 import { FileError } from '../../base/text-file.ts';
 import { loadInSlices } from '../../platform/slices.ts';
 import { type HostTable, parseHostAddress } from './host-table.ts';
@@ -15,7 +15,7 @@ const MAX_FILE_BYTES = 16 * 1024 * 1024;
  */
 export async function readHostsFile(path: string, table: HostTable, read: ReadFile): Promise<string[]> {
   const text = read(path, MAX_FILE_BYTES);
-  const problems = new Problems();
+  const problems = new FileProblems();
   let line = 1;
   let column = 0;
   let address: Address | undefined;

@@ -16,9 +16,9 @@ interface Loaded {
   readonly modifiedAt?: number | undefined;
 }
 
-type OnSkip = (line: Directive, problem: string) => void;
+type OnSkippedLine = (line: Directive, problem: string) => void;
 
-function addInline(table: HostTable, options: HostsOptions, onSkip?: OnSkip): HostTable {
+function addInline(table: HostTable, options: HostsOptions, onSkip?: OnSkippedLine): HostTable {
   for (const line of options.inline) {
     for (const name of line.args) {
       const reason = table.add(parseHostAddress(line.name) as Address, name);

@@ -5,7 +5,7 @@ import { extendedError, failure, makeReply, type Reply } from '../../chain/reply
 import type { Handler, Trail } from '../../chain/trail.ts';
 import { Authority } from '../../cluster/names/authority.ts';
 import { DOUBTFUL, deny, settle, withholdDenial } from '../../cluster/names/doubts.ts';
-import type { Finding } from '../../cluster/names/finding.ts';
+import type { LookupResult } from '../../cluster/names/lookup-result.ts';
 import { type ClusterView, UNTRACKED } from '../../cluster/view.ts';
 import { ExtendedError, MAX_MESSAGE_SIZE, Rcode, RecordType } from '../../wire/constants.ts';
 import type { ResourceRecord } from '../../wire/message.ts';
@@ -57,7 +57,7 @@ export class ExternalZones implements ZoneSource {
   }
 
   #reply(
-    finding: Finding | undefined,
+    finding: LookupResult | undefined,
     zone: LowerName,
     query: Query,
     trail: Trail,

@@ -2,23 +2,23 @@ import { type Address, formatAddress } from '../../base/address.ts';
 import { isHostLabel } from '../../base/json-fields.ts';
 import { foundEndpoints, havingPort } from '../../cluster/names/endpoint-records.ts';
 import {
-  type Finding,
   fitsOnWire,
   found,
   foundAddresses,
+  type LookupResult,
   MISSING,
   missing,
   NO_DATA,
   type Search,
-} from '../../cluster/names/finding.ts';
+} from '../../cluster/names/lookup-result.ts';
 import { inZone, isReverse } from '../../cluster/names/name-parts.ts';
 import { foundSrv, type PortName, pairsIn, portNameOf } from '../../cluster/names/srv-records.ts';
 import { idOf, type Service } from '../../cluster/objects.ts';
 import type { HostIndex } from '../../cluster/overlay.ts';
 import { NO_ADDRESS } from '../../cluster/packed-endpoints.ts';
 import type { Member } from '../../cluster/store/listing.ts';
-import type { Selection } from '../../cluster/store/selection.ts';
-import { type ClusterView, type Reader, UNTRACKED } from '../../cluster/view.ts';
+import type { EndpointSelection } from '../../cluster/store/selection.ts';
+import { type ClusterView, type DependencyTracker, UNTRACKED } from '../../cluster/view.ts';
 import { RecordType } from '../../wire/constants.ts';
 import { isWithin, type LowerName, labelsOf } from '../../wire/name.ts';
 import { addressRecord, makeRecord, nameData } from '../../wire/records.ts';
@@ -44,12 +44,12 @@ export class ExternalRecords {
   }
 
   /** Those that stand in for an external address, all unpacked. */
-  endpointsOf(service: Service, reader: Reader): Member[] {
+  endpointsOf(service: Service, reader: DependencyTracker): Member[] {
     const areServed = this.#options.headless && service.headless && !isExternal(service);
     return areServed ? [...this.#view.selectEndpoints(service, '', reader)] : [];
   }
 
-  find(search: Search): Finding {
+  find(search: Search): LookupResult {
     const { name, type, zone, reader } = search;
     const { ttl, apex } = this.#options;
     const server = this.nameServerOf(zone);
@@ -76,7 +76,7 @@ export class ExternalRecords {
     return MISSING;
   }
 
-  #findAtService(service: Service, labels: readonly string[], search: Search): Finding {
+  #findAtService(service: Service, labels: readonly string[], search: Search): LookupResult {
     const port = portNameOf(labels.join('.'));
     const { externalAddresses, externalHosts } = service;
     search.reader.explain?.(
@@ -94,7 +94,7 @@ export class ExternalRecords {
     return this.#atEndpoints(service, labels.join('.'), host, port, search);
   }
 
-  #atExternal(service: Service, port: PortName | undefined, search: Search): Finding {
+  #atExternal(service: Service, port: PortName | undefined, search: Search): LookupResult {
     const { ttl } = this.#options;
     const { externalAddresses, externalHosts } = service;
     const ports = port ? service.ports.filter(port.isWanted) : service.ports;
@@ -119,15 +119,15 @@ export class ExternalRecords {
     host: string,
     port: PortName | undefined,
     search: Search,
-  ): Finding {
+  ): LookupResult {
     const view = this.#view;
-    const select = (reader: Reader, index?: HostIndex): Selection => {
+    const select = (reader: DependencyTracker, index?: HostIndex): EndpointSelection => {
       const members = view.selectEndpoints(service, host, reader, index);
       return port ? havingPort(members, port.isWanted) : members;
     };
     const nameOf = (member: Member): LowerName =>
       inZone(`${view.hostOf(member)}.${idOf(service)}`, search.zone);
-    const answerWith = (members: Selection): Finding =>
+    const answerWith = (members: EndpointSelection): LookupResult =>
       port?.isParent ? NO_DATA : foundEndpoints(search, members, this.#options.ttl, nameOf, port?.isWanted);
     const members = select(search.reader);
     if (!members.isEmpty) return answerWith(members);
@@ -135,7 +135,7 @@ export class ExternalRecords {
     return missing({ service, prefix, find: (index) => select(UNTRACKED, index), answerWith });
   }
 
-  #findReverse({ name, type, reader }: Search): Finding {
+  #findReverse({ name, type, reader }: Search): LookupResult {
     const { ttl, primaryZone } = this.#options;
     const address = addressOfReverseName(name);
     const services = address === undefined ? [] : this.#view.servicesAtExternalAddress(address, reader);
@@ -150,7 +150,7 @@ export class ExternalRecords {
   }
 
   /** Those of the Services in front of this server or, if there is none, its own. */
-  #ownAddresses(reader: Reader): Set<Address> {
+  #ownAddresses(reader: DependencyTracker): Set<Address> {
     const { localAddresses } = this.#view;
     const services = localAddresses.flatMap((address) => this.#view.endpointsAt(address, reader));
     if (services.length === 0) return new Set(localAddresses);

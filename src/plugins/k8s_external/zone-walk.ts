@@ -1,6 +1,6 @@
 import type { Address } from '../../base/address.ts';
 import { isHostLabel } from '../../base/json-fields.ts';
-import { fitsOnWire } from '../../cluster/names/finding.ts';
+import { fitsOnWire } from '../../cluster/names/lookup-result.ts';
 import { inZone, isReverse } from '../../cluster/names/name-parts.ts';
 import { idOf } from '../../cluster/objects.ts';
 import { type ClusterView, UNTRACKED } from '../../cluster/view.ts';
@@ -12,9 +12,9 @@ import type { ExternalRecords } from './records.ts';
 
 const { A, AAAA, CNAME, NS, PTR, SRV } = RecordType;
 
-type Candidate = readonly [name: LowerName, ...types: number[]];
+type ExternalName = readonly [name: LowerName, ...types: number[]];
 
-function* candidatesOf(view: ClusterView, records: ExternalRecords, zone: LowerName): Iterable<Candidate> {
+function* candidatesOf(view: ClusterView, records: ExternalRecords, zone: LowerName): Iterable<ExternalName> {
   const seen = new Set<Address>();
   yield [zone, NS];
   yield [records.nameServerOf(zone), A, AAAA];

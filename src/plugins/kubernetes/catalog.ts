@@ -1,16 +1,16 @@
 import type { Address } from '../../base/address.ts';
 import type { Clock } from '../../base/clock.ts';
-import type { Confirmation, Verdict } from '../../cluster/confirmation.ts';
+import type { Confirmation, Confirmed } from '../../cluster/confirmation.ts';
 import type { ClusterConnection } from '../../cluster/connection.ts';
 import { addressOfDashed, hostOf } from '../../cluster/names/host-names.ts';
 import type { HostIndex } from '../../cluster/overlay.ts';
 import type { Directory } from '../../cluster/store/directory.ts';
 import { endpointsKey, hostKey, SERVICES_KEY, SYNC_KEY } from '../../cluster/store/keys.ts';
 import type { Member } from '../../cluster/store/listing.ts';
-import { Selection } from '../../cluster/store/selection.ts';
+import { EndpointSelection } from '../../cluster/store/selection.ts';
 import type { HeldService } from '../../cluster/store/service-table.ts';
 import type { ClusterStore } from '../../cluster/store/store.ts';
-import { type Doubt, type Reader, UNTRACKED } from '../../cluster/view.ts';
+import { type DependencyTracker, type Doubt, UNTRACKED } from '../../cluster/view.ts';
 import { closestZone, type LowerName } from '../../wire/name.ts';
 import type { RecordOptions } from './options.ts';
 
@@ -43,7 +43,7 @@ export class Catalog {
     this.localAddresses = localAddresses;
   }
 
-  isSynced(reader: Reader): boolean {
+  isSynced(reader: DependencyTracker): boolean {
     if (!this.store.synced) reader.dependOn(SYNC_KEY);
     return this.store.synced;
   }
@@ -53,7 +53,7 @@ export class Catalog {
   }
 
   /** A Service needs no Namespace object unless that is selected by label, so a late one denies nothing. */
-  exposes(namespace: string, reader: Reader): boolean {
+  exposes(namespace: string, reader: DependencyTracker): boolean {
     const { namespaces, namespaceSelector } = this.options;
     if (namespaces) return namespaces.has(namespace);
     if (!namespaceSelector) return true;
@@ -61,7 +61,7 @@ export class Catalog {
     return this.store.namespaces.has(namespace);
   }
 
-  hasNamespace(namespace: string, reader: Reader): boolean {
+  hasNamespace(namespace: string, reader: DependencyTracker): boolean {
     const { namespaces, local, imported } = this.store;
     reader.dependOn(namespace);
     return (
@@ -72,7 +72,7 @@ export class Catalog {
     );
   }
 
-  service(directory: Directory, id: string, reader: Reader): HeldService | undefined {
+  service(directory: Directory, id: string, reader: DependencyTracker): HeldService | undefined {
     reader.dependOn(id);
     const held = directory.services.get(id);
     return held && this.exposes(held.service.namespace, reader) ? held : undefined;
@@ -81,7 +81,7 @@ export class Catalog {
   servicesAt(
     address: Address,
     field: 'clusterAddresses' | 'externalAddresses',
-    reader: Reader,
+    reader: DependencyTracker,
   ): HeldService[] {
     reader.dependOn(address);
     return this.store.local.services
@@ -99,9 +99,9 @@ export class Catalog {
   readyMembers(
     directory: Directory,
     serviceId: string,
-    reader: Reader,
+    reader: DependencyTracker,
     index: HostIndex = directory.endpoints,
-  ): Selection {
+  ): EndpointSelection {
     reader.dependOn(endpointsKey(serviceId));
     return index.ready(serviceId);
   }
@@ -111,9 +111,9 @@ export class Catalog {
     directory: Directory,
     serviceId: string,
     labels: string,
-    reader: Reader,
+    reader: DependencyTracker,
     index: HostIndex = directory.endpoints,
-  ): Selection {
+  ): EndpointSelection {
     const dot = labels.indexOf('.');
     const host = dot < 0 ? labels : labels.slice(0, dot);
     reader.dependOn(hostKey(host, serviceId));
@@ -123,11 +123,11 @@ export class Catalog {
       reader.dependOn(address);
       candidates.push(...index.withAddress(serviceId, address));
     }
-    return Selection.of(candidates.filter((member) => this.labelsOf(directory, member) === labels));
+    return EndpointSelection.of(candidates.filter((member) => this.labelsOf(directory, member) === labels));
   }
 
   /** Undefined if the store cannot be behind on this name. */
-  confirm({ service, prefix, find }: Doubt, isDryRun: boolean): Verdict | Promise<Verdict> | undefined {
+  confirm({ service, prefix, find }: Doubt, isDryRun: boolean): Confirmed | Promise<Confirmed> | undefined {
     if (!service.headless || !this.options.endpoints) return undefined;
     // A pod in `mine` that wants `web.shop` first asks for `web.shop.mine.svc`, where `shop` may be headless.
     const meant = `${prefix.slice(prefix.lastIndexOf('.') + 1)}.${service.name}`;
@@ -136,7 +136,7 @@ export class Catalog {
   }
 
   /** The ready endpoints at an address that have a name. */
-  membersAt(address: Address, reader: Reader): ServedMember[] {
+  membersAt(address: Address, reader: DependencyTracker): ServedMember[] {
     const { local } = this.store;
     reader.dependOn(address);
     const members = local.endpoints.at(address).filter(({ endpoint }) => endpoint.ready);

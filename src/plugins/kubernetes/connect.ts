@@ -2,10 +2,10 @@ import type { Host } from '../../chain/plugin.ts';
 import { ClusterConnection } from '../../cluster/connection.ts';
 import { CLUSTER_SOURCE, type SourceProvider, type Wanted } from '../../cluster/feed.ts';
 import type { Kind } from '../../cluster/objects.ts';
-import type { Options } from './options.ts';
+import type { KubernetesOptions } from './options.ts';
 import type { SourceOptions } from './source-options.ts';
 
-export function wantedBy(options: Options, podLabels: boolean): Wanted {
+export function wantedBy(options: KubernetesOptions, podLabels: boolean): Wanted {
   const kinds: Kind[] = ['namespaces', 'services'];
   if (options.multiclusterZones.length > 0) kinds.push('serviceimports');
   if (options.endpoints) kinds.push('endpointslices');
@@ -41,7 +41,11 @@ export interface Connected {
 }
 
 /** Joins the store that already holds what these options need, or opens one. */
-export async function connect(host: Host, options: Options, podLabels: boolean): Promise<Connected> {
+export async function connect(
+  host: Host,
+  options: KubernetesOptions,
+  podLabels: boolean,
+): Promise<Connected> {
   const { endpoint, kubeconfig } = options.source.api;
   const relay = host
     .provided(CLUSTER_SOURCE, 'server')

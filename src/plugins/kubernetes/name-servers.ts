@@ -1,10 +1,10 @@
 import { networkInterfaces } from 'node:os';
 import { type Address, parseAddress } from '../../base/address.ts';
-import { type Finding, fitsOnWire, found, type Search } from '../../cluster/names/finding.ts';
+import { fitsOnWire, found, type LookupResult, type Search } from '../../cluster/names/lookup-result.ts';
 import { inZone, isReverse, serviceName } from '../../cluster/names/name-parts.ts';
 import { endpointsKey } from '../../cluster/store/keys.ts';
 import { membersOf } from '../../cluster/store/listing.ts';
-import type { Reader } from '../../cluster/view.ts';
+import type { DependencyTracker } from '../../cluster/view.ts';
 import { RecordType } from '../../wire/constants.ts';
 import type { LowerName } from '../../wire/name.ts';
 import { addressRecord, makeRecord, nameData } from '../../wire/records.ts';
@@ -33,7 +33,7 @@ function interfaceAddresses(): { address: string; internal: boolean; scopeid?: n
 }
 
 /** Behind a headless Service, the other servers in the same slice are name servers too. */
-function withPeers(member: ServedMember, reader: Reader): ServedMember[] {
+function withPeers(member: ServedMember, reader: DependencyTracker): ServedMember[] {
   const { held, listing } = member;
   if (!held.service.headless) return [member];
   reader.dependOn(endpointsKey(held.id));
@@ -46,7 +46,7 @@ function withPeers(member: ServedMember, reader: Reader): ServedMember[] {
 export function nameServersOf(
   catalog: Catalog,
   zone: LowerName,
-  reader: Reader,
+  reader: DependencyTracker,
 ): Map<LowerName, Set<Address>> {
   const { local } = catalog.store;
   const isForward = !isReverse(zone) && catalog.directoryOf(zone) === local;
@@ -62,7 +62,7 @@ export function nameServersOf(
   return servers.size > 0 ? servers : new Map([[inZone('ns.dns', zone), new Set(catalog.localAddresses)]]);
 }
 
-export function findNameServers(catalog: Catalog, { zone, reader }: Search): Finding {
+export function findNameServers(catalog: Catalog, { zone, reader }: Search): LookupResult {
   const { ttl } = catalog.options;
   const servers = [...nameServersOf(catalog, zone, reader)];
   return found(

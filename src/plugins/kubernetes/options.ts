@@ -1,7 +1,7 @@
 import { isHostLabel } from '../../base/json-fields.ts';
 import type { Block } from '../../chain/plugin.ts';
 import { parseLabelSelector, requirementsOf } from '../../cluster/label-selector.ts';
-import { fitsOnWire } from '../../cluster/names/finding.ts';
+import { fitsOnWire } from '../../cluster/names/lookup-result.ts';
 import { inZone, isReverse } from '../../cluster/names/name-parts.ts';
 import {
   badValue,
@@ -39,12 +39,14 @@ export interface RecordOptions {
   readonly labelSelector: string;
 }
 
-export interface Options extends RecordOptions {
+export interface KubernetesOptions extends RecordOptions {
   readonly source: SourceOptions;
   readonly startupTimeout: number;
 }
 
-type Draft = { -readonly [K in Exclude<keyof Options, 'source' | 'primaryZone'>]: Options[K] };
+type Draft = {
+  -readonly [K in Exclude<keyof KubernetesOptions, 'source' | 'primaryZone'>]: KubernetesOptions[K];
+};
 
 const MAX_TTL = 3600;
 
@@ -173,7 +175,7 @@ function warnOfTraps(draft: Draft, directive: Directive, block: Block): void {
 }
 
 /** @throws AggregateError of everything that is wrong. */
-export async function parseOptions(directive: Directive, block: Block): Promise<Options> {
+export async function parseOptions(directive: Directive, block: Block): Promise<KubernetesOptions> {
   const draft: Draft = {
     zones: [...new Set(readZones(directive, directive.args, block.zones))],
     multiclusterZones: [],

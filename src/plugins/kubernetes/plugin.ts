@@ -1,6 +1,6 @@
 import { LABEL_PROVIDER, READINESS, ZONE_SOURCE, type ZoneSource } from '../../chain/capabilities.ts';
 import type { Configure, Host } from '../../chain/plugin.ts';
-import { PLUGIN } from '../../cluster/names/finding.ts';
+import { PLUGIN } from '../../cluster/names/lookup-result.ts';
 import type { ClusterStore } from '../../cluster/store/store.ts';
 import { CLUSTER_VIEW } from '../../cluster/view.ts';
 import { onlyOne } from '../../corefile/arguments.ts';

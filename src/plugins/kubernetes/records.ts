@@ -1,15 +1,15 @@
 import { formatAddress } from '../../base/address.ts';
 import { utf8Bytes } from '../../base/bytes.ts';
+import { addressOfDashed } from '../../cluster/names/host-names.ts';
 import {
-  type Finding,
   found,
   foundAddresses,
+  type LookupResult,
   MISSING,
   NO_DATA,
   PLUGIN,
   type Search,
-} from '../../cluster/names/finding.ts';
-import { addressOfDashed } from '../../cluster/names/host-names.ts';
+} from '../../cluster/names/lookup-result.ts';
 import { isReverse, type NameParts, partsOf } from '../../cluster/names/name-parts.ts';
 import { RecordType } from '../../wire/constants.ts';
 import { makeRecord, textData } from '../../wire/records.ts';
@@ -26,7 +26,7 @@ const SCHEMA_VERSION_TTL = 28_800;
  * The records of the Kubernetes DNS specification 1.1.0, but for the SOA. Undefined if the answer needs
  * the cluster and that has not been read yet.
  */
-export function findRecords(catalog: Catalog, search: Search): Finding | undefined {
+export function findRecords(catalog: Catalog, search: Search): LookupResult | undefined {
   const { name, type, zone, reader } = search;
   const parts = partsOf(name, zone);
   if (parts.kind === 'dns-version' && parts.namespace === '') {
@@ -44,7 +44,7 @@ export function findRecords(catalog: Catalog, search: Search): Finding | undefin
   return MISSING;
 }
 
-function findOwnName(catalog: Catalog, search: Search, { namespace, id }: NameParts): Finding {
+function findOwnName(catalog: Catalog, search: Search, { namespace, id }: NameParts): LookupResult {
   if (namespace === '') return NO_DATA;
   if (id !== 'ns') return MISSING;
   const addresses = [...nameServersOf(catalog, search.zone, search.reader).values()].flatMap((set) => [
@@ -53,13 +53,13 @@ function findOwnName(catalog: Catalog, search: Search, { namespace, id }: NamePa
   return foundAddresses(search, addresses, catalog.options.ttl);
 }
 
-function findNamespace(catalog: Catalog, { reader }: Search, namespace: string): Finding {
+function findNamespace(catalog: Catalog, { reader }: Search, namespace: string): LookupResult {
   if (namespace === '' || catalog.hasNamespace(namespace, reader)) return NO_DATA;
   reader.explain?.(PLUGIN, whyNoNamespace(catalog, namespace));
   return MISSING;
 }
 
-function findService(catalog: Catalog, search: Search, parts: NameParts): Finding {
+function findService(catalog: Catalog, search: Search, parts: NameParts): LookupResult {
   if (parts.object === '') return findNamespace(catalog, search, parts.namespace);
   const directory = catalog.directoryOf(search.zone);
   const held = catalog.service(directory, parts.id, search.reader);
@@ -68,7 +68,7 @@ function findService(catalog: Catalog, search: Search, parts: NameParts): Findin
   return MISSING;
 }
 
-function findPod(catalog: Catalog, search: Search, { namespace, object, prefix }: NameParts): Finding {
+function findPod(catalog: Catalog, search: Search, { namespace, object, prefix }: NameParts): LookupResult {
   const { pods, ttl } = catalog.options;
   const { reader } = search;
   if (pods === 'disabled' && namespace !== '') {

@@ -1,16 +1,16 @@
 import { type Address, formatAddress } from '../../base/address.ts';
 import {
-  type Finding,
   fitsOnWire,
   found,
+  type LookupResult,
   MISSING,
   NO_DATA,
   PLUGIN,
   type Search,
   ttlOf,
-} from '../../cluster/names/finding.ts';
+} from '../../cluster/names/lookup-result.ts';
 import { serviceName } from '../../cluster/names/name-parts.ts';
-import type { Reader } from '../../cluster/view.ts';
+import type { DependencyTracker } from '../../cluster/view.ts';
 import { RecordType } from '../../wire/constants.ts';
 import { closestZone, type LowerName } from '../../wire/name.ts';
 import { makeRecord, nameData } from '../../wire/records.ts';
@@ -25,7 +25,7 @@ const PARTIAL_NAME =
 export function pointersOf(
   catalog: Catalog,
   address: Address,
-  reader: Reader,
+  reader: DependencyTracker,
 ): { targets: LowerName[]; ttl: number } {
   const { primaryZone, ttl } = catalog.options;
   const { local } = catalog.store;
@@ -46,7 +46,7 @@ export function pointersOf(
   return { targets: targets.filter(fitsOnWire), ttl: ttlOf(members, ttl) };
 }
 
-export function findReverse(catalog: Catalog, { name, type, reader }: Search): Finding {
+export function findReverse(catalog: Catalog, { name, type, reader }: Search): LookupResult {
   const address = addressOfReverseName(name);
   if (address === undefined) {
     // NXDOMAIN for a network would deny every address in it (RFC 8020).

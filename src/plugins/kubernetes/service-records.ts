@@ -1,15 +1,15 @@
 import { isHostLabel } from '../../base/json-fields.ts';
 import { foundEndpoints, havingPort } from '../../cluster/names/endpoint-records.ts';
 import {
-  type Finding,
   found,
   foundAddresses,
+  type LookupResult,
   MISSING,
   missing,
   NO_DATA,
   PLUGIN,
   type Search,
-} from '../../cluster/names/finding.ts';
+} from '../../cluster/names/lookup-result.ts';
 import { serviceName } from '../../cluster/names/name-parts.ts';
 import {
   foundSrv,
@@ -21,9 +21,9 @@ import {
 import type { Port } from '../../cluster/objects.ts';
 import type { HostIndex } from '../../cluster/overlay.ts';
 import type { Directory } from '../../cluster/store/directory.ts';
-import type { Selection } from '../../cluster/store/selection.ts';
+import type { EndpointSelection } from '../../cluster/store/selection.ts';
 import type { HeldService } from '../../cluster/store/service-table.ts';
-import { type Reader, UNTRACKED } from '../../cluster/view.ts';
+import { type DependencyTracker, UNTRACKED } from '../../cluster/view.ts';
 import { RecordType } from '../../wire/constants.ts';
 import type { LowerName } from '../../wire/name.ts';
 import { makeRecord, nameData } from '../../wire/records.ts';
@@ -53,7 +53,7 @@ export class ServiceRecords {
   }
 
   /** `prefix` is what stands left of the Service's name. */
-  find(prefix: string): Finding {
+  find(prefix: string): LookupResult {
     const { service } = this.#held;
     this.#search.reader.explain?.(PLUGIN, describeService(this.#catalog, this.#directory, this.#held));
     if (service.externalName)
@@ -71,7 +71,7 @@ export class ServiceRecords {
     return this.#directory === this.#catalog.store.local;
   }
 
-  #deny(reason: string): Finding {
+  #deny(reason: string): LookupResult {
     this.#search.reader.explain?.(PLUGIN, reason);
     return MISSING;
   }
@@ -89,14 +89,14 @@ export class ServiceRecords {
     return false;
   }
 
-  #alias(): Finding {
+  #alias(): LookupResult {
     const { name, type } = this.#search;
     if (type === RecordType.SRV) return NO_DATA;
     const target = nameData(this.#held.service.externalName as LowerName);
     return found([makeRecord(name, RecordType.CNAME, this.#catalog.options.ttl, target)]);
   }
 
-  #clusterAddresses(ports: readonly Port[] = this.#held.service.ports): Finding {
+  #clusterAddresses(ports: readonly Port[] = this.#held.service.ports): LookupResult {
     const search = this.#search;
     const { clusterAddresses } = this.#held.service;
     const { ttl } = this.#catalog.options;
@@ -109,27 +109,27 @@ export class ServiceRecords {
     return foundSrv(search, destinations, pairsIn(destinations), ttl);
   }
 
-  #readyMembers(reader: Reader = this.#search.reader, index?: HostIndex): Selection {
+  #readyMembers(reader: DependencyTracker = this.#search.reader, index?: HostIndex): EndpointSelection {
     return this.#catalog.readyMembers(this.#directory, this.#held.id, reader, index);
   }
 
   /** A denial that `find` could still overturn, given fresher endpoints. */
   #doubt(
     prefix: string,
-    find: (index: HostIndex) => Selection,
-    answerWith = (members: Selection): Finding => this.#members(members),
-  ): Finding {
+    find: (index: HostIndex) => EndpointSelection,
+    answerWith = (members: EndpointSelection): LookupResult => this.#members(members),
+  ): LookupResult {
     return this.#isLocal() ? missing({ service: this.#held.service, prefix, find, answerWith }) : MISSING;
   }
 
-  #everyMember(): Finding {
+  #everyMember(): LookupResult {
     const members = this.#readyMembers();
     if (!members.isEmpty) return this.#members(members);
     this.#search.reader.explain?.(PLUGIN, whyNoEndpoints(this.#catalog, this.#directory, this.#held));
     return this.#doubt('', (index) => this.#readyMembers(UNTRACKED, index));
   }
 
-  #members(members: Selection, isWanted?: PortFilter): Finding {
+  #members(members: EndpointSelection, isWanted?: PortFilter): LookupResult {
     const catalog = this.#catalog;
     const search = this.#search;
     const { explain } = search.reader;
@@ -145,7 +145,7 @@ export class ServiceRecords {
     );
   }
 
-  #host(labels: string): Finding {
+  #host(labels: string): LookupResult {
     const catalog = this.#catalog;
     const held = this.#held;
     const { reader } = this.#search;
@@ -163,14 +163,14 @@ export class ServiceRecords {
   }
 
   /** As in CoreDNS, an SRV name also has the addresses of its targets. */
-  #port(prefix: string, { isWanted, isParent, describe }: PortName): Finding {
+  #port(prefix: string, { isWanted, isParent, describe }: PortName): LookupResult {
     const { reader } = this.#search;
     const { headless, ports } = this.#held.service;
     if (!headless) {
       if (!ports.some(isWanted)) return this.#deny(`it has no ${describe()}`);
       return isParent ? NO_DATA : this.#clusterAddresses(ports.filter(isWanted));
     }
-    const answerWith = (members: Selection): Finding =>
+    const answerWith = (members: EndpointSelection): LookupResult =>
       isParent ? NO_DATA : this.#members(members, isWanted);
     const members = havingPort(this.#readyMembers(), isWanted);
     if (!members.isEmpty) return answerWith(members);
@@ -182,7 +182,7 @@ export class ServiceRecords {
     );
   }
 
-  #zonal(topology: string | undefined, mayWiden: boolean): Finding {
+  #zonal(topology: string | undefined, mayWiden: boolean): LookupResult {
     if (!this.#held.service.headless)
       return this.#deny('the Service is not headless, so it has no names by zone');
     if (topology === undefined) return NO_DATA;

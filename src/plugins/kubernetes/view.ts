@@ -1,6 +1,11 @@
 import type { Address } from '../../base/address.ts';
 import { idOf, type ObjectName, type Pod, type Service } from '../../cluster/objects.ts';
-import { type ClusterView, type NamedEndpoint, type Reader, UNTRACKED } from '../../cluster/view.ts';
+import {
+  type ClusterView,
+  type DependencyTracker,
+  type NamedEndpoint,
+  UNTRACKED,
+} from '../../cluster/view.ts';
 import type { LowerName } from '../../wire/name.ts';
 import type { Catalog } from './catalog.ts';
 import { recordSetsOf } from './zone-walk.ts';
@@ -13,7 +18,7 @@ export function viewOf(catalog: Catalog, origin: string): ClusterView {
   const { store, options } = catalog;
   const { local } = store;
 
-  function podAt(address: Address, reader: Reader): Pod | undefined {
+  function podAt(address: Address, reader: DependencyTracker): Pod | undefined {
     reader.dependOn(address);
     return theOnly(store.pods.at(address));
   }

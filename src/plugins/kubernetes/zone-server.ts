@@ -4,7 +4,7 @@ import { failure, makeReply, type Reply } from '../../chain/reply.ts';
 import type { Handler, Trail } from '../../chain/trail.ts';
 import { Authority } from '../../cluster/names/authority.ts';
 import { DOUBTFUL, deny, settle, withholdDenial } from '../../cluster/names/doubts.ts';
-import { type Finding, MISSING, PLUGIN } from '../../cluster/names/finding.ts';
+import { type LookupResult, MISSING, PLUGIN } from '../../cluster/names/lookup-result.ts';
 import { ExtendedError, MAX_MESSAGE_SIZE, Rcode, RecordType } from '../../wire/constants.ts';
 import type { ResourceRecord } from '../../wire/message.ts';
 import { closestZone, type LowerName, lowerCase, type Name, ROOT } from '../../wire/name.ts';
@@ -57,7 +57,7 @@ export class ZoneServer {
     type: number,
     zone: LowerName,
     trail: Trail,
-  ): Finding | undefined | Promise<Finding> {
+  ): LookupResult | undefined | Promise<LookupResult> {
     const finding = findRecords(this.#catalog, { name, type, zone, reader: trail, room: MAX_MESSAGE_SIZE });
     return finding && settle(finding, this.#catalog, trail, PLUGIN);
   }
@@ -67,7 +67,7 @@ export class ZoneServer {
   }
 
   #reply(
-    finding: Finding | undefined,
+    finding: LookupResult | undefined,
     zone: LowerName,
     query: Query,
     trail: Trail,

@@ -1,5 +1,5 @@
 import type { Address } from '../../base/address.ts';
-import { fitsOnWire } from '../../cluster/names/finding.ts';
+import { fitsOnWire } from '../../cluster/names/lookup-result.ts';
 import { inZone, isReverse, serviceName } from '../../cluster/names/name-parts.ts';
 import type { Port } from '../../cluster/objects.ts';
 import type { Directory } from '../../cluster/store/directory.ts';

@@ -20,17 +20,17 @@ import { WeightFile } from './weights.ts';
 
 const USAGE = 'loadbalance [round_robin | weighted FILE]';
 
-interface Options {
+interface LoadbalanceOptions {
   readonly file: string | undefined;
   readonly preferred: Prefix[];
   reloadInterval: number;
 }
 
-function readUse(directive: Directive): Options {
+function readUse(directive: Directive): LoadbalanceOptions {
   const policy = readChoice(directive, directive.args[0] ?? 'round_robin', ['round_robin', 'weighted']);
   const [, file] =
     policy === 'weighted' ? expectArgs(directive, 2, 2, USAGE) : expectArgs(directive, 0, 1, USAGE);
-  const options: Options = { file, preferred: [], reloadInterval: 30_000 };
+  const options: LoadbalanceOptions = { file, preferred: [], reloadInterval: 30_000 };
   readOptions(directive, {
     prefer: (line) => {
       if (line.args.length === 0) warnAbout(line, '"prefer" names no prefix', 'write it as "prefer CIDR…"');
@@ -53,7 +53,7 @@ export const configure: Configure = async (directives, block) => {
   // As in CoreDNS, the last policy counts, and the preferred prefixes add up from the last `weighted` on.
   const directive = allAsOne(directives);
   const uses = readEach(directives, readUse);
-  const { file, reloadInterval } = uses.at(-1) as Options;
+  const { file, reloadInterval } = uses.at(-1) as LoadbalanceOptions;
   const lastWeighted = uses.findLastIndex((use) => use.file !== undefined);
   const preferred = uses.slice(Math.max(lastWeighted, 0)).flatMap((use) => use.preferred);
   const weights = file === undefined ? undefined : new WeightFile(block.resolvePath(file), block.files);

@@ -11,7 +11,7 @@ const CLASSES = ['success', 'denial', 'error', 'all'] as const;
 const DEFAULT_FORMAT = new LineFormat('{common}');
 type ReplyClass = (typeof CLASSES)[number];
 
-interface Rule {
+interface LogRule {
   readonly names: readonly LowerName[];
   readonly classes: ReadonlySet<ReplyClass>;
   readonly format: LineFormat;
@@ -30,7 +30,7 @@ export const configure: Configure = (directives, block) => {
   };
 };
 
-function readRule(directive: Directive, block: Block): Rule {
+function readRule(directive: Directive, block: Block): LogRule {
   const { args } = directive;
   const hasFormat = args.length > 1 && (args.at(-1) as string).includes('{');
   const isFormatAlone = args.length === 1 && (args[0] as string).includes('{');

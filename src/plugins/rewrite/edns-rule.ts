@@ -7,7 +7,7 @@ import type { Directive } from '../../corefile/directive.ts';
 import { OptionCode } from '../../wire/constants.ts';
 import type { EdnsOption } from '../../wire/message.ts';
 import { type OptionData, readLocalData, subnetData } from './edns-data.ts';
-import { misshapen, type ReplyStep, type Rule, type RuleReader } from './rule.ts';
+import { misshapen, type ReplyStep, type RewriteRule, type RuleReader } from './rule.ts';
 
 const ARGUMENTS = { local: ['CODE', 'DATA'], nsid: [], subnet: ['IPV4_BITS', 'IPV6_BITS'] } as const;
 const RELAYING_PLUGINS: readonly string[] = ['forward', 'cache'];
@@ -55,7 +55,7 @@ function readNumber(line: Directive, text: string, max: number): number {
   throw badValue(line, text, `a number from 0 to ${max}`);
 }
 
-function unsetRule(code: number): Rule {
+function unsetRule(code: number): RewriteRule {
   return (query, trail) => {
     trail.explain?.('rewrite', `sends no EDNS option ${code} upstream`);
     const upstreamOptions = withOption(query.upstreamOptions, code, undefined);

@@ -9,7 +9,7 @@ import { classNames, typeNames } from '../../wire/mnemonics.ts';
 import { readCnameRule } from './cname-rule.ts';
 import { readEdnsRule } from './edns-rule.ts';
 import { readNameRule } from './name-rule.ts';
-import type { ReplyStep, Rule } from './rule.ts';
+import type { ReplyStep, RewriteRule } from './rule.ts';
 import { questionRuleReader, readRcodeRule, readTtlRule } from './simple-rules.ts';
 
 const READERS = {
@@ -23,8 +23,8 @@ const READERS = {
 };
 const FIELDS = Object.keys(READERS) as (keyof typeof READERS)[];
 
-interface Entry {
-  readonly rule: Rule;
+interface RuleLine {
+  readonly rule: RewriteRule;
   readonly stops: boolean;
 }
 
@@ -38,7 +38,7 @@ function wordsIn(line: Directive): string[] {
   return [...line.args, ...line.options.flatMap((option) => [option.name, ...wordsIn(option)])];
 }
 
-function readEntry(line: Directive, isLast: boolean, block: Block): Entry {
+function readEntry(line: Directive, isLast: boolean, block: Block): RuleLine {
   const words = wordsIn(line);
   const mode = /^(?:stop|continue)$/i.test(words[0] ?? '') ? words.shift()?.toLowerCase() : 'stop';
   const [fieldWord = '', ...rest] = words;
@@ -54,7 +54,7 @@ function readEntry(line: Directive, isLast: boolean, block: Block): Entry {
   return { rule, stops };
 }
 
-function rewrite(entries: readonly Entry[], next: Handler): Handler {
+function rewrite(entries: readonly RuleLine[], next: Handler): Handler {
   return (original, trail) => {
     let query = original;
     let steps: readonly ReplyStep[] | undefined;

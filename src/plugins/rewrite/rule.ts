@@ -13,12 +13,12 @@ export interface Rewritten {
 }
 
 /** Undefined if the rule does not match. A reply ends the query there. */
-export type Rule = (query: Query, trail: Trail) => Rewritten | Reply | undefined;
+export type RewriteRule = (query: Query, trail: Trail) => Rewritten | Reply | undefined;
 
 export type Warn = (problem: string, remedy: string) => void;
 
 /** `words` are those after the field's name. */
-export type RuleReader = (line: Directive, words: readonly string[], warn: Warn) => Rule;
+export type RuleReader = (line: Directive, words: readonly string[], warn: Warn) => RewriteRule;
 
 export function misshapen(line: Directive, usage: string): CorefileError {
   return new CorefileError(line, 'the rule has the wrong number of words', `write it as "rewrite ${usage}"`);

@@ -4,7 +4,7 @@ import { type Mnemonics, rcodeNames } from '../../wire/mnemonics.ts';
 import { withTtl } from '../../wire/records.ts';
 import { readMatcher, readMatchKind } from './matching.ts';
 import { eachRecord } from './record-steps.ts';
-import { misshapen, type ReplyStep, type Rule, type RuleReader } from './rule.ts';
+import { misshapen, type ReplyStep, type RewriteRule, type RuleReader } from './rule.ts';
 
 /** RFC 2181 §8. */
 const MAX_TTL = 2 ** 31 - 1;
@@ -56,7 +56,7 @@ function readRcode(line: Directive, text: string): number {
   return readMnemonic(line, text, rcodeNames, 'a response code such as NXDOMAIN, or its number');
 }
 
-function replyRule(matches: (name: string) => boolean, step: ReplyStep, finding: string): Rule {
+function replyRule(matches: (name: string) => boolean, step: ReplyStep, finding: string): RewriteRule {
   const replySteps = [step];
   return (query, trail) => {
     if (!matches(query.name)) return undefined;

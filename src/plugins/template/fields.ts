@@ -1,6 +1,6 @@
 import { formatAddress } from '../../base/address.ts';
 import { asString, type Value } from '../../lang/expression/values.ts';
-import { type Member, Struct, structOf } from '../../lang/template/data.ts';
+import { Struct, type StructMember, structOf } from '../../lang/template/data.ts';
 import { Flag } from '../../wire/constants.ts';
 import { classNames, typeNames } from '../../wire/mnemonics.ts';
 import type { Match } from './match.ts';
@@ -50,7 +50,7 @@ function question({ query }: Match): Struct {
 function message(match: Match): Struct {
   const { query, trail } = match;
   const flag =
-    (bit: number): Member =>
+    (bit: number): StructMember =>
     () =>
       (trail.client().request.flags & bit) !== 0;
   const header = {
@@ -64,7 +64,7 @@ function message(match: Match): Struct {
     RecursionDesired: () => query.recursionDesired,
     AuthenticatedData: () => query.authenticData,
     CheckingDisabled: () => query.checkingDisabled,
-  } satisfies Record<string, Member>;
+  } satisfies Record<string, StructMember>;
   return structOf({
     ...header,
     MsgHdr: () => structOf(header),

@@ -13,7 +13,7 @@ import { badValue, expectArgs, onlyArg, readOptions, readZones } from '../../cor
 import { CorefileError, type Directive, warnAbout } from '../../corefile/directive.ts';
 import { closestZone, type LowerName } from '../../wire/name.ts';
 
-export interface Peer {
+export interface Secondary {
   readonly prefix: Prefix;
   /** Where NOTIFY goes, if the peer is one host. */
   readonly notify?: HostPort;
@@ -23,15 +23,15 @@ export interface Peer {
 
 export interface TransferRule {
   readonly zones: readonly LowerName[];
-  readonly peers: readonly Peer[];
+  readonly peers: readonly Secondary[];
 }
 
-const EVERYONE: readonly Peer[] = ['0.0.0.0/0', '::/0'].map((text) => ({
+const EVERYONE: readonly Secondary[] = ['0.0.0.0/0', '::/0'].map((text) => ({
   prefix: parsePrefix(text) as Prefix,
 }));
 
-function readPeers(line: Directive, texts: readonly string[]): Peer[] {
-  return texts.flatMap((text): readonly Peer[] => {
+function readPeers(line: Directive, texts: readonly string[]): Secondary[] {
+  return texts.flatMap((text): readonly Secondary[] => {
     if (text === '*') return EVERYONE;
     const [, written = text, port = '53'] = /^(\[.*\]|[^:]*):([^:/]*)$/.exec(text) ?? [];
     const host = written.replace(/^\[(.*)\]$/, '$1');
@@ -46,7 +46,7 @@ function readPeers(line: Directive, texts: readonly string[]): Peer[] {
 }
 
 export function readTransferRule(directive: Directive, block: Block): TransferRule {
-  const peers: Peer[] = [];
+  const peers: Secondary[] = [];
   let source: string | undefined;
   readOptions(directive, {
     source(line) {
@@ -64,7 +64,7 @@ export function readTransferRule(directive: Directive, block: Block): TransferRu
 }
 
 /** The peers of the rules for the longest zone that holds `name`. None if no rule does. */
-export function peersFor(rules: readonly TransferRule[], name: LowerName): Peer[] {
+export function peersFor(rules: readonly TransferRule[], name: LowerName): Secondary[] {
   const zone = closestZone(
     name,
     rules.flatMap(({ zones }) => zones),
@@ -72,6 +72,6 @@ export function peersFor(rules: readonly TransferRule[], name: LowerName): Peer[
   return rules.flatMap(({ zones, peers }) => (zone !== undefined && zones.includes(zone) ? peers : []));
 }
 
-export function admits(peers: readonly Peer[], address: Address): boolean {
+export function admits(peers: readonly Secondary[], address: Address): boolean {
   return peers.some(({ prefix }) => inPrefix(address, prefix));
 }

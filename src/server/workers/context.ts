@@ -8,7 +8,7 @@ import type { Responder } from '../responder.ts';
 import type { SerialBoard } from './serial-board.ts';
 
 /** A socket that a worker may read. The main thread reads it whenever none does. */
-export interface Loan {
+export interface SharedSocket {
   readonly id: number;
   readonly socket: BatchedUdpSocket;
   readonly binding: Binding;

@@ -35,13 +35,13 @@ export const Signal = {
 } as const;
 
 /** A `loan` is the number of a lent socket. */
-export type Order =
+export type ToWorker =
   | { readonly kind: 'lend'; readonly loan: number; readonly descriptor: number; readonly binding: Binding }
   | { readonly kind: 'recall'; readonly loan: number }
   | { readonly kind: 'ping' }
   | { readonly kind: 'stop' };
 
-export type Report =
+export type FromWorker =
   | { readonly kind: 'reading'; readonly loan: number }
   | { readonly kind: 'returned'; readonly loan: number }
   | { readonly kind: 'wake' | 'pong' };

@@ -1,7 +1,7 @@
 import { BackOff } from '../../base/back-off.ts';
 import type { Timer } from '../../base/clock.ts';
 import { messageOf } from '../../base/errors.ts';
-import type { Loan, WorkerContext } from './context.ts';
+import type { SharedSocket, WorkerContext } from './context.ts';
 import { WorkerThread } from './worker-thread.ts';
 
 const FIRST_RESTART_DELAY = 200;
@@ -12,7 +12,7 @@ const LONGEST_RESTART_DELAY = 60_000;
 export class Supervisor {
   thread: WorkerThread | undefined;
   readonly #context: WorkerContext;
-  readonly #loans = new Set<Loan>();
+  readonly #loans = new Set<SharedSocket>();
   readonly #backOff: BackOff;
   #restart: Timer | undefined;
 
@@ -21,14 +21,14 @@ export class Supervisor {
     this.#backOff = new BackOff(context.runtime.random, FIRST_RESTART_DELAY, LONGEST_RESTART_DELAY);
   }
 
-  lend(loan: Loan): void {
+  lend(loan: SharedSocket): void {
     if (this.#loans.has(loan)) return;
     this.#loans.add(loan);
     if (this.thread) this.thread.lend(loan);
     else this.#start();
   }
 
-  async recall(loan: Loan): Promise<void> {
+  async recall(loan: SharedSocket): Promise<void> {
     if (!this.#loans.delete(loan)) return;
     await this.thread?.recall(loan);
   }

@@ -6,12 +6,12 @@ import { BlockingPoll } from '../../platform/blocking-poll.ts';
 import { type Libc, loadLibc } from '../../platform/libc.ts';
 import { BatchedUdpSocket } from '../../transport/batched-udp.ts';
 import { type Receiver, unsentReplies } from '../../transport/channel.ts';
-import { type Order, processTime, type Report, Signal, type WorkerSetup } from './protocol.ts';
+import { type FromWorker, processTime, Signal, type ToWorker, type WorkerSetup } from './protocol.ts';
 import { Repeater } from './repeater.ts';
 
 const setup: WorkerSetup = workerData;
 const port = parentPort as MessagePort;
-const report = (message: Report): void => port.postMessage(message);
+const report = (message: FromWorker): void => port.postMessage(message);
 
 const calls = loadLibc();
 if (typeof calls === 'string') throw new Error(calls);
@@ -29,7 +29,7 @@ const repeater = new Repeater(setup, clock, () => {
   if (Atomics.exchange(setup.signals, Signal.WAKING, 1) === 0) report({ kind: 'wake' });
 });
 
-port.on('message', (order: Order) => {
+port.on('message', (order: ToWorker) => {
   Atomics.add(setup.signals, Signal.UNSENT_REPLIES, unsent.value);
   unsent.value = 0;
   // In a worker, this ends only the thread.

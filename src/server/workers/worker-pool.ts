@@ -3,11 +3,11 @@ import type { Libc } from '../../platform/libc.ts';
 import type { AnswerTable } from '../../table/answer-table.ts';
 import { BatchedUdpSocket } from '../../transport/batched-udp.ts';
 import { bindEachFamily } from '../../transport/udp.ts';
-import type { DnsPort, Port } from '../dns-port.ts';
+import type { DnsPort, OpenPort } from '../dns-port.ts';
 import type { ListenerPlan } from '../listener-plan.ts';
 import { bindError } from '../network.ts';
 import type { Responder } from '../responder.ts';
-import { type Loan, type WorkerContext, workerMeters } from './context.ts';
+import { type SharedSocket, type WorkerContext, workerMeters } from './context.ts';
 import { SerialBoard } from './serial-board.ts';
 import { Supervisor } from './supervisor.ts';
 
@@ -36,10 +36,10 @@ export class WorkerPool {
   }
 
   /** Binds another socket beside `port`'s own. Once a configuration adopts it, the worker of that number reads it. */
-  async open(worker: number, plan: ListenerPlan, port: DnsPort): Promise<Port> {
+  async open(worker: number, plan: ListenerPlan, port: DnsPort): Promise<OpenPort> {
     const supervisor = this.#supervisors.get(worker) ?? new Supervisor(this.#context);
     this.#supervisors.set(worker, supervisor);
-    const loans: Loan[] = [];
+    const loans: SharedSocket[] = [];
     const sockets = await bindEachFamily({ host: plan.host, port: plan.port, shared: true }, (binding) => {
       const socket = new BatchedUdpSocket(this.#libc, binding, port, this.#context.runtime);
       loans.push({ id: ++this.#loans, socket, binding, port });

@@ -4,7 +4,7 @@ import { linkAt, NO_LINK } from '../../table/links.ts';
 import { Request } from '../../table/request.ts';
 import { MAX_QUERY_SIZE } from '../../transport/channel.ts';
 import { RING_FULL, SharedRing } from '../../transport/shared-ring.ts';
-import type { Loan, WorkerContext } from './context.ts';
+import type { SharedSocket, WorkerContext } from './context.ts';
 import { NotedExchange } from './noted-exchange.ts';
 import {
   AnswerField,
@@ -30,7 +30,7 @@ const ALL = Number.POSITIVE_INFINITY;
 export class WorkerQueues {
   readonly setup: WorkerSetup;
   readonly #context: WorkerContext;
-  readonly #loans: ReadonlyMap<number, Loan>;
+  readonly #loans: ReadonlyMap<number, SharedSocket>;
   readonly #queries: SharedRing;
   readonly #answers: SharedRing;
   readonly #notes: SharedRing;
@@ -42,7 +42,7 @@ export class WorkerQueues {
   /** By slot of the worker's table. */
   readonly #stored: (Companions | undefined)[];
 
-  constructor(context: WorkerContext, loans: ReadonlyMap<number, Loan>) {
+  constructor(context: WorkerContext, loans: ReadonlyMap<number, SharedSocket>) {
     const { runtime, table, serials, tapped } = context;
     const startedAt = processTime();
     this.setup = {
@@ -102,7 +102,7 @@ export class WorkerQueues {
 
   readonly #takeQuery = (record: number): void => {
     const { words, doubles, bytes } = this.#queries;
-    const loan = this.#loans.get(words[record + QueryField.LOAN] as number) as Loan;
+    const loan = this.#loans.get(words[record + QueryField.LOAN] as number) as SharedSocket;
     const { socket, port } = loan;
     const start = 4 * (record + QueryField.ENVELOPE + socket.envelopeWords);
     const end = start + (words[record + QueryField.SIZE] as number);
@@ -113,7 +113,7 @@ export class WorkerQueues {
     port.receive(bytes, start, end, socket, receivedAt);
   };
 
-  #offer({ id, port, socket }: Loan, now: number): void {
+  #offer({ id, port, socket }: SharedSocket, now: number): void {
     const { table } = this.#context;
     const request = this.#request;
     const link = this.#offerEntry(table.find(port.scope, request, now), id, request);
@@ -156,7 +156,7 @@ export class WorkerQueues {
     if (kind === NoteKind.SENT) {
       const exchange = this.#exchange;
       exchange.note = note;
-      exchange.socket = (this.#loans.get(words[note + NoteField.LOAN] as number) as Loan).socket;
+      exchange.socket = (this.#loans.get(words[note + NoteField.LOAN] as number) as SharedSocket).socket;
       this.#context.meters.replies.value++;
       this.#context.responder.recordHit(this.#stored[slot] as Companions, exchange);
     } else if (kind === NoteKind.ASKED) {
@@ -169,7 +169,7 @@ export class WorkerQueues {
 
   #showToTap(note: number, outcome: number): void {
     const { words, bytes } = this.#notes;
-    const { socket } = this.#loans.get(words[note + QueryField.LOAN] as number) as Loan;
+    const { socket } = this.#loans.get(words[note + QueryField.LOAN] as number) as SharedSocket;
     const request = this.#request;
     const start = 4 * (note + QueryField.ENVELOPE + socket.envelopeWords);
     request.scan(bytes, start, start + (words[note + QueryField.SIZE] as number));

@@ -1,8 +1,8 @@
 import { Worker } from 'node:worker_threads';
 import { messageOf } from '../../base/errors.ts';
 import { PACKAGE_ROOT } from '../../base/package-version.ts';
-import type { Loan, WorkerContext } from './context.ts';
-import type { Order, Report } from './protocol.ts';
+import type { SharedSocket, WorkerContext } from './context.ts';
+import type { FromWorker, ToWorker } from './protocol.ts';
 import { WorkerQueues } from './worker-queues.ts';
 
 /** A thread runs the compiled file even if this one runs from the sources or the bundle. */
@@ -22,9 +22,9 @@ export class WorkerThread {
   readonly ended: Promise<string | undefined>;
   readonly queues: WorkerQueues;
   readonly #worker: Worker;
-  readonly #loans = new Map<number, Loan>();
+  readonly #loans = new Map<number, SharedSocket>();
   /** The loans that the worker has confirmed. */
-  readonly #reading = new Set<Loan>();
+  readonly #reading = new Set<SharedSocket>();
   readonly #recalls = new Map<number, () => void>();
   #unansweredPings = 0;
   #started = false;
@@ -39,7 +39,7 @@ export class WorkerThread {
       resourceLimits: HEAP_LIMITS,
       execArgv: [],
     });
-    this.#worker.on('message', (report: Report) => this.#hear(report));
+    this.#worker.on('message', (report: FromWorker) => this.#hear(report));
     this.#worker.on('error', (error) => {
       this.#failure ??= messageOf(error);
     });
@@ -57,13 +57,13 @@ export class WorkerThread {
     return this.#reading.size > 0 && this.#reading.size === this.#loans.size;
   }
 
-  lend(loan: Loan): void {
+  lend(loan: SharedSocket): void {
     this.#loans.set(loan.id, loan);
     this.#order({ kind: 'lend', loan: loan.id, descriptor: loan.socket.descriptor, binding: loan.binding });
   }
 
   /** Resolves once the worker will not touch the socket again, and all that it read from it is dealt with. */
-  async recall({ id }: Loan): Promise<void> {
+  async recall({ id }: SharedSocket): Promise<void> {
     if (!this.#loans.has(id)) return;
     this.#order({ kind: 'recall', loan: id });
     await new Promise<void>((resolve) => this.#recalls.set(id, resolve));
@@ -76,11 +76,11 @@ export class WorkerThread {
     await this.ended;
   }
 
-  #order(order: Order): void {
+  #order(order: ToWorker): void {
     this.#worker.postMessage(order);
   }
 
-  #hear(report: Report): void {
+  #hear(report: FromWorker): void {
     this.#started = true;
     if (report.kind === 'wake') this.queues.wake();
     else if (report.kind === 'returned') this.#takeBack(report.loan);

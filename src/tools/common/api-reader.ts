@@ -7,7 +7,7 @@ import type { Kind, ObjectsByKind } from '../../cluster/objects.ts';
 import { Skipped, slim } from '../../cluster/slim.ts';
 import { type Call, collectJson, HttpClient } from '../../net/http-client.ts';
 
-export interface Selection {
+export interface ListFilter {
   readonly namespace?: string;
   readonly labelSelector?: string;
   readonly fieldSelector?: string;
@@ -46,7 +46,7 @@ export class ApiReader {
   /** Tells whether the pages sufficed. */
   list<K extends Kind>(
     kind: K,
-    selection: Selection,
+    selection: ListFilter,
     onItem: (item: ObjectsByKind[K]) => void,
   ): Promise<boolean> {
     return this.#pages(kind, selection, {}, (item) => {
@@ -56,13 +56,13 @@ export class ApiReader {
   }
 
   /** With every field, where `list` reads only those that DNS needs. */
-  listWhole(kind: Kind, selection: Selection, onItem: (item: unknown) => void): Promise<boolean> {
+  listWhole(kind: Kind, selection: ListFilter, onItem: (item: unknown) => void): Promise<boolean> {
     return this.#pages(kind, selection, { headers: { accept: 'application/json' } }, onItem);
   }
 
   async #pages(
     kind: Kind,
-    selection: Selection,
+    selection: ListFilter,
     form: Pick<Call, 'headers'>,
     onItem: (item: unknown) => void,
   ): Promise<boolean> {

@@ -3,7 +3,7 @@ import type { Message, ResourceRecord } from '../../wire/message.ts';
 import { rcodeNames, typeNames } from '../../wire/mnemonics.ts';
 import { lowerCase } from '../../wire/name.ts';
 import { formatData } from '../../wire/presentation/format.ts';
-import { type Heard, type Inquiry, isReply } from './ask.ts';
+import { isReply, type StubQuery, type StubResult } from './stub-resolver.ts';
 
 export const NO_REPLY = 'no reply';
 
@@ -33,8 +33,8 @@ export interface FullOutline extends Outline {
 }
 
 const FIELDS = ['rcode', 'answer', 'authority', 'additional', 'flags'] as const;
-export type Field = (typeof FIELDS)[number] | 'ttl';
-export type FullField = Field | 'edns' | 'order';
+export type ComparedField = (typeof FIELDS)[number] | 'ttl';
+export type FullField = ComparedField | 'edns' | 'order';
 
 const TELLING_FLAGS: readonly string[] = ['AA', 'RA', 'AD'];
 const FLAGS = ['AA', 'TC', 'RD', 'RA', 'AD', 'CD'] as const;
@@ -62,7 +62,7 @@ function ednsOf({ edns }: Message): string[] {
   return ['OPT', ...(edns.dnssecOk ? ['DO'] : []), ...options.sort()];
 }
 
-export function fullOutlineOf(heard: Heard): FullOutline {
+export function fullOutlineOf(heard: StubResult): FullOutline {
   if (!isReply(heard)) {
     const nothing = { flags: [], answer: [], authority: [], additional: [], edns: [], order: [] };
     return { rcode: NO_REPLY, reason: heard.silence, ...nothing, ttls: new Map() };
@@ -84,7 +84,7 @@ export function fullOutlineOf(heard: Heard): FullOutline {
   };
 }
 
-export function outlineOf(full: FullOutline, { type }: Inquiry): Outline {
+export function outlineOf(full: FullOutline, { type }: StubQuery): Outline {
   const { rcode, reason, flags, answer, authority, additional, ttl } = full;
   return {
     rcode,
@@ -98,13 +98,13 @@ export function outlineOf(full: FullOutline, { type }: Inquiry): Outline {
 }
 
 /** The weightiest first. With another rcode, nothing else is worth comparing. */
-export function differingFields(old: Outline, fresh: Outline): Field[] {
+export function differingFields(old: Outline, fresh: Outline): ComparedField[] {
   if (old.rcode !== fresh.rcode) return ['rcode'];
   return FIELDS.filter((field) => JSON.stringify(old[field]) !== JSON.stringify(fresh[field]));
 }
 
 /** What the outlines of two like replies leave out, so that the summary can say so. */
-export function triviaOf(old: Heard, fresh: Heard): string[] {
+export function triviaOf(old: StubResult, fresh: StubResult): string[] {
   if (!isReply(old) || !isReply(fresh)) return [];
   const differs = (describe: (record: ResourceRecord) => unknown, withAuthority: boolean): boolean => {
     const [left, right] = [old, fresh].map(({ answer, authority }) =>

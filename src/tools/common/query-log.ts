@@ -1,6 +1,6 @@
 import { classNames, typeNames } from '../../wire/mnemonics.ts';
 import { parseLowerName } from '../../wire/name.ts';
-import type { Inquiry } from './ask.ts';
+import type { StubQuery } from './stub-resolver.ts';
 
 interface LogLine {
   /** The container that `kubectl logs --prefix` names, or empty. */
@@ -9,7 +9,7 @@ interface LogLine {
   readonly text: string;
 }
 
-interface LoggedQuery extends Required<Inquiry> {
+interface LoggedQuery extends Required<StubQuery> {
   /** Empty if the line does not give it. */
   readonly rcode: string;
 }

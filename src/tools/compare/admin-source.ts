@@ -2,7 +2,7 @@ import { deflateRawSync, inflateRawSync } from 'node:zlib';
 import type { AdminClient } from '../../admin/client.ts';
 import { typeNames } from '../../wire/mnemonics.ts';
 import { parseLowerName } from '../../wire/name.ts';
-import type { Inquiry } from '../common/ask.ts';
+import type { StubQuery } from '../common/stub-resolver.ts';
 import { counted } from '../common/words.ts';
 import type { QuestionSource } from './source.ts';
 
@@ -29,7 +29,7 @@ export async function openAdminSource(server: AdminClient): Promise<QuestionSour
   pack();
   let done = 0;
   return {
-    *questions(): Generator<Inquiry> {
+    *questions(): Generator<StubQuery> {
       for (const packed of batches) {
         for (const line of inflateRawSync(Buffer.from(packed, 'latin1')).toString().split('\n')) {
           const [typeText = '', nameText = ''] = line.split('\t');

@@ -9,13 +9,13 @@ import { RecordType } from '../../wire/constants.ts';
 import { type LowerName, parseLowerName } from '../../wire/name.ts';
 import { reverseName } from '../../wire/reverse-name.ts';
 import { ApiReader } from '../common/api-reader.ts';
-import type { Inquiry } from '../common/ask.ts';
+import type { StubQuery } from '../common/stub-resolver.ts';
 import { counted } from '../common/words.ts';
 import type { QuestionSource } from './source.ts';
 
 const MAX_PAGES = 200;
 
-interface Entry {
+interface ListedName {
   readonly service: Service;
   readonly slices: PackedEndpoints[];
 }
@@ -27,7 +27,7 @@ export async function openApiSource(
   runtime: Runtime,
 ): Promise<QuestionSource> {
   const api = await ApiReader.open(settings, runtime);
-  const entries = new Map<string, Entry>();
+  const entries = new Map<string, ListedName>();
   const all = { pages: MAX_PAGES };
   try {
     const isWhole =
@@ -43,7 +43,7 @@ export async function openApiSource(
   }
   let done = 0;
   return {
-    *questions(): Generator<Inquiry> {
+    *questions(): Generator<StubQuery> {
       for (const entry of entries.values()) {
         for (const [text, type] of namesOf(entry, domain)) {
           const name = parseLowerName(text);
@@ -60,7 +60,10 @@ export async function openApiSource(
 
 const typeOf = (address: Address): number => (address.length === 16 ? RecordType.AAAA : RecordType.A);
 
-function* namesOf({ service, slices }: Entry, domain: LowerName): Generator<[name: string, type: number]> {
+function* namesOf(
+  { service, slices }: ListedName,
+  domain: LowerName,
+): Generator<[name: string, type: number]> {
   const name = `${idOf(service)}.svc.${domain}`;
   for (const type of [RecordType.A, RecordType.AAAA, RecordType.SRV]) yield [name, type];
   for (const port of service.ports) {

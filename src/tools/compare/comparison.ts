@@ -5,8 +5,8 @@ import { TokenBucket } from '../../base/token-bucket.ts';
 import { RecordClass, RecordType } from '../../wire/constants.ts';
 import { classNames, typeNames } from '../../wire/mnemonics.ts';
 import { closestZone, type LowerName, ROOT } from '../../wire/name.ts';
-import { Asker, type Heard, type Inquiry, isReply } from '../common/ask.ts';
-import { type Difference, type Hearing, judge } from './judge.ts';
+import { isReply, type StubQuery, StubResolver, type StubResult } from '../common/stub-resolver.ts';
+import { type Difference, judge, type ReplyPair } from './judge.ts';
 import type { QuestionSource } from './source.ts';
 
 const SLOTS = 2 ** 20;
@@ -36,7 +36,7 @@ export class SeenSet {
   }
 }
 
-export interface Settings {
+export interface CompareSettings {
   readonly old: HostPort;
   readonly new: HostPort;
   /** Queries a second to each server, repeats included. */
@@ -48,7 +48,7 @@ export interface Settings {
   readonly strict: boolean;
 }
 
-export interface Tally {
+export interface CompareCounts {
   same: number;
   different: number;
   /** By both servers. */
@@ -69,27 +69,34 @@ const TRANSFERS: readonly number[] = [RecordType.AXFR, RecordType.IXFR];
 /** CoreDNS exits when it sees its own probe again, and truename suspects a loop. */
 const LOOP_PROBE = /^(?:\d+\.\d+\.|truename-probe-)/;
 
-export function describeQuestion({ name, type, class: asked = RecordClass.IN, dnssecOk }: Inquiry): string {
+export function describeQuestion({ name, type, class: asked = RecordClass.IN, dnssecOk }: StubQuery): string {
   const otherClass = asked === RecordClass.IN ? '' : ` ${classNames.format(asked)}`;
   return `${name}${otherClass} ${typeNames.format(type)}${dnssecOk ? ' +dnssec' : ''}`;
 }
 
 /** Puts a source's questions to two servers, at a bounded rate and in bounded memory. */
 export class Comparison {
-  readonly tally: Tally = { same: 0, different: 0, unanswered: 0, open: 0, skipped: 0, ignored: new Map() };
-  readonly #settings: Settings;
+  readonly tally: CompareCounts = {
+    same: 0,
+    different: 0,
+    unanswered: 0,
+    open: 0,
+    skipped: 0,
+    ignored: new Map(),
+  };
+  readonly #settings: CompareSettings;
   readonly #runtime: Runtime;
-  readonly #asker: Asker;
+  readonly #asker: StubResolver;
   readonly #bucket: TokenBucket;
   readonly #silences = new Map<HostPort, number>();
   #turn: Promise<void> = Promise.resolve();
   #failure: Error | undefined;
   #onFailure: (reason: Error) => void = () => undefined;
 
-  constructor(settings: Settings, runtime: Runtime) {
+  constructor(settings: CompareSettings, runtime: Runtime) {
     this.#settings = settings;
     this.#runtime = runtime;
-    this.#asker = new Asker(runtime, settings.timeout);
+    this.#asker = new StubResolver(runtime, settings.timeout);
     this.#bucket = new TokenBucket(runtime.clock, settings.rate, Math.ceil(settings.rate / 50));
   }
 
@@ -138,13 +145,13 @@ export class Comparison {
     await untilOpen(0);
   }
 
-  #isWanted({ name, type }: Inquiry): boolean {
+  #isWanted({ name, type }: StubQuery): boolean {
     const { only, except } = this.#settings;
     if (TRANSFERS.includes(type) || (type === RecordType.HINFO && LOOP_PROBE.test(name))) return false;
     return (only.length === 0 || closestZone(name, only) !== undefined) && !closestZone(name, except);
   }
 
-  async #expectReplies(first: Inquiry): Promise<void> {
+  async #expectReplies(first: StubQuery): Promise<void> {
     for (const server of [this.#settings.old, this.#settings.new]) {
       if (isReply(await this.#asker.ask(server, first))) continue;
       const heard = await this.#asker.ask(server, { name: ROOT, type: RecordType.NS });
@@ -152,9 +159,9 @@ export class Comparison {
     }
   }
 
-  async #settle(question: Inquiry, onDifference: (difference: Difference) => Promise<void>): Promise<void> {
+  async #settle(question: StubQuery, onDifference: (difference: Difference) => Promise<void>): Promise<void> {
     const { old, new: fresh, strict } = this.#settings;
-    const hearing: Hearing = {
+    const hearing: ReplyPair = {
       askBoth: async (asked) => {
         await this.#takeTurn();
         return Promise.all([this.#ask(old, asked), this.#ask(fresh, asked)]);
@@ -180,7 +187,7 @@ export class Comparison {
     return this.#turn;
   }
 
-  async #ask(server: HostPort, question: Inquiry): Promise<Heard> {
+  async #ask(server: HostPort, question: StubQuery): Promise<StubResult> {
     if (this.#failure) throw this.#failure;
     const heard = await this.#asker.ask(server, question);
     const silences = isReply(heard) ? 0 : (this.#silences.get(server) ?? 0) + 1;

@@ -1,30 +1,30 @@
-import type { Heard, Inquiry } from '../common/ask.ts';
 import {
+  type ComparedField,
   differingFields,
-  type Field,
   fullOutlineOf,
   NO_REPLY,
   type Outline,
   outlineOf,
   triviaOf,
 } from '../common/outline.ts';
+import type { StubQuery, StubResult } from '../common/stub-resolver.ts';
 import { deliberateReason } from './deliberate.ts';
 import { RAISED_TTL } from './rules/cache.ts';
 
 export interface Difference {
-  readonly question: Inquiry;
-  readonly fields: readonly Field[];
+  readonly question: StubQuery;
+  readonly fields: readonly ComparedField[];
   readonly old: Outline;
   readonly new: Outline;
 }
 
-export type Verdict =
+export type CompareResult =
   | { readonly kind: 'same'; readonly ignored: readonly string[] }
   | { readonly kind: 'unanswered' }
   | { readonly kind: 'different'; readonly difference: Difference };
 
-export interface Hearing {
-  askBoth(question: Inquiry): Promise<readonly [old: Heard, fresh: Heard]>;
+export interface ReplyPair {
+  askBoth(question: StubQuery): Promise<readonly [old: StubResult, fresh: StubResult]>;
   /** Waits for more than a second, so that a TTL which counts down is seen to. */
   pause(): Promise<void>;
   /** Deliberate differences count too. */
@@ -37,7 +37,10 @@ const TRIMMED = 'additional records that one server left out';
 const SETTLED = 'a difference that was gone when asked again';
 
 /** A difference counts only if it is there in every round, since data moves and packets get lost. */
-export async function judge(question: Inquiry, { askBoth, pause, strict }: Hearing): Promise<Verdict> {
+export async function judge(
+  question: StubQuery,
+  { askBoth, pause, strict }: ReplyPair,
+): Promise<CompareResult> {
   const earlier: [old: Outline, fresh: Outline][] = [];
   let hasDiffered = false;
   for (let round = 1; ; round++) {
@@ -48,7 +51,7 @@ export async function judge(question: Inquiry, { askBoth, pause, strict }: Heari
     const fresh = outlineOf(truename, question);
     earlier.push([old, fresh]);
     const ignored = new Set(triviaOf(...heard));
-    const matters = (field: Field): boolean => {
+    const matters = (field: ComparedField): boolean => {
       let reason = strict ? undefined : deliberateReason({ question, field, coredns, truename, age: 0 });
       if (field === 'additional' && isTrimmed(old.additional, fresh.additional)) reason = TRIMMED;
       if (reason) ignored.add(reason);

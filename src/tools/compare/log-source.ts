@@ -1,5 +1,5 @@
-import type { Inquiry } from '../common/ask.ts';
 import { parseLoggedQuery, unwrap } from '../common/query-log.ts';
+import type { StubQuery } from '../common/stub-resolver.ts';
 import { detached, TextStream } from '../common/text-stream.ts';
 import { counted } from '../common/words.ts';
 import type { QuestionSource } from './source.ts';
@@ -10,7 +10,7 @@ export async function openLogSource(path: string): Promise<QuestionSource> {
   let queries = 0;
   let others = 0;
   return {
-    async *questions(): AsyncGenerator<Inquiry> {
+    async *questions(): AsyncGenerator<StubQuery> {
       for await (const line of stream.lines()) {
         const query = parseLoggedQuery(unwrap(line).text);
         if (query) {

@@ -1,7 +1,7 @@
 import type { Clock, Timer } from '../../base/clock.ts';
 import { clip } from '../common/terminal.ts';
 import { counted } from '../common/words.ts';
-import type { Tally } from './comparison.ts';
+import type { CompareCounts } from './comparison.ts';
 import type { QuestionSource } from './source.ts';
 
 const INTERVAL = 200;
@@ -12,7 +12,7 @@ const CLEAR_LINE = '\r\x1b[K';
 export class Progress {
   readonly #timer: Timer | undefined;
 
-  constructor(source: QuestionSource, tally: Tally, clock: Clock) {
+  constructor(source: QuestionSource, tally: CompareCounts, clock: Clock) {
     const { stderr } = process;
     if (!stderr.isTTY || process.env.TERM === 'dumb') return;
     this.#timer = clock.every(INTERVAL, () => {
@@ -31,7 +31,7 @@ export class Progress {
   }
 }
 
-function lineOf(progress: number | undefined, { same, different, unanswered, open }: Tally): string {
+function lineOf(progress: number | undefined, { same, different, unanswered, open }: CompareCounts): string {
   const done = same + different + unanswered;
   const counts = `${counted(done, 'question')}, ${different} different`;
   if (progress === undefined) return counts;

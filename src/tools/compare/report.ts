@@ -1,13 +1,13 @@
 import { RecordClass } from '../../wire/constants.ts';
 import { classNames, typeNames } from '../../wire/mnemonics.ts';
-import type { Field, Outline } from '../common/outline.ts';
+import type { ComparedField, Outline } from '../common/outline.ts';
 import { formatJson, formatTable, type Paint } from '../common/terminal.ts';
 import { counted } from '../common/words.ts';
-import { describeQuestion, type Tally } from './comparison.ts';
+import { type CompareCounts, describeQuestion } from './comparison.ts';
 import type { Difference } from './judge.ts';
 
 export interface Summary {
-  readonly tally: Tally;
+  readonly tally: CompareCounts;
   /** What the source says of itself. */
   readonly source: string;
   /** Why the comparison ended early. */
@@ -15,14 +15,14 @@ export interface Summary {
 }
 
 /** Output comes piece by piece, so that no difference has to be kept. */
-export interface Report {
+export interface CompareReport {
   difference(difference: Difference): string;
   summary(summary: Summary): string;
 }
 
 const MAX_RECORDS_SHOWN = 8;
 
-const TITLES: Readonly<Record<Field, string>> = {
+const TITLES: Readonly<Record<ComparedField, string>> = {
   rcode: 'another outcome',
   answer: 'other records',
   authority: 'another authority',
@@ -32,7 +32,7 @@ const TITLES: Readonly<Record<Field, string>> = {
 };
 
 /** What one side has in this field and the other has not. */
-function peculiarTo(own: Outline, other: Outline, field: Field): string[] {
+function peculiarTo(own: Outline, other: Outline, field: ComparedField): string[] {
   if (field === 'ttl') return [`TTL ${own.ttl}`];
   if (field === 'flags') return [own.flags.join(' ') || 'none'];
   if (field === 'rcode') {
@@ -46,7 +46,7 @@ function peculiarTo(own: Outline, other: Outline, field: Field): string[] {
   return [shared === 0 ? 'no records' : `only ${counted(shared, 'record')} that both have`];
 }
 
-export function textReport(paint: Paint): Report {
+export function textReport(paint: Paint): CompareReport {
   function side(label: 'old' | 'new', lines: readonly string[]): string[] {
     const rest = lines.length - MAX_RECORDS_SHOWN;
     return [...lines.slice(0, MAX_RECORDS_SHOWN), ...(rest > 0 ? [`and ${rest} more`] : [])].map(
@@ -82,7 +82,7 @@ export function textReport(paint: Paint): Report {
 }
 
 /** One document, with a line for each difference. */
-export function jsonReport(): Report {
+export function jsonReport(): CompareReport {
   let isOpen = false;
   return {
     difference({ question, ...rest }: Difference): string {

@@ -4,7 +4,7 @@ import { Rcode, RecordType } from '../../wire/constants.ts';
 import { rcodeNames } from '../../wire/mnemonics.ts';
 import type { LowerName } from '../../wire/name.ts';
 import { formatData } from '../../wire/presentation/format.ts';
-import { isReply } from '../common/ask.ts';
+import { isReply } from '../common/stub-resolver.ts';
 import { counted, someOf } from '../common/words.ts';
 import type { Examination } from './examination.ts';
 import type { Fact, Truth } from './truth.ts';
@@ -12,7 +12,7 @@ import type { Fact, Truth } from './truth.ts';
 /** Longer than a watch takes, and than truename keeps an endpoint that has vanished. */
 const SETTLING_TIME = 2500;
 
-interface Answer {
+interface ReplicaAnswer {
   readonly server: string;
   /** Sorted. */
   readonly addresses: readonly string[];
@@ -21,27 +21,27 @@ interface Answer {
   readonly isFailure: boolean;
 }
 
-interface Probe {
+interface CheckedName {
   readonly name: LowerName;
   /** It is about another name if the Corefile rewrites this one. */
   readonly fact: Fact | undefined;
 }
 
-const wordsFor = ({ addresses, outcome }: Answer): string =>
+const wordsFor = ({ addresses, outcome }: ReplicaAnswer): string =>
   someOf(addresses) || (outcome === 'NOERROR' ? 'no address' : outcome);
 
 const isSame = (left: readonly string[], right: readonly string[]): boolean => left.join() === right.join();
 
-function agree(answers: readonly Answer[], fact: Fact | undefined): boolean {
+function agree(answers: readonly ReplicaAnswer[], fact: Fact | undefined): boolean {
   const expected = fact?.addresses ?? answers[0]?.addresses ?? [];
   return answers.every(({ addresses, isFailure }) => !isFailure && isSame(addresses, expected));
 }
 
 async function askAll(
-  { name, fact }: Probe,
+  { name, fact }: CheckedName,
   servers: readonly HostPort[],
   { asker }: Examination,
-): Promise<Answer[]> {
+): Promise<ReplicaAnswer[]> {
   const type = fact?.type ?? RecordType.A;
   return Promise.all(
     servers.map(async (peer) => {
@@ -71,11 +71,11 @@ export async function checkAnswers(
   examination: Examination,
 ): Promise<void> {
   const { notes, runtime } = examination;
-  const probes = new Map<LowerName, Probe>();
+  const probes = new Map<LowerName, CheckedName>();
   for (const fact of (await truth?.sample()) ?? []) probes.set(fact.name, { name: fact.name, fact });
   for (const name of names) if (!probes.has(name)) probes.set(name, { name, fact: await truth?.of(name) });
 
-  const suspects: [Probe, Answer[]][] = [];
+  const suspects: [CheckedName, ReplicaAnswer[]][] = [];
   for (let probe of probes.values()) {
     const answers = await askAll(probe, servers, examination);
     if (truth && probe.fact && !agree(answers, probe.fact)) {
@@ -119,10 +119,10 @@ export async function checkAnswers(
 
 /** A name that the Corefile rewrites is held against its target, and one that it answers otherwise against nothing. */
 async function underCorefile(
-  probe: Probe,
+  probe: CheckedName,
   truth: Truth,
   { configuration, domain, notes, runtime }: Examination,
-): Promise<Probe> {
+): Promise<CheckedName> {
   if (!configuration?.isWhole) return probe;
   const { name } = probe;
   const { nameInCluster } = await import('./rehearsal.ts');
@@ -138,8 +138,8 @@ async function underCorefile(
 }
 
 function report(
-  { name, fact }: Probe,
-  answers: readonly Answer[],
+  { name, fact }: CheckedName,
+  answers: readonly ReplicaAnswer[],
   { notes, domain, configuration }: Examination,
 ): void {
   const odd = fact ? answers.filter((answer) => !agree([answer], fact)) : answers;

@@ -2,20 +2,20 @@ import { messageOf } from '../../base/errors.ts';
 import type { Runtime } from '../../base/runtime.ts';
 import { ApiReader } from '../common/api-reader.ts';
 import type { Account } from './api-check.ts';
-import type { Configuration } from './configuration.ts';
-import type { Notebook } from './findings.ts';
-import type { Request } from './request.ts';
+import type { CorefileSummary } from './configuration.ts';
+import type { FindingList } from './findings.ts';
+import type { DoctorRequest } from './request.ts';
 
 const NAME_ONE = 'name a kubeconfig with --kubeconfig';
 
 /** With the operator's kubeconfig, or else as the Corefile says. Undefined, and noted, if there is no way. */
 export async function openApi(
-  { kubeconfig, impersonated: user }: Request,
+  { kubeconfig, impersonated: user }: DoctorRequest,
   {
     configuration,
     usesRelay,
-  }: { readonly configuration: Configuration | undefined; readonly usesRelay: boolean },
-  notes: Notebook,
+  }: { readonly configuration: CorefileSummary | undefined; readonly usesRelay: boolean },
+  notes: FindingList,
   runtime: Runtime,
 ): Promise<{ api: ApiReader; account: Account } | undefined> {
   const source = configuration?.cluster?.options?.source;

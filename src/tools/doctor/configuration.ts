@@ -3,14 +3,14 @@ import type { Block } from '../../chain/plugin.ts';
 import type { Corefile, ServerBlock } from '../../corefile/corefile.ts';
 import type { Directive } from '../../corefile/directive.ts';
 import { type ForwardOptions, readForward } from '../../plugins/forward/options.ts';
-import { type Options, parseOptions } from '../../plugins/kubernetes/options.ts';
+import { type KubernetesOptions, parseOptions } from '../../plugins/kubernetes/options.ts';
 import { blockOf } from '../../server/block-plan.ts';
 import { Directives } from '../../server/directives.ts';
 import { Findings } from '../../server/findings.ts';
 import { modernise } from '../../server/legacy.ts';
 import { makePlan } from '../../server/plan.ts';
 import { closestZone, type LowerName } from '../../wire/name.ts';
-import type { Notebook } from './findings.ts';
+import type { FindingList } from './findings.ts';
 
 export interface Forward extends ForwardOptions {
   /** Those of its block's names that it forwards. */
@@ -27,13 +27,13 @@ export interface Forward extends ForwardOptions {
 export interface ClusterLine {
   readonly line: Directive;
   /** Undefined if they have an error. */
-  readonly options: Options | undefined;
+  readonly options: KubernetesOptions | undefined;
   /** The `cache` that CoreDNS would put in front of it. */
   readonly cache: Directive | undefined;
 }
 
 /** What the checks need to know of a Corefile. */
-export interface Configuration {
+export interface CorefileSummary {
   readonly corefile: Corefile;
   /** The base of its relative paths. */
   readonly directory: string;
@@ -65,8 +65,8 @@ export function withResolvConf(corefile: Corefile, path: string): Corefile {
 export async function examineCorefile(
   corefile: Corefile,
   { name, directory }: { readonly name: string; readonly directory: string },
-  notes: Notebook,
-): Promise<Configuration> {
+  notes: FindingList,
+): Promise<CorefileSummary> {
   const plan = await makePlan(corefile, new Directives(), directory);
   for (const error of plan.errors.slice(0, MAX_SHOWN)) notes.problem('corefile', ...splitRemedy(error));
   for (const warning of plan.warnings.slice(0, MAX_SHOWN)) notes.warn('corefile', ...splitRemedy(warning));

@@ -3,7 +3,7 @@ import { Flag, Rcode, RecordType } from '../../wire/constants.ts';
 import type { Message } from '../../wire/message.ts';
 import { rcodeNames, typeNames } from '../../wire/mnemonics.ts';
 import { type LowerName, ROOT } from '../../wire/name.ts';
-import { isReply } from '../common/ask.ts';
+import { isReply } from '../common/stub-resolver.ts';
 import { type Examination, freshName } from './examination.ts';
 
 /** No client here sets CD: some caches would hand the unchecked answer to everyone after it. */
@@ -12,7 +12,7 @@ const CLIENTS = {
   validating: { dnssecOk: true },
 } as const;
 
-type Client = keyof typeof CLIENTS;
+type ClientKind = keyof typeof CLIENTS;
 
 const PROOF_TYPES: readonly number[] = [RecordType.RRSIG, RecordType.NSEC, RecordType.NSEC3];
 const CLIENT_WORDS = { plain: 'a client without EDNS', validating: 'a client that sets DO' } as const;
@@ -41,7 +41,10 @@ export async function checkDnssec(
   const address = formatHostPort(server);
 
   /** Undefined at the first failure, which says nothing about the cache. */
-  async function askInTurn(name: LowerName | undefined, clients: Client[]): Promise<Message[] | undefined> {
+  async function askInTurn(
+    name: LowerName | undefined,
+    clients: ClientKind[],
+  ): Promise<Message[] | undefined> {
     const replies: Message[] = [];
     for (const client of clients) {
       const heard = name && (await asker.ask(server, { name, type: RecordType.A, ...CLIENTS[client] }));

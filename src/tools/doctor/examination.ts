@@ -3,18 +3,18 @@ import type { Random } from '../../base/random.ts';
 import type { Runtime } from '../../base/runtime.ts';
 import { randomToken } from '../../upstream/loops/probe.ts';
 import { type LowerName, parseLowerName, ROOT } from '../../wire/name.ts';
-import type { Asker } from '../common/ask.ts';
-import type { Configuration } from './configuration.ts';
-import type { Notebook } from './findings.ts';
+import type { StubResolver } from '../common/stub-resolver.ts';
+import type { CorefileSummary } from './configuration.ts';
+import type { FindingList } from './findings.ts';
 import type { Readings } from './readings.ts';
 
 /** What every check is handed. */
 export interface Examination {
   readonly runtime: Runtime;
-  readonly asker: Asker;
-  readonly notes: Notebook;
+  readonly asker: StubResolver;
+  readonly notes: FindingList;
   /** Undefined if there is no Corefile to go by. */
-  readonly configuration: Configuration | undefined;
+  readonly configuration: CorefileSummary | undefined;
   /** The replicas to ask. */
   readonly servers: readonly HostPort[];
   /** One for each server whose metrics could be read. */

@@ -3,23 +3,23 @@ import { messageOf } from '../../base/errors.ts';
 import type { Runtime } from '../../base/runtime.ts';
 import { type LowerName, toName } from '../../wire/name.ts';
 import type { ApiReader } from '../common/api-reader.ts';
-import { Asker } from '../common/ask.ts';
+import { StubResolver } from '../common/stub-resolver.ts';
 import { TextStream } from '../common/text-stream.ts';
 import { checkAnswers } from './answers-check.ts';
 import { openApi } from './api-access.ts';
 import { checkAccess } from './api-check.ts';
-import { type Configuration, examineCorefile, withResolvConf } from './configuration.ts';
+import { type CorefileSummary, examineCorefile, withResolvConf } from './configuration.ts';
 import { checkDnssec } from './dnssec-check.ts';
 import type { Examination } from './examination.ts';
-import { type Finding, Notebook } from './findings.ts';
+import { type Finding, FindingList } from './findings.ts';
 import { checkLog } from './log-check.ts';
 import { checkMetrics } from './metrics-check.ts';
 import { compareWithCentral } from './node-check.ts';
 import { checkPods } from './pods-check.ts';
 import { isUrl, type Readings, readMetrics } from './readings.ts';
-import { MAX_NAMES, MAX_SERVERS, PROGRAMS, type Program, type Request } from './request.ts';
+import { type DoctorRequest, MAX_NAMES, MAX_SERVERS, PROGRAMS, type Program } from './request.ts';
 import { checkResolvConf } from './resolv-conf-check.ts';
-import { examineRunningServer, type RunningServer } from './running-server.ts';
+import { examineRunningServer, type LocalServer } from './running-server.ts';
 import { checkServers } from './server-check.ts';
 import { replicasOf, Truth } from './truth.ts';
 import { checkUpstreams } from './upstream-check.ts';
@@ -35,8 +35,8 @@ export interface Diagnosis {
 }
 
 /** Runs every check that the request allows: first those that only read, then those that ask. */
-export async function examine(request: Request, runtime: Runtime): Promise<Diagnosis> {
-  const notes = new Notebook();
+export async function examine(request: DoctorRequest, runtime: Runtime): Promise<Diagnosis> {
+  const notes = new FindingList();
   const running = request.running && (await examineRunningServer(request.running, notes));
   const configuration = await readConfiguration(request, running, notes);
   const domain = request.domain ?? configuration?.cluster?.options?.primaryZone ?? toName('cluster.local');
@@ -62,7 +62,7 @@ export async function examine(request: Request, runtime: Runtime): Promise<Diagn
     names.push(...summary.recentNames);
   }
 
-  const asker = new Asker(runtime, request.timeout);
+  const asker = new StubResolver(runtime, request.timeout);
   const servers = [...(running?.address ? [running.address] : []), ...request.servers];
   const examination: Examination = { runtime, asker, notes, configuration, servers, readings, domain };
   let apiRequests = 0;
@@ -95,10 +95,10 @@ export async function examine(request: Request, runtime: Runtime): Promise<Diagn
 }
 
 async function readConfiguration(
-  { corefile, resolvConf }: Request,
-  running: RunningServer | undefined,
-  notes: Notebook,
-): Promise<Configuration | undefined> {
+  { corefile, resolvConf }: DoctorRequest,
+  running: LocalServer | undefined,
+  notes: FindingList,
+): Promise<CorefileSummary | undefined> {
   const parsed = corefile?.parsed ?? running?.corefile;
   if (!parsed) {
     for (const area of ['corefile', 'upstreams'] as const)
@@ -112,7 +112,11 @@ async function readConfiguration(
   return examineCorefile(resolvConf ? withResolvConf(parsed, resolvConf) : parsed, origin, notes);
 }
 
-async function readAllMetrics({ metrics }: Request, notes: Notebook, runtime: Runtime): Promise<Readings[]> {
+async function readAllMetrics(
+  { metrics }: DoctorRequest,
+  notes: FindingList,
+  runtime: Runtime,
+): Promise<Readings[]> {
   const readings: Readings[] = [];
   for (const place of metrics) {
     try {
@@ -128,7 +132,7 @@ async function readAllMetrics({ metrics }: Request, notes: Notebook, runtime: Ru
 }
 
 async function findServers(
-  { replicasOf: service }: Request,
+  { replicasOf: service }: DoctorRequest,
   api: ApiReader | undefined,
   { servers, notes }: Examination,
 ): Promise<HostPort[]> {
@@ -150,7 +154,7 @@ async function findServers(
   return distinct.slice(0, MAX_SERVERS);
 }
 
-async function ask(request: Request, api: ApiReader | undefined, begun: Examination): Promise<void> {
+async function ask(request: DoctorRequest, api: ApiReader | undefined, begun: Examination): Promise<void> {
   const examination = { ...begun, servers: await findServers(request, api, begun) };
   const { configuration, servers, notes } = examination;
   if (api) await checkPods(api, notes);

@@ -31,7 +31,7 @@ export interface Finding {
   readonly remedy?: string | undefined;
 }
 
-export interface Clue {
+export interface Evidence {
   readonly incident: Incident;
   /** `seen` shows that it happened, `possible` that it can even under truename, and a `note` decides nothing. */
   readonly weight: 'seen' | 'possible' | 'note';
@@ -40,9 +40,9 @@ export interface Clue {
 }
 
 /** What the checks have found, in the order in which they did. */
-export class Notebook {
+export class FindingList {
   readonly findings: Finding[] = [];
-  readonly clues: Clue[] = [];
+  readonly clues: Evidence[] = [];
 
   ok(area: Area, text: string): void {
     this.findings.push({ area, level: 'ok', text });
@@ -60,7 +60,7 @@ export class Notebook {
     this.findings.push({ area, level: 'skipped', text, remedy });
   }
 
-  clue(incident: Incident, weight: Clue['weight'], text: string, remedy?: string): void {
+  clue(incident: Incident, weight: Evidence['weight'], text: string, remedy?: string): void {
     this.clues.push({ incident, weight, text, remedy });
   }
 }

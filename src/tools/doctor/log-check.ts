@@ -4,7 +4,7 @@ import { parseLoggedQuery, unwrap } from '../common/query-log.ts';
 import { clip } from '../common/terminal.ts';
 import { detached, type TextStream } from '../common/text-stream.ts';
 import { counted, someOf } from '../common/words.ts';
-import type { Notebook } from './findings.ts';
+import type { FindingList } from './findings.ts';
 import type { Program } from './request.ts';
 
 const MAX_FOLLOWED_NAMES = 20_000;
@@ -13,7 +13,7 @@ const LONGEST_QUOTATION = 160;
 
 interface Sign {
   readonly pattern: RegExp;
-  report(notes: Notebook, evidence: string): void;
+  report(notes: FindingList, evidence: string): void;
 }
 
 const WATCH_REMEDY = "check the server's role and its way to the API server";
@@ -33,7 +33,7 @@ const SIGNS: readonly Sign[] = [
   },
   {
     pattern: /Failed to (?:watch|list) \*v1.*|starting server with unsynced Kubernetes API/,
-    report(notes: Notebook, evidence: string): void {
+    report(notes: FindingList, evidence: string): void {
       notes.warn('log', evidence, WATCH_REMEDY);
       notes.clue(
         'stale',
@@ -74,7 +74,7 @@ class Flaps {
       this.#states.set(detached(key), { isDenied: false, flaps: 0 });
   }
 
-  report(notes: Notebook, source: string): void {
+  report(notes: FindingList, source: string): void {
     const flapping = [...this.#states]
       .filter(([, { flaps }]) => flaps > 0)
       .sort((a, b) => b[1].flaps - a[1].flaps);
@@ -93,7 +93,11 @@ class Flaps {
   }
 }
 
-export async function checkLog(stream: TextStream, domain: LowerName, notes: Notebook): Promise<LogSummary> {
+export async function checkLog(
+  stream: TextStream,
+  domain: LowerName,
+  notes: FindingList,
+): Promise<LogSummary> {
   const services = `svc.${domain}` as LowerName;
   const programs = new Set<Program>();
   const recentNames = new Set<LowerName>();

@@ -1,5 +1,5 @@
 import { counted, someOf } from '../common/words.ts';
-import type { Notebook } from './findings.ts';
+import type { FindingList } from './findings.ts';
 import type { Readings } from './readings.ts';
 
 /** Each watch is renewed within ten seconds, so this is three renewals missed. */
@@ -8,7 +8,7 @@ const STALE_SECONDS = 30;
 const PILED_UP_GOROUTINES = 1000;
 
 /** What a server's own counters say has happened to it since it started. */
-export function checkMetrics(readings: Readings, notes: Notebook): void {
+export function checkMetrics(readings: Readings, notes: FindingList): void {
   const { origin, program } = readings;
   const [build] = readings.series('coredns_build_info');
   notes.ok('server', `${origin} is ${program} ${build?.labels.version ?? ''}`.trimEnd());
@@ -26,7 +26,7 @@ export function checkMetrics(readings: Readings, notes: Notebook): void {
   } else checkCoredns(readings, notes);
 }
 
-function checkAge(readings: Readings, notes: Notebook): void {
+function checkAge(readings: Readings, notes: FindingList): void {
   const { origin } = readings;
   const [synced] = readings.series('truename_cluster_synced');
   if (!synced) {
@@ -44,7 +44,7 @@ function checkAge(readings: Readings, notes: Notebook): void {
   } else notes.ok('data', `${origin} knew its data to be current ${age.toFixed(1)} s ago`);
 }
 
-function checkTruename(readings: Readings, notes: Notebook): void {
+function checkTruename(readings: Readings, notes: FindingList): void {
   const { origin } = readings;
   const confirmations = (outcome: string): number =>
     readings.sum('truename_cluster_confirmations_total', { outcome });
@@ -100,7 +100,7 @@ function checkTruename(readings: Readings, notes: Notebook): void {
   }
 }
 
-function checkCoredns(readings: Readings, notes: Notebook): void {
+function checkCoredns(readings: Readings, notes: FindingList): void {
   const { origin } = readings;
   notes.skip('data', `${origin}: CoreDNS does not tell the age of its data; its answers are checked instead`);
   const refused = readings.sum('coredns_forward_max_concurrent_rejects_total');

@@ -7,11 +7,11 @@ import { formatHostPort, type HostPort } from '../../base/address.ts';
 import { RecordType } from '../../wire/constants.ts';
 import { typeNames } from '../../wire/mnemonics.ts';
 import { closestZone, type LowerName, toName } from '../../wire/name.ts';
-import { type Inquiry, isReply, type Peer } from '../common/ask.ts';
 import { fullOutlineOf, type Outline, outlineOf } from '../common/outline.ts';
+import { isReply, type NameServer, type StubQuery } from '../common/stub-resolver.ts';
 import { counted } from '../common/words.ts';
 import type { Examination } from './examination.ts';
-import type { Notebook } from './findings.ts';
+import type { FindingList } from './findings.ts';
 
 const MAX_SHOWN = 10;
 const SAMPLE_SIZE = 60;
@@ -21,7 +21,7 @@ const SAMPLED_FROM = 6000;
 /** What a node's status shows without any question. */
 export function reportNode(
   { absence, isBehind, bypassed, leftToCentral }: NodeStatus,
-  notes: Notebook,
+  notes: FindingList,
 ): void {
   if (isBehind) {
     const remedy = 'see its log: it cannot run the new one, or waits for data that the relay has not listed';
@@ -42,8 +42,8 @@ export function reportNode(
     notes.ok('node', `left to the central servers: ${text}`);
 }
 
-async function sampleOf(server: AdminClient): Promise<Inquiry[]> {
-  const all: Inquiry[] = [];
+async function sampleOf(server: AdminClient): Promise<StubQuery[]> {
+  const all: StubQuery[] = [];
   try {
     for await (const { name, type } of server.stream('names', {})) {
       if (all.push({ name: toName(name), type: typeNames.parse(type) ?? RecordType.A }) === SAMPLED_FROM)
@@ -92,7 +92,7 @@ export async function compareWithCentral(
     const text = `the central servers at ${formatHostPort(peer)} do not answer: ${heard.silence}`;
     return notes.problem('node', text, 'check their pods and their Service');
   }
-  const isCentral = ({ name }: Inquiry): boolean =>
+  const isCentral = ({ name }: StubQuery): boolean =>
     zones[closestZone(name, Object.keys(zones) as LowerName[]) as LowerName] ?? false;
   const written = [...new Set([...names, ...mentioned])].map((name) => ({ name, type: RecordType.A }));
   const inquiries = [always, ...written, ...(await sampleOf(node.admin))].filter(isCentral);
@@ -100,8 +100,8 @@ export async function compareWithCentral(
   // Both must see one client, and a node may pass on whatever comes from its own local address.
   const from = isIP(peer.host) === isIP(node.address.host) ? await sourceFor(peer) : undefined;
 
-  const differenceIn = async (inquiry: Inquiry): Promise<string | undefined> => {
-    const ask = async (server: Peer): Promise<Outline> =>
+  const differenceIn = async (inquiry: StubQuery): Promise<string | undefined> => {
+    const ask = async (server: NameServer): Promise<Outline> =>
       outlineOf(fullOutlineOf(await asker.ask(server, inquiry)), inquiry);
     const [own, theirs] = await Promise.all([ask({ ...node.address, from }), ask(peer)]);
     // An outside name may have other addresses each time, and CoreDNS marks those that it has cached as its own.

@@ -2,7 +2,7 @@ import type { Pod } from 'kubernetes-types/core/v1.d.ts';
 import { messageOf } from '../../base/errors.ts';
 import type { ApiReader } from '../common/api-reader.ts';
 import { counted, someOf } from '../common/words.ts';
-import type { Notebook } from './findings.ts';
+import type { FindingList } from './findings.ts';
 
 const DNS_PODS = {
   namespace: 'kube-system',
@@ -13,7 +13,7 @@ const DNS_PODS = {
 const MANY_WATCHERS = 50;
 
 /** What Kubernetes knows of the DNS pods: deaths for memory, and a watching server on every node. */
-export async function checkPods(api: ApiReader, notes: Notebook): Promise<void> {
+export async function checkPods(api: ApiReader, notes: FindingList): Promise<void> {
   const killed: string[] = [];
   let watchers = 0;
   try {

@@ -7,7 +7,7 @@ import type { CustomPlugin } from '../../server/directives.ts';
 import { Server } from '../../server/server.ts';
 import { RecordType } from '../../wire/constants.ts';
 import { isWithin, type LowerName } from '../../wire/name.ts';
-import type { Configuration } from './configuration.ts';
+import type { CorefileSummary } from './configuration.ts';
 
 /** They decide what reaches `kubernetes` and under which name, and they contact nothing. */
 const KEPT: readonly string[] = ['root', 'metadata', 'bind', 'view', 'rewrite', 'local', 'template', 'hosts'];
@@ -39,7 +39,7 @@ function reduced(corefile: Corefile, domain: LowerName): Corefile {
  */
 export async function nameInCluster(
   name: LowerName,
-  { corefile, directory }: Configuration,
+  { corefile, directory }: CorefileSummary,
   domain: LowerName,
   runtime: Runtime,
 ): Promise<LowerName | undefined> {

@@ -11,7 +11,7 @@ export const PROGRAMS = ['CoreDNS', 'truename'] as const;
 export type Program = (typeof PROGRAMS)[number];
 
 /** What the operator has pointed the command at. Nothing else is contacted, but what these name. */
-export interface Request {
+export interface DoctorRequest {
   readonly running: AdminClient | undefined;
   readonly corefile: { readonly name: string; readonly parsed: Corefile } | undefined;
   readonly resolvConf: string | undefined;

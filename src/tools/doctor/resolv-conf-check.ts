@@ -1,13 +1,13 @@
 import { messageOf } from '../../base/errors.ts';
 import { type ResolvConf, readResolvConf } from '../../net/resolv-conf.ts';
 import { counted, someOf } from '../common/words.ts';
-import type { Notebook } from './findings.ts';
+import type { FindingList } from './findings.ts';
 
 /** The C libraries, and so the kubelet, use no more. */
 const MAX_NAMESERVERS = 3;
 
 /** Checks a resolv.conf that `forward` reads. Whether its servers answer, or loop, is checked with the upstreams. */
-export function checkResolvConf(path: string, domain: string, notes: Notebook): void {
+export function checkResolvConf(path: string, domain: string, notes: FindingList): void {
   let file: ResolvConf;
   try {
     file = readResolvConf(path);

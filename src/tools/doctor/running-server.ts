@@ -6,12 +6,12 @@ import type { HostPort } from '../../base/address.ts';
 import type { Corefile } from '../../corefile/corefile.ts';
 import { isWildcard } from '../../transport/channel.ts';
 import { counted } from '../common/words.ts';
-import type { Notebook } from './findings.ts';
+import type { FindingList } from './findings.ts';
 import { reportNode } from './node-check.ts';
 import { Readings } from './readings.ts';
 
 /** The truename that runs beside this command. */
-export interface RunningServer {
+export interface LocalServer {
   /** As it is served, whatever the file says by now. */
   readonly corefile: Corefile;
   readonly corefileName: string;
@@ -33,7 +33,7 @@ function workingDirectoryOf(pid: number): string {
 }
 
 /** @throws UnreachableError */
-export async function examineRunningServer(client: AdminClient, notes: Notebook): Promise<RunningServer> {
+export async function examineRunningServer(client: AdminClient, notes: FindingList): Promise<LocalServer> {
   const status = await client.get('status', { digest: true });
   reportStatus(status, notes);
   if (status.node) reportNode(status.node, notes);
@@ -52,7 +52,7 @@ export async function examineRunningServer(client: AdminClient, notes: Notebook)
   };
 }
 
-function reportStatus({ clusters, forwards }: Status, notes: Notebook): void {
+function reportStatus({ clusters, forwards }: Status, notes: FindingList): void {
   for (const { digest, primaryZone } of clusters) {
     if (!digest) continue;
     const held = `${counted(digest.services, 'Service')} and ${counted(digest.endpoints, 'ready endpoint')}`;

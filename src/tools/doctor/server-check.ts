@@ -2,7 +2,7 @@ import { formatHostPort, type HostPort } from '../../base/address.ts';
 import { Rcode, RecordType } from '../../wire/constants.ts';
 import { rcodeNames } from '../../wire/mnemonics.ts';
 import { toName } from '../../wire/name.ts';
-import { isReply } from '../common/ask.ts';
+import { isReply } from '../common/stub-resolver.ts';
 import type { Examination } from './examination.ts';
 
 export interface Reachable {

@@ -8,11 +8,11 @@ import type { Target } from '../../upstream/settings.ts';
 import { Rcode, RecordType } from '../../wire/constants.ts';
 import { rcodeNames } from '../../wire/mnemonics.ts';
 import { ROOT } from '../../wire/name.ts';
-import { type Heard, isReply, type Peer } from '../common/ask.ts';
+import { isReply, type NameServer, type StubResult } from '../common/stub-resolver.ts';
 import { placeOf } from './configuration.ts';
 import { type Examination, freshName } from './examination.ts';
 import type { Readings } from './readings.ts';
-import type { Upstream } from './upstreams.ts';
+import type { ConfiguredUpstream } from './upstreams.ts';
 
 const MAX_UPSTREAMS = 16;
 const SLOW = 1000;
@@ -20,13 +20,13 @@ const SLOW = 1000;
 const LOOP_PATIENCE = 6000;
 
 /** Why the reply is of no use. Undefined if it is. */
-function faultOf(heard: Heard): string | undefined {
+function faultOf(heard: StubResult): string | undefined {
   if (!isReply(heard)) return heard.silence;
   const isGood = heard.rcode === Rcode.NOERROR || heard.rcode === Rcode.NXDOMAIN;
   return isGood ? undefined : `it answers ${rcodeNames.format(heard.rcode)}`;
 }
 
-async function peerOf({ target, forward }: Upstream): Promise<Peer> {
+async function peerOf({ target, forward }: ConfiguredUpstream): Promise<NameServer> {
   let reached: Target = target;
   if (!isIpWithZone(target.host)) {
     const [found] = await resolveHostNames({ ...forward, sources: [{ kind: 'name', target }] });
@@ -38,16 +38,19 @@ async function peerOf({ target, forward }: Upstream): Promise<Peer> {
 }
 
 /** Asks each upstream for the SOA of the zone that it is trusted with. Tells whether all answer. */
-export async function checkUpstreams(all: readonly Upstream[], examination: Examination): Promise<boolean> {
+export async function checkUpstreams(
+  all: readonly ConfiguredUpstream[],
+  examination: Examination,
+): Promise<boolean> {
   const { notes } = examination;
   const upstreams = all.slice(0, MAX_UPSTREAMS);
   if (all.length > upstreams.length) {
     notes.skip('upstreams', `only the first ${MAX_UPSTREAMS} of ${all.length} upstreams are asked`);
   }
   const results = await Promise.all(upstreams.map((upstream) => tryUpstream(upstream, examination)));
-  const failing: Upstream[] = [];
+  const failing: ConfiguredUpstream[] = [];
   for (const [index, { usual, overTcp, milliseconds }] of results.entries()) {
-    const upstream = upstreams[index] as Upstream;
+    const upstream = upstreams[index] as ConfiguredUpstream;
     const { target, forward } = upstream;
     const title = `${formatHostPort(target)} (${target.file ?? placeOf(forward.line)})`;
     if (usual) {
@@ -71,11 +74,11 @@ export async function checkUpstreams(all: readonly Upstream[], examination: Exam
 }
 
 async function tryUpstream(
-  upstream: Upstream,
+  upstream: ConfiguredUpstream,
   { asker, runtime: { clock } }: Examination,
 ): Promise<{ usual: string | undefined; overTcp?: string | undefined; milliseconds: number }> {
   const { zones, settings } = upstream.forward;
-  let peer: Peer;
+  let peer: NameServer;
   try {
     peer = await peerOf(upstream);
   } catch (error) {
@@ -98,7 +101,7 @@ async function tryUpstream(
  * count of that type goes up, the upstream has passed the question on to it. truename finds its own loops.
  */
 async function lookForLoop(
-  upstream: Upstream,
+  upstream: ConfiguredUpstream,
   { asker, readings, notes, runtime }: Examination,
 ): Promise<void> {
   const witnesses = readings.flatMap(({ program, again }) => (program === 'CoreDNS' && again ? again : []));

@@ -3,17 +3,17 @@ import { targetsOf } from '../../plugins/forward/sources.ts';
 import { isWildcard } from '../../transport/channel.ts';
 import { loopAdvice } from '../../upstream/loops/advice.ts';
 import type { Target } from '../../upstream/settings.ts';
-import { type Configuration, type Forward, placeOf } from './configuration.ts';
-import type { Notebook } from './findings.ts';
+import { type CorefileSummary, type Forward, placeOf } from './configuration.ts';
+import type { FindingList } from './findings.ts';
 
-export interface Upstream {
+export interface ConfiguredUpstream {
   readonly target: Target;
   /** The first line that forwards to it. */
   readonly forward: Forward;
 }
 
 /** Whether the upstream is the very listener whose block forwards to it. */
-function isOwnListener({ target, forward }: Upstream, servers: readonly HostPort[]): boolean {
+function isOwnListener({ target, forward }: ConfiguredUpstream, servers: readonly HostPort[]): boolean {
   return forward.listeners.some(({ host, port }) => {
     if (port !== target.port) return false;
     if (host !== '' && !isWildcard(host)) return host === target.host;
@@ -25,11 +25,11 @@ function isOwnListener({ target, forward }: Upstream, servers: readonly HostPort
 
 /** The Corefile's upstreams, apart from those that are the server itself. Those are reported. It contacts nothing. */
 export function sortUpstreams(
-  { forwards }: Configuration,
+  { forwards }: CorefileSummary,
   servers: readonly HostPort[],
-  notes: Notebook,
-): { outside: Upstream[]; loops: boolean } {
-  const outside = new Map<string, Upstream>();
+  notes: FindingList,
+): { outside: ConfiguredUpstream[]; loops: boolean } {
+  const outside = new Map<string, ConfiguredUpstream>();
   const looping = new Set<string>();
   for (const forward of forwards) {
     for (const target of readableTargets(forward)) {

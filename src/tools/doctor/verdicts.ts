@@ -1,7 +1,7 @@
 import type { Directive } from '../../corefile/directive.ts';
 import { closestZone, type LowerName } from '../../wire/name.ts';
-import { type Configuration, placeOf } from './configuration.ts';
-import { type Clue, INCIDENTS, type Incident } from './findings.ts';
+import { type CorefileSummary, placeOf } from './configuration.ts';
+import { type Evidence, INCIDENTS, type Incident } from './findings.ts';
 import type { Readings } from './readings.ts';
 import type { Program } from './request.ts';
 
@@ -15,10 +15,10 @@ export interface Verdict {
   readonly remedies: readonly string[];
 }
 
-export interface Patient {
+export interface Installation {
   /** Undefined if nothing tells. It is then judged as CoreDNS. */
   readonly program: Program | undefined;
-  readonly configuration: Configuration | undefined;
+  readonly configuration: CorefileSummary | undefined;
   readonly readings: readonly Readings[];
   readonly domain: LowerName;
 }
@@ -37,7 +37,7 @@ const closed = (reason: string, remedy: string): Exposure => ({ isOpen: false, r
 const EXPLAIN = 'run "truename explain NAME" in that server\'s pod';
 const POINT_AWAY = 'forward to resolvers outside the cluster that do not send queries back';
 
-function copiesClusterNames({ configuration, domain }: Patient): boolean {
+function copiesClusterNames({ configuration, domain }: Installation): boolean {
   return !configuration?.isWhole || configuration.forwards.some(({ zones }) => closestZone(domain, zones));
 }
 
@@ -52,7 +52,7 @@ function isDisabled({ options }: Directive, kind: CachedKind, domain: LowerName)
   );
 }
 
-function forwardsUncached({ configuration, domain }: Patient, kind: CachedKind): boolean {
+function forwardsUncached({ configuration, domain }: Installation, kind: CachedKind): boolean {
   if (!configuration?.isWhole) return false;
   const { forwards } = configuration;
   const closest = closestZone(
@@ -64,7 +64,7 @@ function forwardsUncached({ configuration, domain }: Patient, kind: CachedKind):
     .every(({ cache }) => !cache || isDisabled(cache, kind, domain));
 }
 
-function truenameExposures(patient: Patient): Record<Incident, Exposure> {
+function truenameExposures(patient: Installation): Record<Incident, Exposure> {
   const { configuration, readings } = patient;
   const holdsCluster =
     readings.length > 0
@@ -101,7 +101,7 @@ function truenameExposures(patient: Patient): Record<Incident, Exposure> {
   };
 }
 
-function corednsExposures(patient: Patient): Record<Incident, Exposure> {
+function corednsExposures(patient: Installation): Record<Incident, Exposure> {
   const { configuration } = patient;
   const { cluster, forwards = [], isWhole = false } = configuration ?? {};
   const cache = cluster?.cache;
@@ -166,11 +166,11 @@ function corednsExposures(patient: Patient): Record<Incident, Exposure> {
   };
 }
 
-export function judgeIncidents(patient: Patient, allClues: readonly Clue[]): Verdict[] {
+export function judgeIncidents(patient: Installation, allClues: readonly Evidence[]): Verdict[] {
   const exposures = patient.program === 'truename' ? truenameExposures(patient) : corednsExposures(patient);
   return (Object.keys(INCIDENTS) as Incident[]).map((incident, index) => {
     const { isOpen, reason, remedy } = exposures[incident];
-    const weighing = (weight: Clue['weight']): Clue[] =>
+    const weighing = (weight: Evidence['weight']): Evidence[] =>
       allClues.filter((clue) => clue.incident === incident && clue.weight === weight);
     const [seen, possible] = [weighing('seen'), weighing('possible')];
     const verdict = seen.length > 0 ? 'seen' : isOpen || possible.length > 0 ? 'possible' : 'prevented';

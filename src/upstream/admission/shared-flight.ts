@@ -2,7 +2,7 @@ import type { Query } from '../../chain/query.ts';
 import type { Reply } from '../../chain/reply.ts';
 import type { Trail } from '../../chain/trail.ts';
 import { type Fault, isTimeout } from '../exchange/fault.ts';
-import { type Errand, Flight, type FlightOwner, type UpstreamAttempt } from '../selection/flight.ts';
+import { Flight, type FlightOwner, type FlightPlan, type UpstreamAttempt } from '../selection/flight.ts';
 import { describeAttempt, failureFrom, maskedFor, replyFrom } from '../selection/outcome.ts';
 import type { RecentTimeouts } from './recent-timeouts.ts';
 import { type Limit, Waiter, type WaitingRoom } from './waiting-room.ts';
@@ -80,7 +80,7 @@ function setLabel(trail: Trail, upstream: string): void {
   trail.setLabel('forward/upstream', () => upstream);
 }
 
-export class Passenger extends Waiter {
+export class WaitingQuery extends Waiter {
   readonly query: Query;
   readonly trail: Trail;
   readonly resolve: (reply: Reply) => void;
@@ -103,16 +103,16 @@ export class Passenger extends Waiter {
 export class SharedFlight extends Flight implements Delivery {
   readonly #key: string;
   readonly #owner: SharedFlightOwner;
-  #passengers: Passenger[] | undefined;
+  #passengers: WaitingQuery[] | undefined;
   #reply: Reply | undefined;
 
-  constructor(key: string, errand: Errand, owner: SharedFlightOwner) {
+  constructor(key: string, errand: FlightPlan, owner: SharedFlightOwner) {
     super(errand, owner);
     this.#key = key;
     this.#owner = owner;
   }
 
-  get passengers(): readonly Passenger[] {
+  get passengers(): readonly WaitingQuery[] {
     return this.#passengers ?? [];
   }
 
@@ -121,7 +121,7 @@ export class SharedFlight extends Flight implements Delivery {
   }
 
   /** The first passenger starts the flight. */
-  board(passenger: Passenger): void {
+  board(passenger: WaitingQuery): void {
     if (this.#passengers) {
       this.#passengers.push(passenger);
       return;
@@ -131,13 +131,13 @@ export class SharedFlight extends Flight implements Delivery {
     this.start();
   }
 
-  evict(passenger: Passenger, limit: Limit): void {
+  evict(passenger: WaitingQuery, limit: Limit): void {
     this.turnAway(passenger, this.#owner.refuse(limit, passenger.trail));
   }
 
   /** For one that has left the waiting room. */
-  turnAway(passenger: Passenger, reply: Reply): void {
-    const passengers = this.#passengers as Passenger[];
+  turnAway(passenger: WaitingQuery, reply: Reply): void {
+    const passengers = this.#passengers as WaitingQuery[];
     passengers.splice(passengers.lastIndexOf(passenger), 1);
     passenger.resolve(reply);
     if (passengers.length > 0 || this.#reply) return;

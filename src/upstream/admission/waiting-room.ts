@@ -48,7 +48,7 @@ export const MAX_WAITERS = 4096;
 /** Which bound was met: the room's own, or the server's. */
 export type Limit = 'room' | 'server';
 
-class Party implements Ranked {
+class ClientQueue implements Ranked {
   count = 0;
   rank = 0;
   newest: Waiter | undefined = undefined;
@@ -62,7 +62,7 @@ class Party implements Ranked {
 /** One client query that waits for an upstream. */
 export abstract class Waiter {
   /** These belong to the room. */
-  party: Party | undefined = undefined;
+  party: ClientQueue | undefined = undefined;
   older: Waiter | undefined = undefined;
   newer: Waiter | undefined = undefined;
 
@@ -86,8 +86,8 @@ export class WaitingRoom implements Ranked {
   rank = 0;
   readonly #capacity: number;
   readonly #occupancy: Occupancy;
-  readonly #parties = new Map<Address, Party>();
-  readonly #ranking = new Ranking<Party>();
+  readonly #parties = new Map<Address, ClientQueue>();
+  readonly #ranking = new Ranking<ClientQueue>();
 
   constructor(capacity: number, occupancy: Occupancy) {
     this.#capacity = capacity;
@@ -113,7 +113,7 @@ export class WaitingRoom implements Ranked {
   enter(waiter: Waiter, client: Address): void {
     let party = this.#parties.get(client);
     if (!party) {
-      party = new Party(client);
+      party = new ClientQueue(client);
       this.#parties.set(client, party);
     }
     waiter.party = party;
@@ -127,7 +127,7 @@ export class WaitingRoom implements Ranked {
 
   leave(waiter: Waiter): void {
     const { older, newer } = waiter;
-    const party = waiter.party as Party;
+    const party = waiter.party as ClientQueue;
     if (older) older.newer = newer;
     if (newer) newer.older = older;
     else party.newest = older;

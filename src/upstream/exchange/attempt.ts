@@ -4,7 +4,7 @@ import { Flag, MIN_UDP_SIZE, OptionCode, Rcode } from '../../wire/constants.ts';
 import type { EdnsOption, Message } from '../../wire/message.ts';
 import { rcodeNames } from '../../wire/mnemonics.ts';
 import type { ForwardSettings, Transport } from '../settings.ts';
-import type { Channel } from './channel.ts';
+import type { UpstreamChannel } from './channel.ts';
 import type { EdnsSupport } from './edns-support.ts';
 import { type Fault, invalidReply, LOOPING } from './fault.ts';
 import { isAnswer, LARGE_UDP_SIZE, TRUNCATED, UDP_SIZE } from './messages.ts';
@@ -24,24 +24,24 @@ const TCP_PATIENCE = 250;
 const MALFORMED = invalidReply('malformed reply');
 
 /** An upstream, as an attempt sees it. */
-export interface Peer {
+export interface AttemptTarget {
   readonly clock: Clock;
   readonly settings: ForwardSettings;
   readonly encrypted: boolean;
   readonly roundTrips: RoundTrips;
   readonly edns: EdnsSupport;
   readonly retries: RetryBudget;
-  channel(transport: Transport): Channel;
+  channel(transport: Transport): UpstreamChannel;
   /** It has replied, whatever the reply says. */
   heard(roundTrip: number, now: number): void;
 }
 
-export interface AttemptOwner<P extends Peer> {
+export interface AttemptOwner<P extends AttemptTarget> {
   /** A packet has ended the attempt, or moved its `wakeAt`. Never called from `wake`. */
   attemptChanged(attempt: Attempt<P>, now: number): void;
 }
 
-export interface Manner {
+export interface AttemptOptions {
   readonly transport: Transport;
   readonly timeout: number;
   /** Whether a silence is a reason to send again. */
@@ -51,14 +51,14 @@ export interface Manner {
 }
 
 /** What is done next if nothing comes. */
-type Step = 'repeat' | 'repeat otherwise' | 'widen' | 'settle';
+type NextStep = 'repeat' | 'repeat otherwise' | 'widen' | 'settle';
 
 /**
  * One question to one upstream, asked in as many ways as it takes: again if it is overdue, over TCP if
  * the reply does not fit, with a larger buffer if there is no TCP, and without EDNS if that is in the
  * way. Each is tried once. The best reply so far is held, and stands if nothing better comes.
  */
-export class Attempt<P extends Peer = Peer> implements TransmissionOwner {
+export class Attempt<P extends AttemptTarget = AttemptTarget> implements TransmissionOwner {
   readonly peer: P;
   readonly query: Query;
   readonly startedAt: number;
@@ -71,18 +71,18 @@ export class Attempt<P extends Peer = Peer> implements TransmissionOwner {
   late = false;
   message: Message | undefined = undefined;
   fault: Fault | undefined = undefined;
-  readonly #manner: Manner;
+  readonly #manner: AttemptOptions;
   #owner: AttemptOwner<P> | undefined;
   #loopMark: EdnsOption | undefined;
   #sent: Transmission[] = [];
-  #step: Step = 'repeat';
+  #step: NextStep = 'repeat';
   #stepAt = NEVER;
   #held: Message | undefined = undefined;
   #heldIsPlain = false;
   #rejected = false;
   #cameBack = false;
 
-  constructor(peer: P, query: Query, manner: Manner, owner: AttemptOwner<P>, now: number) {
+  constructor(peer: P, query: Query, manner: AttemptOptions, owner: AttemptOwner<P>, now: number) {
     this.peer = peer;
     this.query = query;
     this.startedAt = now;
@@ -230,7 +230,7 @@ export class Attempt<P extends Peer = Peer> implements TransmissionOwner {
     return this.#send(transport, udpSize);
   }
 
-  #schedule(step: Step, time: number): void {
+  #schedule(step: NextStep, time: number): void {
     this.#step = step;
     this.#stepAt = time;
   }

@@ -4,7 +4,7 @@ import { messageId } from '../../wire/decode.ts';
 import type { Fault } from './fault.ts';
 
 /** One message to an upstream. A channel never calls it back from inside `send`. */
-export interface Request {
+export interface UpstreamRequest {
   /** These four belong to the channel. `sentAt` is NaN until the request is on a socket. */
   id: number;
   carrier: Carrier | undefined;
@@ -12,7 +12,7 @@ export interface Request {
   /** How many connections were lost under it. */
   moves: number;
   /** The overdue request that this one repeats. */
-  readonly original: Request | undefined;
+  readonly original: UpstreamRequest | undefined;
   /** The message with the current ID. The bytes are good until the next request is encoded. */
   encode(): Uint8Array;
   /** Bytes that bear its ID. It stays with its carrier until it removes itself. False if they are not its reply. */
@@ -22,21 +22,21 @@ export interface Request {
 
 /** Where a request is: on a socket, or in the queue for one. */
 export interface Carrier {
-  remove(request: Request): void;
+  remove(request: UpstreamRequest): void;
   /** Whether an overdue request may be lost or held up on the way, and not just slow to answer. */
-  mayHaveLost(request: Request): boolean;
+  mayHaveLost(request: UpstreamRequest): boolean;
   /** The request has had no reply in time, so the path that it took may be broken. */
-  timedOut(request: Request): Fault;
+  timedOut(request: UpstreamRequest): Fault;
 }
 
 /** A way to one upstream, which opens and closes sockets as it needs them. */
-export interface Channel {
-  send(request: Request): void;
+export interface UpstreamChannel {
+  send(request: UpstreamRequest): void;
 }
 
 /** One socket and the requests that wait on it. Once retired it takes no more, and closes after the last. */
 export abstract class Line implements Carrier {
-  protected readonly requests = new Map<number, Request>();
+  protected readonly requests = new Map<number, UpstreamRequest>();
   #retired = false;
   #closed = false;
 
@@ -44,7 +44,7 @@ export abstract class Line implements Carrier {
     return this.#retired;
   }
 
-  remove(request: Request): void {
+  remove(request: UpstreamRequest): void {
     request.carrier = undefined;
     this.requests.delete(request.id);
     if (this.#retired && this.requests.size === 0) this.#close();
@@ -55,12 +55,12 @@ export abstract class Line implements Carrier {
     if (this.requests.size === 0) this.#close();
   }
 
-  abstract mayHaveLost(request: Request): boolean;
-  abstract timedOut(request: Request): Fault;
+  abstract mayHaveLost(request: UpstreamRequest): boolean;
+  abstract timedOut(request: UpstreamRequest): Fault;
   protected abstract release(): void;
 
   /** Far fewer requests may wait than there are IDs, so a free one is soon found. */
-  protected add(request: Request, random: Random, now: number): void {
+  protected add(request: UpstreamRequest, random: Random, now: number): void {
     do request.id = random.below(0x10000);
     while (this.requests.has(request.id));
     request.carrier = this;
@@ -73,7 +73,7 @@ export abstract class Line implements Carrier {
   }
 
   /** Closes the socket, and hands over each request that still waits when its turn comes. */
-  protected evacuate(rescue: (request: Request) => void): void {
+  protected evacuate(rescue: (request: UpstreamRequest) => void): void {
     this.#retired = true;
     this.#close();
     for (const request of this.requests.values()) {

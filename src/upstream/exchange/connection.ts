@@ -3,7 +3,7 @@ import type { HostPort } from '../../base/address.ts';
 import type { Timer } from '../../base/clock.ts';
 import { FrameReader, framed } from '../../wire/frames.ts';
 import type { Target, UpstreamContext } from '../settings.ts';
-import { Line, type Request } from './channel.ts';
+import { Line, type UpstreamRequest } from './channel.ts';
 import { CLOSED, type Fault, handshakeFault, networkFault, type SocketEnds, timeoutFault } from './fault.ts';
 
 /** An upstream that leaves this many bytes unread has stopped working. */
@@ -14,7 +14,7 @@ const HANDSHAKE_TIMEOUT = 10_000;
 /** Every connection reads into this. Left to itself, Node would allocate 64 KiB for each reply. */
 const input = Buffer.allocUnsafeSlow(16 * 1024);
 
-export interface ConnectionOwner {
+export interface ConnectionEvents {
   readonly target: Target;
   readonly context: UpstreamContext;
   /** Whether any connection that is open has carried a reply. */
@@ -22,12 +22,12 @@ export interface ConnectionOwner {
   handshakeOverdue(connection: Connection): void;
   connected(connection: Connection): void;
   /** Called before the request, if one still waits, is given the reply. */
-  replied(connection: Connection, request: Request | undefined, isFirst: boolean): void;
+  replied(connection: Connection, request: UpstreamRequest | undefined, isFirst: boolean): void;
   becameIdle(connection: Connection): void;
   discardedReply(): void;
   closed(connection: Connection): void;
   couldNotConnect(fault: Fault, inTlsHandshake: boolean): void;
-  lostUnder(request: Request, connection: Connection, fault: Fault): void;
+  lostUnder(request: UpstreamRequest, connection: Connection, fault: Fault): void;
 }
 
 /** One TCP or TLS connection. Replies may come in any order (RFC 7766 §7). */
@@ -38,16 +38,16 @@ export class Connection extends Line {
   lastReplyAt = Number.NEGATIVE_INFINITY;
   /** Since when it has been idle or, while it owes a reply, has delivered nothing. */
   quietSince: number;
-  readonly #owner: ConnectionOwner;
+  readonly #owner: ConnectionEvents;
   readonly #socket: Socket;
   /** The IDs of requests that no longer wait. The upstream may still be busy with them. */
   #abandoned: Set<number> | undefined;
-  #delivering: Request | undefined;
+  #delivering: UpstreamRequest | undefined;
   #local: HostPort | undefined;
   #timer: Timer;
 
   /** The handshake is overdue after `patience` milliseconds. */
-  constructor(owner: ConnectionOwner, patience: number) {
+  constructor(owner: ConnectionEvents, patience: number) {
     super();
     const { target, context } = owner;
     const { clock } = context.runtime;
@@ -83,7 +83,7 @@ export class Connection extends Line {
     return this.requests.size + (this.#abandoned?.size ?? 0);
   }
 
-  send(request: Request): void {
+  send(request: UpstreamRequest): void {
     const { clock, random } = this.#owner.context.runtime;
     const now = clock.now();
     if (this.load === 0) this.quietSince = now;
@@ -95,7 +95,7 @@ export class Connection extends Line {
     }
   }
 
-  override remove(request: Request): void {
+  override remove(request: UpstreamRequest): void {
     super.remove(request);
     if (request === this.#delivering || this.retired) return;
     this.#abandoned ??= new Set();
@@ -103,7 +103,7 @@ export class Connection extends Line {
     this.#abandoned.add(request.id);
   }
 
-  mayHaveLost(request: Request): boolean {
+  mayHaveLost(request: UpstreamRequest): boolean {
     if (!this.served && this.#owner.hasServed) return true;
     return this.load > this.requests.size || this.requests.values().next().value !== request;
   }

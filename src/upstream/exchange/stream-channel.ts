@@ -1,7 +1,7 @@
 import type { PoolCounters, UpstreamMetrics } from '../metrics.ts';
 import type { Target, UpstreamContext } from '../settings.ts';
-import type { Carrier, Channel, Request } from './channel.ts';
-import { Connection, type ConnectionOwner } from './connection.ts';
+import type { Carrier, UpstreamChannel, UpstreamRequest } from './channel.ts';
+import { Connection, type ConnectionEvents } from './connection.ts';
 import { type Fault, timeoutFault } from './fault.ts';
 import { RoundTrips } from './round-trips.ts';
 
@@ -36,7 +36,7 @@ const firstOf = <T>(set: ReadonlySet<T>): T | undefined => set.values().next().v
  * one, so each query gets a connection to itself: an idle one, or else the first to become idle or to
  * finish its handshake. Queries share a connection only when no more can be had.
  */
-export class StreamChannel implements Channel, Carrier, ConnectionOwner {
+export class StreamChannel implements UpstreamChannel, Carrier, ConnectionEvents {
   readonly target: Target;
   readonly context: UpstreamContext;
   readonly #metrics: UpstreamMetrics;
@@ -49,9 +49,9 @@ export class StreamChannel implements Channel, Carrier, ConnectionOwner {
   readonly #served: Connection[] = [];
   /** The last to be used comes last and is taken first, so that those in excess expire. */
   readonly #idle: Connection[] = [];
-  readonly #queue = new Set<Request>();
+  readonly #queue = new Set<UpstreamRequest>();
   /** Requests that have reason to distrust the connections that are open. */
-  readonly #queueForNew = new Set<Request>();
+  readonly #queueForNew = new Set<UpstreamRequest>();
   #lastConnectedAt = Number.NEGATIVE_INFINITY;
   #rejections = 0;
   #fullUntil = Number.NEGATIVE_INFINITY;
@@ -73,7 +73,7 @@ export class StreamChannel implements Channel, Carrier, ConnectionOwner {
     return this.#served.length > 0;
   }
 
-  send(request: Request): void {
+  send(request: UpstreamRequest): void {
     const { original } = request;
     const stuckOn = original?.carrier;
     if (!original || !(stuckOn instanceof Connection)) {
@@ -97,7 +97,7 @@ export class StreamChannel implements Channel, Carrier, ConnectionOwner {
     if (this.#queued === 0) for (const connection of this.#connecting) connection.retire();
   }
 
-  remove(request: Request): void {
+  remove(request: UpstreamRequest): void {
     request.carrier = undefined;
     if (!this.#queue.delete(request)) this.#queueForNew.delete(request);
   }
@@ -130,7 +130,7 @@ export class StreamChannel implements Channel, Carrier, ConnectionOwner {
     this.#provideForQueue();
   }
 
-  replied(connection: Connection, request: Request | undefined, isFirst: boolean): void {
+  replied(connection: Connection, request: UpstreamRequest | undefined, isFirst: boolean): void {
     const overtaken = request?.original?.carrier;
     if (isFirst) {
       this.#served.push(connection);
@@ -189,7 +189,7 @@ export class StreamChannel implements Channel, Carrier, ConnectionOwner {
   }
 
   /** A server may close a connection that has served, or one for which it has no room. Neither is a fault. */
-  lostUnder(request: Request, { served }: Connection, fault: Fault): void {
+  lostUnder(request: UpstreamRequest, { served }: Connection, fault: Fault): void {
     if (!served && this.hasServed) this.#rejected(FULL_AFTER_REFUSAL);
     const other = served || request.moves >= MAX_MOVES ? undefined : this.#takeServed();
     if (request.moves++ >= MAX_MOVES || !(served || other)) request.fail(fault);
@@ -229,7 +229,7 @@ export class StreamChannel implements Channel, Carrier, ConnectionOwner {
     if (this.#isFull) this.#shareQueue();
   }
 
-  #place(request: Request, free: Connection | undefined, queue: Set<Request>): void {
+  #place(request: UpstreamRequest, free: Connection | undefined, queue: Set<UpstreamRequest>): void {
     const connection = free ?? this.#takeIfNoMore();
     this.#pool.count(connection !== undefined);
     if (connection) {

@@ -1,7 +1,7 @@
 import type { Query } from '../../chain/query.ts';
 import type { EdnsOption, Message } from '../../wire/message.ts';
 import type { Transport } from '../settings.ts';
-import type { Carrier, Request } from './channel.ts';
+import type { Carrier, UpstreamRequest } from './channel.ts';
 import type { Fault } from './fault.ts';
 import { encodeQuery, readReply } from './messages.ts';
 
@@ -13,7 +13,7 @@ export interface TransmissionOwner {
 }
 
 /** One sending of a question, with an ID of its own, so a reply tells which sending it answers. */
-export class Transmission implements Request {
+export class Transmission implements UpstreamRequest {
   id = 0;
   carrier: Carrier | undefined = undefined;
   sentAt = Number.NaN;

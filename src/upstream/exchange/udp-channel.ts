@@ -2,7 +2,7 @@ import type { Timer } from '../../base/clock.ts';
 import type { DatagramLink, DatagramReceiver } from '../../transport/datagram-link.ts';
 import type { PoolCounters, UpstreamMetrics } from '../metrics.ts';
 import type { Target, UpstreamContext } from '../settings.ts';
-import { type Channel, Line, type Request } from './channel.ts';
+import { Line, type UpstreamChannel, type UpstreamRequest } from './channel.ts';
 import { type Fault, networkFault, type SocketEnds, timeoutFault } from './fault.ts';
 
 /** A source port is given up after this many queries or milliseconds, before a forger can find it (RFC 5452 §9.2). */
@@ -11,7 +11,7 @@ const PORT_LIFETIME = 2000;
 /** Per upstream. With this many still waiting for replies, the newest serves on. */
 const MAX_SOCKETS = 64;
 
-class UdpLine extends Line implements DatagramReceiver {
+class UdpConnection extends Line implements DatagramReceiver {
   readonly #channel: UdpChannel;
   readonly #link: DatagramLink;
   readonly #lifetime: Timer;
@@ -28,7 +28,7 @@ class UdpLine extends Line implements DatagramReceiver {
     channel.sockets++;
   }
 
-  send(request: Request): void {
+  send(request: UpstreamRequest): void {
     const { random, clock } = this.#channel.context.runtime;
     this.add(request, random, clock.now());
     this.#link.send(request.encode());
@@ -71,13 +71,13 @@ class UdpLine extends Line implements DatagramReceiver {
   }
 }
 
-export class UdpChannel implements Channel {
+export class UdpChannel implements UpstreamChannel {
   readonly target: Target;
   readonly context: UpstreamContext;
   readonly metrics: UpstreamMetrics;
   sockets = 0;
   readonly #pool: PoolCounters;
-  #current: UdpLine | undefined;
+  #current: UdpConnection | undefined;
 
   constructor(target: Target, context: UpstreamContext, metrics: UpstreamMetrics) {
     this.target = target;
@@ -86,11 +86,11 @@ export class UdpChannel implements Channel {
     this.#pool = metrics.pool('udp');
   }
 
-  send(request: Request): void {
+  send(request: UpstreamRequest): void {
     // Connection tracking may tie the port of an overdue request to a server that is gone.
     if (request.original?.carrier === this.#current) this.#current?.giveUpPort();
     this.#pool.count(this.#current?.retired === false);
-    if (!this.#current || this.#current.retired) this.#current = new UdpLine(this);
+    if (!this.#current || this.#current.retired) this.#current = new UdpConnection(this);
     this.#current.send(request);
   }
 

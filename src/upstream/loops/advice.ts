@@ -1,12 +1,12 @@
 import type { Target } from '../settings.ts';
 
-export interface Advice {
+export interface LoopAdvice {
   readonly cause: string;
   readonly remedy: string;
 }
 
 /** What most often lies behind an upstream that leads back to this server. */
-export function loopAdvice({ host, file }: Target): Advice {
+export function loopAdvice({ host, file }: Target): LoopAdvice {
   const source = file ?? 'the Corefile';
   const pointAway = 'give the kubelet a --resolv-conf that lists the real resolvers, or name them in forward';
   if (host === '127.0.0.53' || host === '127.0.0.54') {

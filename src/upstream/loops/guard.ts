@@ -4,9 +4,9 @@ import type { Runtime } from '../../base/runtime.ts';
 import type { Query } from '../../chain/query.ts';
 import type { EdnsOption } from '../../wire/message.ts';
 import type { LowerName } from '../../wire/name.ts';
-import type { Attempt, Peer } from '../exchange/attempt.ts';
+import type { Attempt, AttemptTarget } from '../exchange/attempt.ts';
+import { askOnce, type BackgroundAttempt } from '../exchange/background-attempt.ts';
 import { isAnswer } from '../exchange/messages.ts';
-import { askOnce, type Watch } from '../exchange/watch.ts';
 import type { Transport } from '../settings.ts';
 import { probeQuery, randomToken } from './probe.ts';
 
@@ -42,7 +42,7 @@ export interface Arrival {
 
 interface Probe {
   readonly nonce: string;
-  readonly watch: Watch;
+  readonly watch: BackgroundAttempt;
   /** The names under which it has gone out, the latest last. */
   readonly names: readonly LowerName[];
   arrival?: Arrival;
@@ -58,7 +58,7 @@ export class LoopGuard {
   /** The addresses from which probes have come back, each with whether the mark survived the way. */
   readonly waysBack = new Map<Address, boolean>();
   readonly #zone: LowerName;
-  readonly #peer: Peer;
+  readonly #peer: AttemptTarget;
   readonly #runtime: Runtime;
   readonly #listener: LoopListener;
   readonly #probes = new Map<string, Probe>();
@@ -69,7 +69,7 @@ export class LoopGuard {
   #insistUntil = Number.NEGATIVE_INFINITY;
   #silences = 0;
 
-  constructor(peer: Peer, zone: LowerName, runtime: Runtime, listener: LoopListener) {
+  constructor(peer: AttemptTarget, zone: LowerName, runtime: Runtime, listener: LoopListener) {
     this.#peer = peer;
     this.#zone = zone;
     this.#runtime = runtime;

@@ -6,7 +6,7 @@ import { LOOPING } from '../exchange/fault.ts';
 import { isAnswer } from '../exchange/messages.ts';
 import type { Arrival } from '../loops/guard.ts';
 import type { Transport, UpstreamContext } from '../settings.ts';
-import type { Alarms, Sleeper } from './alarms.ts';
+import type { Deadline, DeadlineQueue } from './deadline-queue.ts';
 import type { Upstream } from './upstream.ts';
 
 /** All in milliseconds. */
@@ -26,11 +26,11 @@ const NO_ATTEMPTS: readonly UpstreamAttempt[] = [];
 
 export interface FlightOwner {
   readonly context: UpstreamContext;
-  readonly alarms: Alarms;
+  readonly alarms: DeadlineQueue;
 }
 
 /** What is asked, and of whom. */
-export interface Errand {
+export interface FlightPlan {
   readonly query: Query;
   /** The zone under which to probe for a loop. */
   readonly zone: LowerName;
@@ -46,10 +46,10 @@ export interface Errand {
  * the last has failed or is overdue. Such a hedge saves time and never changes the answer: under
  * `sequential` its reply is held until all before it have failed, and otherwise an error is.
  */
-export abstract class Flight implements Sleeper, AttemptOwner<Upstream> {
+export abstract class Flight implements Deadline, AttemptOwner<Upstream> {
   alarmAt = 0;
   alarmIndex = -1;
-  readonly errand: Errand;
+  readonly errand: FlightPlan;
   attempts: readonly UpstreamAttempt[] = NO_ATTEMPTS;
   readonly #owner: FlightOwner;
   #deadline = 0;
@@ -57,7 +57,7 @@ export abstract class Flight implements Sleeper, AttemptOwner<Upstream> {
   /** Counts on through the rounds. */
   #turn = 0;
 
-  constructor(errand: Errand, owner: FlightOwner) {
+  constructor(errand: FlightPlan, owner: FlightOwner) {
     this.errand = errand;
     this.#owner = owner;
   }

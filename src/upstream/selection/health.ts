@@ -1,9 +1,9 @@
 import type { Timer } from '../../base/clock.ts';
 import { RecordType } from '../../wire/constants.ts';
-import type { Peer } from '../exchange/attempt.ts';
+import type { AttemptTarget } from '../exchange/attempt.ts';
+import { askOnce, type BackgroundAttempt } from '../exchange/background-attempt.ts';
 import type { Fault } from '../exchange/fault.ts';
 import { ownQuery } from '../exchange/messages.ts';
-import { askOnce, type Watch } from '../exchange/watch.ts';
 import type { UpstreamMetrics } from '../metrics.ts';
 import type { UpstreamContext } from '../settings.ts';
 
@@ -17,14 +17,14 @@ const MIN_TIMEOUT = 1000;
  * long as a query has, so an upstream that is slow but good enough for queries is never called down.
  */
 export class Health {
-  readonly #peer: Peer;
+  readonly #peer: AttemptTarget;
   readonly #context: UpstreamContext;
   readonly #metrics: UpstreamMetrics;
-  readonly #checks = new Set<Watch>();
+  readonly #checks = new Set<BackgroundAttempt>();
   #timer: Timer | undefined;
   #fails = 0;
 
-  constructor(peer: Peer, context: UpstreamContext, metrics: UpstreamMetrics) {
+  constructor(peer: AttemptTarget, context: UpstreamContext, metrics: UpstreamMetrics) {
     this.#peer = peer;
     this.#context = context;
     this.#metrics = metrics;

@@ -2,14 +2,14 @@ import { type Address, formatHostPort } from '../../base/address.ts';
 import type { Clock } from '../../base/clock.ts';
 import type { EdnsOption } from '../../wire/message.ts';
 import type { LowerName } from '../../wire/name.ts';
-import type { Attempt, Peer } from '../exchange/attempt.ts';
-import type { Channel } from '../exchange/channel.ts';
+import type { Attempt, AttemptTarget } from '../exchange/attempt.ts';
+import { BackgroundAttempt } from '../exchange/background-attempt.ts';
+import type { UpstreamChannel } from '../exchange/channel.ts';
 import { EdnsSupport } from '../exchange/edns-support.ts';
 import { RetryBudget } from '../exchange/retry-budget.ts';
 import { RoundTrips } from '../exchange/round-trips.ts';
 import { StreamChannel } from '../exchange/stream-channel.ts';
 import { UdpChannel } from '../exchange/udp-channel.ts';
-import { Watch } from '../exchange/watch.ts';
 import { loopAdvice } from '../loops/advice.ts';
 import { type Arrival, LoopGuard } from '../loops/guard.ts';
 import { newLoopMark } from '../loops/probe.ts';
@@ -27,7 +27,7 @@ export interface UpstreamOwner {
 }
 
 /** One resolver: the sockets to it, and what has been learnt about it. */
-export class Upstream implements Peer {
+export class Upstream implements AttemptTarget {
   readonly target: Target;
   /** `host:port`, as metrics and logs name it. */
   readonly address: string;
@@ -46,7 +46,7 @@ export class Upstream implements Peer {
   readonly #loopMark: EdnsOption;
   #udp: UdpChannel | undefined;
   #stream: StreamChannel | undefined;
-  #outrun: Watch | undefined;
+  #outrun: BackgroundAttempt | undefined;
   #heardAt = Number.NEGATIVE_INFINITY;
   #retired = false;
 
@@ -63,7 +63,7 @@ export class Upstream implements Peer {
     this.#loopMark = newLoopMark(runtime.random);
   }
 
-  channel(transport: Transport): Channel {
+  channel(transport: Transport): UpstreamChannel {
     if (transport === 'udp') {
       this.#udp ??= new UdpChannel(this.target, this.#owner.context, this.metrics);
       return this.#udp;
@@ -90,7 +90,7 @@ export class Upstream implements Peer {
    */
   hearOut(attempt: Attempt): boolean {
     if (this.#outrun || !this.health.doubted) return false;
-    this.#outrun = new Watch(attempt, () => (this.#outrun = undefined));
+    this.#outrun = new BackgroundAttempt(attempt, () => (this.#outrun = undefined));
     return true;
   }
 

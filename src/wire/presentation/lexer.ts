@@ -4,7 +4,7 @@ import { PresentationError } from './words.ts';
 const MAX_ENTRY_LENGTH = 400_000;
 
 /** One record or `$` instruction, which parentheses may have spread over several lines. */
-export interface Entry {
+export interface ZoneFileEntry {
   readonly words: readonly string[];
   /** It begins with white space, so it belongs to the owner before it. */
   readonly indented: boolean;
@@ -27,7 +27,7 @@ export class Lexer {
   }
 
   /** Undefined at the end. @throws PresentationError */
-  next(): Entry | undefined {
+  next(): ZoneFileEntry | undefined {
     while (this.#at < this.#text.length) {
       this.line = this.#currentLine;
       const indented = BLANKS.includes(this.#text.charAt(this.#at));

@@ -5,32 +5,32 @@ import { expectWellFormed, type Field, Octets, unsignedOctets } from './field.ts
 import { invalid, parseUnsigned, quote, UnusableRecordError, unquote, Words } from './words.ts';
 
 /** A parameter's value, after the quotes and escapes of the zone file are undone. */
-interface Value {
+interface ParameterValue {
   parse(text: string): string | undefined;
   format(octets: Octets): string;
 }
 
-const OPAQUE: Value = { parse: (text) => text, format: (octets) => octets.take() };
-const EMPTY: Value = { parse: (text) => (text === '' ? '' : undefined), format: () => '' };
+const OPAQUE: ParameterValue = { parse: (text) => text, format: (octets) => octets.take() };
+const EMPTY: ParameterValue = { parse: (text) => (text === '' ? '' : undefined), format: () => '' };
 
-function itemsOf(octets: Octets, format: Value['format']): string[] {
+function itemsOf(octets: Octets, format: ParameterValue['format']): string[] {
   const items = [format(octets)];
   while (octets.left > 0) items.push(format(octets));
   return items;
 }
 
-function single(field: Field): Value {
+function single(field: Field): ParameterValue {
   return { parse: (text) => field.parse(new Words([text], ROOT)), format: field.format };
 }
 
-function listOf(field: Field): Value {
+function listOf(field: Field): ParameterValue {
   return {
     parse: (text) => text.split(',').map(single(field).parse).join(''),
     format: (octets) => itemsOf(octets, field.format).join(','),
   };
 }
 
-const KEY_LIST: Value = {
+const KEY_LIST: ParameterValue = {
   parse(text): string | undefined {
     const keys = text.split(',').map((name) => parseKey(name) ?? 0);
     if (keys.includes(0) || new Set(keys).size < keys.length) return undefined;
@@ -43,7 +43,7 @@ const KEY_LIST: Value = {
 };
 
 /** Commas inside an item take a second level of escapes (RFC 9460 §A.1). */
-const PROTOCOL_LIST: Value = {
+const PROTOCOL_LIST: ParameterValue = {
   parse(text): string | undefined {
     const items = text.match(/(?:\\.|[^\\,])+/gs) ?? [];
     const protocols = items.map((item) => counted(item.replace(/\\(.)/gs, '$1')));
@@ -54,7 +54,7 @@ const PROTOCOL_LIST: Value = {
 };
 
 /** By key number. */
-const PARAMETERS: readonly (readonly [name: string, value: Value])[] = [
+const PARAMETERS: readonly (readonly [name: string, value: ParameterValue])[] = [
   ['mandatory', KEY_LIST],
   ['alpn', PROTOCOL_LIST],
   ['no-default-alpn', EMPTY],
@@ -85,7 +85,7 @@ export const SERVICE_PARAMETERS: Field = {
       const key = parseKey(name);
       if (key === undefined) throw invalid(name, 'a service parameter');
       if (values.has(key)) throw invalid(name, 'a service parameter, given once', UnusableRecordError);
-      const syntax = name.startsWith('key') ? OPAQUE : (PARAMETERS[key]?.[1] as Value);
+      const syntax = name.startsWith('key') ? OPAQUE : (PARAMETERS[key]?.[1] as ParameterValue);
       const value = syntax.parse(unquote(word.slice(name.length + 1)));
       if (value === undefined) throw invalid(word, `a valid "${name}" parameter`);
       values.set(key, value);

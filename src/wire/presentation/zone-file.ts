@@ -27,7 +27,7 @@ const MAX_SKIPPED = 1000;
 export class ZoneFileError extends Error {}
 
 /** @throws FileError */
-export type ReadFile = (path: string, maxBytes: number) => string;
+export type ReadIncludedFile = (path: string, maxBytes: number) => string;
 
 /** Hears of a record that is left out. The problem begins with the file and the line. */
 type OnSkip = (problem: string) => void;
@@ -50,7 +50,7 @@ interface Scope {
 }
 
 class ZoneFileReader {
-  readonly #read: ReadFile;
+  readonly #read: ReadIncludedFile;
   readonly #onSkip: OnSkip;
   #files = 0;
   #textSize = 0;
@@ -58,7 +58,7 @@ class ZoneFileReader {
   #skipped = 0;
   #dataSize = 0;
 
-  constructor(read: ReadFile, onSkip: OnSkip) {
+  constructor(read: ReadIncludedFile, onSkip: OnSkip) {
     this.#onSkip = onSkip;
     this.#read = read;
   }
@@ -158,7 +158,7 @@ function includedScope(words: Words, outer: Scope): Scope {
 export function readZoneFile(
   path: string,
   origin: Name,
-  read: ReadFile,
+  read: ReadIncludedFile,
   onSkip: OnSkip = () => {},
 ): Iterable<PlacedRecord> {
   return new ZoneFileReader(read, onSkip).file({

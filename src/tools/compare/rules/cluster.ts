@@ -1,7 +1,7 @@
 import { RecordType } from '../../../wire/constants.ts';
 import { addressOfReverseName } from '../../../wire/reverse-name.ts';
-import type { Inquiry } from '../../common/ask.ts';
 import type { FullOutline } from '../../common/outline.ts';
+import type { StubQuery } from '../../common/stub-resolver.ts';
 import { dataOf, has, type Rules, sameAnswer } from './rule.ts';
 
 const { A, AAAA, CNAME, NS, PTR, SOA, SRV, TXT } = RecordType;
@@ -19,7 +19,7 @@ function namesItsService(outline: FullOutline): boolean {
 }
 
 /** Whether the name is one that CoreDNS denies although it has records, or names below it. */
-function isWronglyDenied({ name, type }: Inquiry, denial: FullOutline): boolean {
+function isWronglyDenied({ name, type }: StubQuery, denial: FullOutline): boolean {
   if (/^(?:_tcp|_udp|_sctp|dns-version)\./.test(name)) return true;
   if (/(?:^|\.)(?:in-addr|ip6)\.arpa\.$/.test(name))
     return type !== PTR || addressOfReverseName(name) === undefined;

@@ -1,9 +1,9 @@
-import type { Inquiry } from '../../common/ask.ts';
 import type { FullField, FullOutline } from '../../common/outline.ts';
+import type { StubQuery } from '../../common/stub-resolver.ts';
 
 /** One field in which two replies differ, on the assumption that the first is CoreDNS's. */
 export interface Case {
-  readonly question: Inquiry;
+  readonly question: StubQuery;
   readonly field: FullField;
   readonly coredns: FullOutline;
   readonly truename: FullOutline;

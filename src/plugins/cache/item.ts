@@ -1,5 +1,5 @@
 import type { ByteString } from '../../base/bytes.ts';
-import type { Kind } from './lifetime.ts';
+import type { ResponseKind } from './lifetime.ts';
 
 /** The heap that an entry takes beside its two strings, as measured: half for itself, half for the observer that `prefetch` gives it. */
 const OVERHEAD_BYTES = 448;
@@ -7,9 +7,9 @@ const OVERHEAD_BYTES = 448;
 export const MIN_REFRESH_GAP = 1000;
 
 /** One reply of an upstream. Times are on the monotonic clock. */
-export class Entry {
+export class CacheItem {
   readonly key: string;
-  readonly kind: Kind;
+  readonly kind: ResponseKind;
   /** Emptied on removal, since a dead row of the answer table may hold on to the entry for a while. */
   packed: ByteString;
   /** Seconds, at the time it was stored. */
@@ -27,10 +27,10 @@ export class Entry {
   used = false;
   /** The answer table may hold a copy. */
   copied = false;
-  older: Entry | undefined = undefined;
-  newer: Entry | undefined = undefined;
+  older: CacheItem | undefined = undefined;
+  newer: CacheItem | undefined = undefined;
 
-  constructor(key: string, kind: Kind, packed: ByteString, ttl: number, now: number) {
+  constructor(key: string, kind: ResponseKind, packed: ByteString, ttl: number, now: number) {
     // With whole milliseconds, rounding can never make the TTL that is left exceed `ttl`.
     const storedAt = Math.floor(now);
     this.key = key;

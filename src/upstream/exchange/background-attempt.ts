@@ -1,11 +1,11 @@
 import type { Timer } from '../../base/clock.ts';
 import type { Query } from '../../chain/query.ts';
-import { Attempt, type Manner, type Peer } from './attempt.ts';
+import { Attempt, type AttemptOptions, type AttemptTarget } from './attempt.ts';
 
 const NOBODY = { attemptChanged(): void {} };
 
 /** Sees an attempt to its end outside any client's query. `done` is called once, unless it is cancelled. */
-export class Watch {
+export class BackgroundAttempt {
   readonly attempt: Attempt;
   readonly #done: (attempt: Attempt) => void;
   #timer: Timer | undefined;
@@ -38,6 +38,11 @@ export class Watch {
   }
 }
 
-export function askOnce(peer: Peer, query: Query, manner: Manner, done: (attempt: Attempt) => void): Watch {
-  return new Watch(new Attempt(peer, query, manner, NOBODY, peer.clock.now()), done);
+export function askOnce(
+  peer: AttemptTarget,
+  query: Query,
+  manner: AttemptOptions,
+  done: (attempt: Attempt) => void,
+): BackgroundAttempt {
+  return new BackgroundAttempt(new Attempt(peer, query, manner, NOBODY, peer.clock.now()), done);
 }

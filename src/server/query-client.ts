@@ -25,7 +25,7 @@ export function queryOf(request: Request): Query {
 }
 
 /** A copy of what the transport's buffers said, since a trail may outlive them. */
-export class Asker implements Client {
+export class QueryClient implements Client {
   readonly address: Address;
   readonly port: number;
   readonly localAddress: Address;

@@ -3,31 +3,31 @@ import type { Query } from '../../chain/query.ts';
 import type { Reply } from '../../chain/reply.ts';
 import type { Explainer } from '../../chain/trail.ts';
 import { closestZone } from '../../wire/name.ts';
-import { Entry, MIN_REFRESH_GAP } from './entry.ts';
-import { type Kind, kindOf, lackOf, shelfOf, ttlOf } from './lifetime.ts';
+import { CacheItem, MIN_REFRESH_GAP } from './item.ts';
+import { kindOf, lackOf, type ResponseKind, shelfOf, ttlOf } from './lifetime.ts';
 import { pack } from './normal-form.ts';
 import type { CacheOptions } from './options.ts';
-import type { Store } from './store.ts';
+import type { CacheStore } from './store.ts';
 
 /** Decides which replies are kept, what they replace, and how long they may be used. */
-export class Keeper {
-  readonly #store: Store;
+export class CachePolicy {
+  readonly #store: CacheStore;
   readonly #options: CacheOptions;
   readonly #clock: Clock;
 
-  constructor(store: Store, options: CacheOptions, clock: Clock) {
+  constructor(store: CacheStore, options: CacheOptions, clock: Clock) {
     this.#store = store;
     this.#options = options;
     this.#clock = clock;
   }
 
   /** The key's entry, if it is fresh or may be served stale. */
-  find(key: string, now: number): Entry | undefined {
+  find(key: string, now: number): CacheItem | undefined {
     const entry = this.#store.get(key);
     return entry && this.isUsable(entry, now) ? entry : undefined;
   }
 
-  isUsable(entry: Entry, now: number): boolean {
+  isUsable(entry: CacheItem, now: number): boolean {
     return now < entry.expiresAt + (entry.kind === 'failure' ? 0 : (this.#options.stale?.window ?? 0));
   }
 
@@ -42,7 +42,7 @@ export class Keeper {
     reply: Reply,
     now: number,
     explain?: Explainer,
-  ): Entry | 'held' | undefined {
+  ): CacheItem | 'held' | undefined {
     const fromUpstream = reply.plugin === 'forward' && reply.error === undefined && !reply.dropped;
     const kind = fromUpstream ? kindOf(query, reply) : undefined;
     const old = this.#store.get(key);
@@ -70,7 +70,7 @@ export class Keeper {
     }
     const ttl = ttlOf(reply, passedAs, this.#options, this.#clock.wallTime());
     const lack = kind ? lackOf(reply, kind) : 'the reply is truncated';
-    const entry = new Entry(key, passedAs, packed, ttl, now);
+    const entry = new CacheItem(key, passedAs, packed, ttl, now);
     const shelf = shelfOf(passedAs);
     if (lack || ttl === 0) {
       explain?.('cache', `not kept: ${lack ?? `the ${kind} has no time to live`}`);
@@ -87,7 +87,7 @@ export class Keeper {
   }
 
   /** Any word about the name replaces what was held, and a failure never does (RFC 8767 §4). */
-  #outranks(old: Entry, kind: Kind | undefined): boolean {
+  #outranks(old: CacheItem, kind: ResponseKind | undefined): boolean {
     if (old.kind === 'failure') return false;
     if (kind === undefined || kind === 'failure') return true;
     return this.#options.preferPositive && old.kind === 'answer' && kind !== 'answer';

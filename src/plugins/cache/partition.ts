@@ -1,21 +1,21 @@
 import { NO_BYTES } from '../../base/bytes.ts';
 import type { Versions } from '../../base/versions.ts';
-import type { Entry } from './entry.ts';
+import type { CacheItem } from './item.ts';
 
 /**
  * A bounded set of entries. The oldest goes first, unless it was hit since its last turn: then it
  * goes to the back of the queue. So a hit only sets a flag, and a flood of names that are asked once
  * does not push out the ones in use.
  */
-export class Shelf {
-  readonly entries = new Map<string, Entry>();
+export class CachePartition {
+  readonly entries = new Map<string, CacheItem>();
   bytes = 0;
   /** Since the metrics last took the count. */
   evictions = 0;
   readonly #capacity: number;
   readonly #versions: Versions;
-  #oldest: Entry | undefined;
-  #newest: Entry | undefined;
+  #oldest: CacheItem | undefined;
+  #newest: CacheItem | undefined;
 
   constructor(capacity: number, versions: Versions) {
     this.#capacity = capacity;
@@ -23,14 +23,14 @@ export class Shelf {
   }
 
   /** The key must not be on the shelf. */
-  add(entry: Entry): void {
+  add(entry: CacheItem): void {
     if (this.entries.size >= this.#capacity) this.evict();
     this.entries.set(entry.key, entry);
     this.bytes += entry.bytes;
     this.#enqueue(entry);
   }
 
-  remove(entry: Entry): void {
+  remove(entry: CacheItem): void {
     this.entries.delete(entry.key);
     this.bytes -= entry.bytes;
     this.#dequeue(entry);
@@ -54,19 +54,19 @@ export class Shelf {
   }
 
   /** Counters are shared by hash, so a needless bump would cost other names their place in the table. */
-  #recallCopies(entry: Entry): void {
+  #recallCopies(entry: CacheItem): void {
     if (entry.copied) this.#versions.bump(entry.key);
     entry.copied = false;
   }
 
-  #enqueue(entry: Entry): void {
+  #enqueue(entry: CacheItem): void {
     entry.older = this.#newest;
     if (this.#newest) this.#newest.newer = entry;
     else this.#oldest = entry;
     this.#newest = entry;
   }
 
-  #dequeue(entry: Entry): void {
+  #dequeue(entry: CacheItem): void {
     if (entry.older) entry.older.newer = entry.newer;
     else this.#oldest = entry.newer;
     if (entry.newer) entry.newer.older = entry.older;

@@ -3,7 +3,7 @@ import type { Socket } from 'node:net';
 export const MAX_STRANGERS_PER_ADDRESS = 256;
 
 /** Connections that have yet to show a good token. Any pod can open them, so one address gets only so many. */
-export class Strangers {
+export class UnauthenticatedConnections {
   /** Remote ports, which a TLS socket has in common with the plain one beneath it. */
   readonly #byAddress = new Map<string | undefined, Set<number | undefined>>();
 

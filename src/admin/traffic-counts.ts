@@ -2,7 +2,7 @@ import type { Address } from '../base/address.ts';
 import { typeNames } from '../wire/mnemonics.ts';
 import type { LowerName } from '../wire/name.ts';
 import { formatOutcome, verdictOf } from './outcome.ts';
-import type { QuestionRow, Ranking } from './reports.ts';
+import type { QuestionRow, TopList } from './reports.ts';
 
 /**
  * Finds the most frequent keys of a stream in bounded memory (Misra and Gries, 1982). Of n keys added,
@@ -41,7 +41,7 @@ export class HeavyHitters<Key> {
 const KEYS_KEPT = 1000;
 
 /** The queries of one interval. A question's key is its words with spaces between, which no name holds. */
-export class Tally {
+export class TrafficCounts {
   readonly totals = { queries: 0, denials: 0, failures: 0 };
   readonly clients = new HeavyHitters<Address>(KEYS_KEPT);
   readonly names = new HeavyHitters<string>(KEYS_KEPT);
@@ -65,7 +65,7 @@ export function rank<Key, Row>(
   hitters: HeavyHitters<Key>,
   limit: number,
   rowOf: (key: Key) => Row,
-): Ranking<Row> {
+): TopList<Row> {
   const rows = hitters.heaviest(limit).map(({ key, count }) => ({ ...rowOf(key), count }));
   return { rows, undercount: hitters.undercount };
 }

@@ -7,7 +7,7 @@ import type { Forwarder } from '../../upstream/forwarder.ts';
 import type { LowerName } from '../../wire/name.ts';
 
 /** What all `forward` lines of a server share: the bounds on waiting queries and connections, socket buffers and gauges. */
-export class Commons {
+export class SharedLimits {
   readonly occupancy = new Occupancy();
   readonly connections = { weight: 0 };
   readonly openLink: OpenLink;

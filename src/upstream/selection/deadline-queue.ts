@@ -1,7 +1,7 @@
 import type { Clock, Timer } from '../../base/clock.ts';
 
-export interface Sleeper {
-  /** Both fields belong to `Alarms`. The index starts as -1. */
+export interface Deadline {
+  /** Both fields belong to `DeadlineQueue`. The index starts as -1. */
   alarmAt: number;
   alarmIndex: number;
   wake(now: number): void;
@@ -11,9 +11,9 @@ export interface Sleeper {
  * Any number of deadlines on one timer. Nearly every deadline is cancelled by a reply, and here
  * that costs a few swaps in a heap, where a timer of its own would cost an allocation and two lists.
  */
-export class Alarms {
+export class DeadlineQueue {
   readonly #clock: Clock;
-  readonly #heap: Sleeper[] = [];
+  readonly #heap: Deadline[] = [];
   #timer: Timer | undefined;
   #timerAt = Number.POSITIVE_INFINITY;
 
@@ -22,17 +22,17 @@ export class Alarms {
   }
 
   /** Replaces the sleeper's earlier alarm, if it has one. */
-  set(sleeper: Sleeper, time: number): void {
+  set(sleeper: Deadline, time: number): void {
     sleeper.alarmAt = time;
     this.#settle(sleeper, sleeper.alarmIndex < 0 ? this.#heap.push(sleeper) - 1 : sleeper.alarmIndex);
     if (time < this.#timerAt) this.#arm(time);
   }
 
-  clear(sleeper: Sleeper): void {
+  clear(sleeper: Deadline): void {
     const index = sleeper.alarmIndex;
     if (index < 0) return;
     sleeper.alarmIndex = -1;
-    const last = this.#heap.pop() as Sleeper;
+    const last = this.#heap.pop() as Deadline;
     if (last !== sleeper) this.#settle(last, index);
   }
 
@@ -57,7 +57,7 @@ export class Alarms {
   }
 
   /** Moves the sleeper from `start`, up or down, to where the heap is in order. */
-  #settle(sleeper: Sleeper, start: number): void {
+  #settle(sleeper: Deadline, start: number): void {
     const heap = this.#heap;
     let index = start;
     while (index > 0 && this.#timeAt((index - 1) >> 1) > sleeper.alarmAt) {
@@ -73,12 +73,12 @@ export class Alarms {
   }
 
   #timeAt(index: number): number {
-    return (this.#heap[index] as Sleeper).alarmAt;
+    return (this.#heap[index] as Deadline).alarmAt;
   }
 
   /** Returns the place that is now free. */
   #move(from: number, to: number): number {
-    const sleeper = this.#heap[from] as Sleeper;
+    const sleeper = this.#heap[from] as Deadline;
     this.#heap[to] = sleeper;
     sleeper.alarmIndex = to;
     return from;

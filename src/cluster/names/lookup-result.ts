@@ -5,8 +5,8 @@ import type { ResourceRecord } from '../../wire/message.ts';
 import type { LowerName } from '../../wire/name.ts';
 import { makeRecord } from '../../wire/records.ts';
 import { RECORD_FIELDS_SIZE } from '../../wire/writer.ts';
-import type { Selection } from '../store/selection.ts';
-import type { Doubt, Reader } from '../view.ts';
+import type { EndpointSelection } from '../store/selection.ts';
+import type { DependencyTracker, Doubt } from '../view.ts';
 
 export const PLUGIN = 'kubernetes';
 
@@ -15,12 +15,12 @@ export interface Search {
   readonly name: LowerName;
   readonly type: number;
   readonly zone: LowerName;
-  readonly reader: Reader;
+  readonly reader: DependencyTracker;
   /** Records beyond this many octets need not be made. */
   readonly room: number;
 }
 
-export interface Finding {
+export interface LookupResult {
   readonly exists: boolean;
   readonly answer: readonly ResourceRecord[];
   readonly additional: readonly ResourceRecord[];
@@ -30,7 +30,7 @@ export interface Finding {
 }
 
 interface OpenDoubt extends Doubt {
-  answerWith(members: Selection): Finding;
+  answerWith(members: EndpointSelection): LookupResult;
 }
 
 /** A record's size without its data, if its name is compressed. */
@@ -40,16 +40,16 @@ export function found(
   answer: readonly ResourceRecord[],
   additional: readonly ResourceRecord[] = NONE,
   truncated = false,
-): Finding {
+): LookupResult {
   return { exists: true, answer, additional, truncated, doubt: undefined };
 }
 
-export function missing(doubt?: OpenDoubt): Finding {
+export function missing(doubt?: OpenDoubt): LookupResult {
   return { exists: false, answer: NONE, additional: NONE, truncated: false, doubt };
 }
 
-export const NO_DATA: Finding = found(NONE);
-export const MISSING: Finding = missing();
+export const NO_DATA: LookupResult = found(NONE);
+export const MISSING: LookupResult = missing();
 
 /** Zero for a type that holds no address. */
 export function addressSizeOf(type: number): number {
@@ -61,7 +61,7 @@ export function foundAddresses(
   { name, type, room }: Search,
   addresses: Iterable<Address>,
   ttl: number,
-): Finding {
+): LookupResult {
   const size = addressSizeOf(type);
   const seen = new Set<Address>();
   const answer: ResourceRecord[] = [];
@@ -74,7 +74,7 @@ export function foundAddresses(
 }
 
 /** A set of records has one TTL, so one endpoint in grace shortens it for all. */
-export function ttlOf(members: Pick<Selection, 'some'>, ttl: number): number {
+export function ttlOf(members: Pick<EndpointSelection, 'some'>, ttl: number): number {
   return members.some(({ listing }) => listing.inGrace) ? Math.min(ttl, 1) : ttl;
 }
 

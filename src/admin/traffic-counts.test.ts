@@ -1,6 +1,6 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { HeavyHitters } from './tally.ts';
+import { HeavyHitters } from './traffic-counts.ts';
 
 test('it holds no more than its capacity, and every count is within the stated bound', () => {
   const keys = fc.array(fc.oneof(fc.nat(2), fc.nat(1000)), { maxLength: 400, size: 'max' });

@@ -11,7 +11,7 @@ import { FrameReader, framed } from '../../wire/frames.ts';
 import type { Message } from '../../wire/message.ts';
 import { type LowerName, lowerCase } from '../../wire/name.ts';
 
-export interface Inquiry {
+export interface StubQuery {
   readonly name: LowerName;
   readonly type: number;
   readonly class?: number;
@@ -21,7 +21,7 @@ export interface Inquiry {
   readonly tcp?: boolean;
 }
 
-export interface Peer extends HostPort {
+export interface NameServer extends HostPort {
   /** The address to ask from, in place of the kernel's choice. */
   readonly from?: string | undefined;
   /** Set for DNS over TLS. */
@@ -29,13 +29,13 @@ export interface Peer extends HostPort {
 }
 
 /** Why there is no reply, in words. */
-export interface Silence {
+export interface NoReply {
   readonly silence: string;
 }
 
-export type Heard = Message | Silence;
+export type StubResult = Message | NoReply;
 
-export const isReply = (heard: Heard): heard is Message => !('silence' in heard);
+export const isReply = (heard: StubResult): heard is Message => !('silence' in heard);
 
 const UDP_SIZE = 1232;
 
@@ -45,13 +45,13 @@ const REASONS: Readonly<Record<string, string>> = {
   EHOSTUNREACH: 'there is no route to it',
 };
 
-interface Listener {
+interface PendingReply {
   onBytes(bytes: Buffer): void;
   onFailure(error: unknown): void;
 }
 
 /** A stub resolver that never throws and never sends a query twice, except over TCP after truncation. */
-export class Asker {
+export class StubResolver {
   /** Queries so far. */
   sent = 0;
   readonly #runtime: Runtime;
@@ -62,7 +62,7 @@ export class Asker {
     this.#timeout = timeout;
   }
 
-  async ask(peer: Peer, inquiry: Inquiry, timeout: number = this.#timeout): Promise<Heard> {
+  async ask(peer: NameServer, inquiry: StubQuery, timeout: number = this.#timeout): Promise<StubResult> {
     const query = this.#queryFor(inquiry);
     if (inquiry.tcp || peer.connectTls) return this.#exchange(peer, query, overStream, timeout);
     const heard = await this.#exchange(peer, query, overUdp, timeout);
@@ -71,7 +71,13 @@ export class Asker {
     return isReply(whole) ? whole : { silence: `truncated over UDP, and over TCP ${whole.silence}` };
   }
 
-  #queryFor({ name, type, class: asked = RecordClass.IN, edns = true, dnssecOk = false }: Inquiry): Message {
+  #queryFor({
+    name,
+    type,
+    class: asked = RecordClass.IN,
+    edns = true,
+    dnssecOk = false,
+  }: StubQuery): Message {
     return {
       id: this.#runtime.random.below(0x10000),
       flags: Flag.RD,
@@ -85,12 +91,12 @@ export class Asker {
     };
   }
 
-  #exchange(peer: Peer, query: Message, open: typeof overUdp, timeout: number): Promise<Heard> {
+  #exchange(peer: NameServer, query: Message, open: typeof overUdp, timeout: number): Promise<StubResult> {
     this.sent++;
     return new Promise((resolve) => {
       let silence = `no reply within ${formatDuration(timeout)}`;
       let isOver = false;
-      const finish = (heard: Heard): void => {
+      const finish = (heard: StubResult): void => {
         if (isOver) return;
         isOver = true;
         timer.cancel();
@@ -131,7 +137,11 @@ function readReply(bytes: Buffer, query: Message): Message | string {
   return matches && reply.id === query.id && reply.flags & Flag.QR ? reply : 'the reply is to another query';
 }
 
-function overUdp({ host, port, from }: Peer, bytes: Buffer, { onBytes, onFailure }: Listener): () => void {
+function overUdp(
+  { host, port, from }: NameServer,
+  bytes: Buffer,
+  { onBytes, onFailure }: PendingReply,
+): () => void {
   const socket = createSocket(isIPv4(host) ? 'udp4' : 'udp6');
   socket.on('error', onFailure).on('message', onBytes);
   socket.on('connect', () => socket.send(bytes, (error) => error && onFailure(error)));
@@ -140,7 +150,7 @@ function overUdp({ host, port, from }: Peer, bytes: Buffer, { onBytes, onFailure
   return () => socket.close();
 }
 
-function overStream(peer: Peer, bytes: Buffer, { onBytes, onFailure }: Listener): () => void {
+function overStream(peer: NameServer, bytes: Buffer, { onBytes, onFailure }: PendingReply): () => void {
   const socket =
     peer.connectTls?.() ?? connect({ host: peer.host, port: peer.port, localAddress: peer.from });
   const frames = new FrameReader();

@@ -1,7 +1,7 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { ManualClock } from '../../../test/support/manual-clock.ts';
-import { Alarms } from './alarms.ts';
+import { DeadlineQueue } from './deadline-queue.ts';
 
 test('each alarm that is not cleared rings once, at its time, and one timer serves all', async () => {
   const step = fc.record({
@@ -11,7 +11,7 @@ test('each alarm that is not cleared rings once, at its time, and one timer serv
   });
   const property = fc.asyncProperty(fc.array(step, { maxLength: 80, size: 'max' }), async (steps) => {
     const clock = new ManualClock();
-    const alarms = new Alarms(clock);
+    const alarms = new DeadlineQueue(clock);
     const due = new Map<number, number>();
     const sleepers = Array.from({ length: 16 }, (_, who) => ({
       alarmAt: 0,
@@ -40,7 +40,7 @@ test('each alarm that is not cleared rings once, at its time, and one timer serv
 
 test('a sleeper with a bug does not silence the others', async () => {
   const clock = new ManualClock();
-  const alarms = new Alarms(clock);
+  const alarms = new DeadlineQueue(clock);
   const woken: number[] = [];
   alarms.set({ alarmAt: 0, alarmIndex: -1, wake: () => JSON.parse('{') }, clock.now() + 10);
   alarms.set({ alarmAt: 0, alarmIndex: -1, wake: (now) => woken.push(now) }, clock.now() + 20);

@@ -3,13 +3,13 @@ import type { Observer } from '../../chain/exchange.ts';
 import type { Host } from '../../chain/plugin.ts';
 import type { Route } from '../../chain/trail.ts';
 import type { LowerName } from '../../wire/name.ts';
-import type { Budget } from './budget.ts';
-import { SHELF_NAMES, type ShelfName } from './options.ts';
-import type { Store } from './store.ts';
+import type { MemoryBudget } from './budget.ts';
+import { type PartitionName, SHELF_NAMES } from './options.ts';
+import type { CacheStore } from './store.ts';
 
 /** The counters of one listener. */
-export interface Meters {
-  readonly countHit: Readonly<Record<ShelfName, Observer>>;
+export interface CacheCounters {
+  readonly countHit: Readonly<Record<PartitionName, Observer>>;
   readonly servedStale: Cell;
   readonly prefetches: Cell;
   readonly countMiss: Observer;
@@ -22,7 +22,7 @@ function counter(host: Host, name: string, help: string, labels: string[] = LABE
   return host.metrics.counter({ name: `coredns_cache_${name}_total`, help, labels });
 }
 
-function makeMeters(host: Host, { server, view }: Route, zones: string): Meters {
+function makeMeters(host: Host, { server, view }: Route, zones: string): CacheCounters {
   const cell = (name: string, help: string): Cell => counter(host, name, help).with(server, zones, view);
   const hits = counter(host, 'hits', 'Queries answered from the cache.', TYPED_LABELS);
   const requests = cell('requests', 'Queries that the cache was consulted for.');
@@ -47,9 +47,9 @@ function makeMeters(host: Host, { server, view }: Route, zones: string): Meters 
 }
 
 /** Returns the way to find a route's counters. */
-export function meterQueries(host: Host, zones: readonly LowerName[]): (route: Route) => Meters {
-  const byRoute = new Map<Route, Meters>();
-  const metersOf = (route: Route): Meters => {
+export function meterQueries(host: Host, zones: readonly LowerName[]): (route: Route) => CacheCounters {
+  const byRoute = new Map<Route, CacheCounters>();
+  const metersOf = (route: Route): CacheCounters => {
     let meters = byRoute.get(route);
     if (!meters) {
       meters = makeMeters(host, route, zones.join(','));
@@ -65,8 +65,8 @@ export function meterQueries(host: Host, zones: readonly LowerName[]): (route: R
 export function meterContents(
   host: Host,
   zoneList: readonly LowerName[],
-  store: Store,
-  budget: Budget,
+  store: CacheStore,
+  budget: MemoryBudget,
 ): void {
   const { metrics, routes } = host;
   const zones = zoneList.join(',');
