@@ -184,12 +184,13 @@ export class Responder {
     const { bytes, start, size } = this.#request;
     const packet = bytes.toString('latin1', start, start + size);
     const topic = topicOf(this.#request);
+    const queuedAt = this.scheduler.now();
     const isQueued = this.scheduler.defer({
       client: channel.clientAddress(),
       size: channel.protocol === 'udp' ? size : 0,
       isCostly: () => isLarge || this.#costlyTopics.has(topic),
       run: () => {
-        if (this.#clock.now() - since >= channel.patience) this.#dropped.with('abandoned').value++;
+        if (this.scheduler.now() - queuedAt >= channel.patience) this.#dropped.with('abandoned').value++;
         else this.#answerDeferred(router, packet, topic, channel, since);
         router.pending--;
         channel.holdBack(false);

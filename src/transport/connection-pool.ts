@@ -25,6 +25,7 @@ export class ConnectionPool {
   #weight = 0;
   #bufferedBytes = 0;
   #sweeper: Timer | undefined;
+  #sweptAt = 0;
 
   constructor(runtime: Runtime) {
     const { metrics } = runtime;
@@ -52,7 +53,9 @@ export class ConnectionPool {
     this.#weights.set(connection, weight);
     this.#weight += weight;
     this.#open.value++;
-    this.#sweeper ??= this.#runtime.clock.every(SWEEP_INTERVAL, () => this.#sweep());
+    if (this.#sweeper) return;
+    this.#sweptAt = this.#runtime.clock.now();
+    this.#sweeper = this.#runtime.clock.every(SWEEP_INTERVAL, () => this.#sweep());
   }
 
   remove(connection: TcpConnection): void {
@@ -101,9 +104,11 @@ export class ConnectionPool {
   }
 
   #sweep(): void {
-    const now = this.#runtime.clock.now();
+    // After a stall of the process, timers run before the queries that came meanwhile are read.
+    const dueAt = this.#sweptAt + SWEEP_INTERVAL;
+    this.#sweptAt = this.#runtime.clock.now();
     for (const connection of this.#weights.keys()) {
-      if (connection.isOverdue(now)) this.#cut(connection, 'timeout');
+      if (connection.isOverdue(dueAt)) this.#cut(connection, 'timeout');
     }
   }
 

@@ -8,6 +8,11 @@ import { FairQueue } from './fair-queue.ts';
 const TURN = 3;
 /** Less than this is left on the account for the next turn, since closing the account costs a callback. */
 const WORTH_SETTLING = TURN / 8;
+/** An event loop that takes this long to come round is short of CPU, and a job or two in each turn would never catch up. */
+const SLOW_LOOP = 50;
+const LONGEST_TURN = 1000;
+/** No job or turn takes longer by itself. The rest is a stall of the process, which is no client's fault. */
+const LONGEST_WORK = 250;
 /** What a queued datagram holds besides its octets. */
 const JOB_SIZE = 512;
 const MAX_QUEUED_BYTES = 4 << 20;
@@ -41,6 +46,8 @@ export class Scheduler {
   /** How much more time cheap work has had than costly work, while the two competed. */
   #cheapLead = 0;
   #isDue = false;
+  #dueSince = 0;
+  #stalled = 0;
 
   constructor({ clock, metrics }: Pick<Runtime, 'clock' | 'metrics'>) {
     this.#clock = clock;
@@ -55,6 +62,11 @@ export class Scheduler {
   /** Whether work may run at once. Whoever does so must `charge` for it. */
   get hasTime(): boolean {
     return this.#spent < TURN && this.#isEmpty;
+  }
+
+  /** A time that stands still while the process stalls, by which to tell how long the queue has kept a job. */
+  now(): number {
+    return this.#clock.now() - this.#stalled;
   }
 
   charge(milliseconds: number): void {
@@ -81,8 +93,17 @@ export class Scheduler {
   }
 
   #schedule(): void {
-    if (!this.#isDue) setImmediate(this.#endTurn);
+    if (this.#isDue) return;
     this.#isDue = true;
+    this.#dueSince = this.#clock.now();
+    setImmediate(this.#endTurn);
+  }
+
+  /** Books the part of `elapsed` that was a stall, and gives the rest. */
+  #withoutStall(elapsed: number): number {
+    const work = Math.min(elapsed, LONGEST_WORK);
+    this.#stalled += elapsed - work;
+    return work;
   }
 
   readonly #endTurn = (): void => {
@@ -101,13 +122,16 @@ export class Scheduler {
     const cheap = this.#cheap;
     const costly = this.#costly;
     let now = this.#clock.now();
-    const end = now + TURN - this.#spent;
+    const waited = now - this.#dueSince;
+    // The queue then gets as much time as everything else has had.
+    const isCatchingUp = this.#withoutStall(waited) >= SLOW_LOOP;
+    const end = now + (isCatchingUp ? Math.min(waited, LONGEST_TURN) : TURN - this.#spent);
     // What a job's connection goes on to read must queue too.
     this.#spent = TURN;
     for (let ranCheap = false; now < end && !this.#isEmpty; ) {
       const isCheap = cheap.length > 0 && (costly.length === 0 || this.#cheapLead <= 0);
       // Datagrams leave after the turn, and cheap replies must not wait there for costly work.
-      if (!isCheap && ranCheap) return;
+      if (!isCheap && ranCheap && !isCatchingUp) return;
       const queue = isCheap ? cheap : costly;
       const job = queue.shift();
       if (isCheap && job.isCostly()) {
@@ -116,8 +140,9 @@ export class Scheduler {
       }
       this.#queuedBytes -= weightOf(job);
       job.run();
-      const cost = this.#clock.now() - now;
-      now += cost;
+      const elapsed = this.#clock.now() - now;
+      const cost = this.#withoutStall(elapsed);
+      now += elapsed;
       queue.charge(cost);
       ranCheap ||= isCheap;
       if (isCheap) this.#cheapLead = costly.length > 0 ? this.#cheapLead + cost : 0;

@@ -127,6 +127,12 @@ export class Attempt<P extends AttemptTarget = AttemptTarget> implements Transmi
     else this.#settle(LOOPING, now);
   }
 
+  /** Leaves a stall of the process, which has just ended, out of the time that it has waited. */
+  postpone(stall: number, now: number): void {
+    this.sentAt = Math.min(this.sentAt + stall, now);
+    this.#stepAt += stall;
+  }
+
   /** With nothing held it goes on listening until cancelled, since a late reply is better than none. */
   timeOut(now: number): void {
     const faults = this.#sent.map((transmission) => transmission.carrier?.timedOut(transmission));

@@ -1,6 +1,7 @@
 import type { Timer } from '../../base/clock.ts';
 import type { Query } from '../../chain/query.ts';
 import { Attempt, type AttemptOptions, type AttemptTarget } from './attempt.ts';
+import { stallSince } from './stall.ts';
 
 const NOBODY = { attemptChanged(): void {} };
 
@@ -9,6 +10,7 @@ export class BackgroundAttempt {
   readonly attempt: Attempt;
   readonly #done: (attempt: Attempt) => void;
   #timer: Timer | undefined;
+  #wasPostponed = false;
 
   constructor(attempt: Attempt, done: (attempt: Attempt) => void) {
     this.attempt = attempt;
@@ -27,7 +29,12 @@ export class BackgroundAttempt {
       return;
     }
     this.#timer = clock.after(Math.ceil(attempt.wakeAt - clock.now()), () => {
-      if (clock.now() >= attempt.wakeAt) attempt.wake(clock.now());
+      const now = clock.now();
+      const stall = stallSince(attempt.wakeAt, now);
+      // This is its only timer, so the stall may have begun at any time, and it waits afresh.
+      if (stall > 0 && !this.#wasPostponed) attempt.postpone(now - attempt.sentAt, now);
+      else if (now >= attempt.wakeAt) attempt.wake(now);
+      this.#wasPostponed ||= stall > 0;
       this.attemptChanged();
     });
   }

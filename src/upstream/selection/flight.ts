@@ -4,6 +4,7 @@ import type { LowerName } from '../../wire/name.ts';
 import { Attempt, type AttemptOwner } from '../exchange/attempt.ts';
 import { LOOPING } from '../exchange/fault.ts';
 import { isAnswer } from '../exchange/messages.ts';
+import { stallSince } from '../exchange/stall.ts';
 import type { Arrival } from '../loops/guard.ts';
 import type { Transport, UpstreamContext } from '../settings.ts';
 import type { Deadline, DeadlineQueue } from './deadline-queue.ts';
@@ -106,11 +107,13 @@ export abstract class Flight implements Deadline, AttemptOwner<Upstream> {
   }
 
   attemptChanged(attempt: UpstreamAttempt, now: number): void {
+    this.#discountStall(now);
     this.#noteFault(attempt);
     this.#proceed(now);
   }
 
   wake(now: number): void {
+    this.#discountStall(now);
     for (const attempt of this.attempts) {
       if (!attempt.waiting || now < Math.min(attempt.wakeAt, this.#deadline)) continue;
       if (now >= this.#deadline) attempt.timeOut(now);
@@ -130,6 +133,14 @@ export abstract class Flight implements Deadline, AttemptOwner<Upstream> {
     for (const { listening, peer, transport } of this.attempts) {
       if (listening) peer.suspectLoop(this.errand.zone, transport);
     }
+  }
+
+  #discountStall(now: number): void {
+    const stall = stallSince(this.alarmAt, now);
+    if (stall === 0) return;
+    this.#deadline += stall;
+    this.#probeAt += stall;
+    for (const attempt of this.attempts) if (attempt.waiting) attempt.postpone(stall, now);
   }
 
   #noteFault({ waiting, fault, peer, sentAt }: UpstreamAttempt): void {
@@ -156,7 +167,7 @@ export abstract class Flight implements Deadline, AttemptOwner<Upstream> {
       waiting = true;
       nextAt = this.#nextAttemptAt(waiting);
     }
-    if (waiting || nextAt < this.#deadline) this.#sleep(nextAt);
+    if (waiting || nextAt < this.#deadline) this.#sleep(nextAt, now);
     else
       this.#land(
         this.attempts.findLast((attempt) => attempt.message),
@@ -210,10 +221,11 @@ export abstract class Flight implements Deadline, AttemptOwner<Upstream> {
     this.attempts = this.attempts.length === 0 ? [attempt] : [...this.attempts, attempt];
   }
 
-  #sleep(nextAttemptAt: number): void {
+  #sleep(nextAttemptAt: number, now: number): void {
     let time = Math.min(nextAttemptAt, this.#probeAt, this.#deadline);
     for (const { waiting, wakeAt } of this.attempts) if (waiting) time = Math.min(time, wakeAt);
-    this.#owner.alarms.set(this, time);
+    // A time in the past would look like a stall.
+    this.#owner.alarms.set(this, Math.max(time, now));
   }
 
   #land(winner: UpstreamAttempt | undefined, now: number): void {
