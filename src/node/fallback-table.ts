@@ -64,9 +64,10 @@ export class FallbackTable {
   async remove(): Promise<void> {
     this.#installed = undefined;
     if (!(await this.#list())) return;
-    // A deleted table cannot be listed, so where nft crashes without a listing, an empty one stays.
-    await apply(this.#name, `delete table ${this.#name}\nadd table ${this.#name}\n`);
-    await runProgram('nft', [`delete table ${this.#name}`]);
+    const deletion = `delete table ${this.#name}\n`;
+    if ((await runProgram('nft', ['--file', '-'], deletion)).status === 0) return;
+    // Where nft needs the listing of `apply`, a table must be left to list. Linux drops an owned one as nft exits.
+    await apply(this.#name, `${deletion}add table ${this.#name} { flags owner; }\n`);
   }
 
   get #name(): string {
