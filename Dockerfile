@@ -27,7 +27,8 @@ FROM scratch AS node
 COPY --from=assemble /image/node /
 COPY --from=compile /source/dist /app/dist
 ENV PATH=/usr/local/bin:/usr/sbin
-ENTRYPOINT ["/usr/local/bin/truename", "node"]
+# The flag keeps SIGUSR1, which means "reload", waiting while Node starts. It would open the inspector.
+ENTRYPOINT ["/usr/local/bin/node", "--disable-sigusr1", "/app/dist/cli.js", "node"]
 
 FROM scratch AS server
 COPY --from=assemble /image/server /
@@ -36,4 +37,4 @@ ENV PATH=/usr/local/bin
 USER 65532:65532
 EXPOSE 53/udp 53/tcp
 # Node itself is started, since a wrapper would lose the capability for port 53 under no_new_privs.
-ENTRYPOINT ["/usr/local/bin/node", "/app/dist/cli.js"]
+ENTRYPOINT ["/usr/local/bin/node", "--disable-sigusr1", "/app/dist/cli.js"]

@@ -27,9 +27,13 @@ async function assemble(target: Target, checkout: string): Promise<Image> {
   const stages = readFileSync(join(checkout, 'Dockerfile'), 'utf8').split(/^(?=FROM )/m);
   const stage = stages.find((text) => text.startsWith(`FROM scratch AS ${target}\n`)) ?? '';
   const setting = (pattern: RegExp): string | undefined => pattern.exec(stage)?.[1];
+  const entryPoint: string[] = JSON.parse(setting(/^ENTRYPOINT (.*)/m) ?? '');
+  // This machine's Node stands in for the Dockerfile's, and may be too old for a flag.
+  const isKnown = (word: string): boolean =>
+    !word.startsWith('--') || process.allowedNodeEnvironmentFlags.has(word);
   return {
     root,
-    entryPoint: JSON.parse(setting(/^ENTRYPOINT (.*)/m) ?? ''),
+    entryPoint: entryPoint.filter(isKnown),
     user: Number(setting(/^USER (\d+)/m) ?? 0),
     path: setting(/^ENV PATH=(.*)/m) ?? '',
   };
