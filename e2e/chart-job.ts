@@ -62,8 +62,7 @@ class ChartJob {
       corefile: withLog(kubeadmCorefile()),
       service,
       relay: { podLabels: server.podLabels, replicas: 1 },
-      // With the chart's 25m it would need many minutes to start, on a CPU that is always busy.
-      node: { localIPs: this.#localIPs, resources: { requests: { cpu: '200m' } } },
+      node: { localIPs: this.#localIPs },
     };
     this.#operator.save('values.json', JSON.stringify(values));
     await this.#operator.type('helm install truename ./chart -n kube-system --values values.json');

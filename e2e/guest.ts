@@ -5,8 +5,11 @@ import { programPath } from '../test/lab/programs.ts';
 import { scratchDirectory } from '../test/lab/resources.ts';
 import { guestFiles, HOST_ADDRESS, NODE_ADDRESS } from './setup/guest-disk.ts';
 
-/** Under emulation these cost dearly. Go's programs set a fine timer thousands of times a second. */
-const FASTER = 'mitigations=off init_on_alloc=0 highres=off';
+/**
+ * Under emulation these cost dearly. Go's programs set a fine timer thousands of times a second, and QEMU
+ * translates a library's code anew for each address that it is loaded at.
+ */
+const FASTER = 'mitigations=off init_on_alloc=0 highres=off norandmaps';
 
 /** A Debian machine under software emulation. Its only link is a tap device in `network`. */
 export class Guest {
