@@ -190,6 +190,23 @@ describeWith([...NODE_SITE, 'dnsmasq'], "a node's rules", () => {
     expect(server.output).not.toMatch(/something changed|no central server/);
   });
 
+  it('are all removed where nft crashes unless it reads our table alone', async () => {
+    const lone = await LoneNode.create();
+    const programs = scratchDirectory();
+    const script = `#!/bin/sh
+      input=$(cat)
+      printf '%s\\n' "$*" "$input" | grep -q 'list table' || kill -SEGV $$
+      printf '%s\\n' "$input" | ${programPath('nft')} "$@"`;
+    writeFileSync(join(programs, 'nft'), script, { mode: 0o755 });
+    // Nothing replies there, so no fallback is left.
+    const server = await lone.start([`-localip=${LOCAL}`, '-nodeip=', '-fallback=192.0.2.9'], {
+      env: { PATH: `${programs}:${process.env.PATH}` },
+    });
+    expect(await shell(lone, 'nft list tables')).toContain('truename');
+    await server.stop('SIGTERM');
+    expect(await shell(lone, 'nft list tables')).not.toContain('truename');
+  });
+
   it('follow -dns.port', async () => {
     const lone = await LoneNode.create();
     const template = readFileSync(join(lone.directory, 'Corefile.base'), 'utf8');

@@ -144,20 +144,41 @@ describe('a busy server', () => {
     const { server, served, dropped } = await startBusyServer();
     (await udpClient(server, '127.0.0.2'))(costly(50, 250));
     await expect.poll(() => served.length + dropped('abandoned')).toBe(50);
-    expect(served).toHaveLength(20);
+    // The first runs at once.
+    expect(served).toHaveLength(1 + 20);
   });
 
   it('waits as long as it takes with an open connection, but not with a closed one', async () => {
     const { server, served, dropped } = await startBusyServer();
-    const clients = await Promise.all(range(20).map(() => tcpClient(server, '127.0.0.2')));
-    await expect.poll(() => server.runtime.metric('truename_tcp_connections')).toBe(20);
+    const clients = await Promise.all(range(80).map(() => tcpClient(server, '127.0.0.2')));
+    await expect.poll(() => server.runtime.metric('truename_tcp_connections')).toBe(80);
     for (const [index, send] of clients.entries()) {
-      send(costly(1, 2500, index % 2 ? 'gone' : 'open'));
+      send(costly(1, 250, index % 2 ? 'gone' : 'open'));
       if (index % 2) send.socket.end();
     }
-    await expect.poll(() => served.length + dropped('abandoned')).toBe(20);
-    expect(served.filter((name) => name.includes('open'))).toHaveLength(10);
-    expect(dropped('abandoned')).toBeGreaterThan(7);
+    await expect.poll(() => served.length + dropped('abandoned')).toBe(80);
+    expect(served.filter((name) => name.includes('open'))).toHaveLength(40);
+    expect(dropped('abandoned')).toBeGreaterThan(20);
+  });
+
+  it('drops no datagram for the time that the process has stalled', async () => {
+    const { server, served, dropped } = await startBusyServer();
+    (await udpClient(server, '127.0.0.2'))(costly(10, 6000));
+    await expect.poll(() => served.length + dropped('abandoned')).toBe(10);
+    expect(served).toHaveLength(10);
+  });
+
+  it('gives the queue half the time while the event loop is slow', async () => {
+    const { server, served, clock } = await startBusyServer();
+    (await udpClient(server, '127.0.0.2'))(costly(100, 20));
+    await until(() => served.length > 0);
+    let turns = 0;
+    for (; served.length < 100 && turns < 100; turns++) {
+      clock.worked += 200;
+      await nextTurn();
+    }
+    expect(turns).toBeGreaterThan(8);
+    expect(turns).toBeLessThan(13);
   });
 
   it('refuses a flood past the limit of its queue, and keeps room for others', async () => {
