@@ -1,6 +1,8 @@
 import { readlinkSync, writeFileSync } from 'node:fs';
+import { setTimeout as sleep } from 'node:timers/promises';
 import type { Report, Scenario } from '../../scenarios/scenario.ts';
 import { Child, type Command, run } from '../../test/lab/child.ts';
+import { Container, entryPointOf } from '../../test/lab/image.ts';
 import { outcomeOf } from '../../test/lab/lookups.ts';
 import { NetworkNamespace } from '../../test/lab/namespace.ts';
 import { NAMESPACES, programPath } from '../../test/lab/programs.ts';
@@ -29,12 +31,27 @@ async function withArm64Interpreter(): Promise<Command> {
   return within;
 }
 
+/** The entry point is sent each signal that an operator may send, from its first moment until it serves. */
+async function trySignals(report: Report, root: string): Promise<void> {
+  const image = { root, entryPoint: entryPointOf('server'), user: 65532, path: '/usr/local/bin' };
+  const { monitor, pid } = await Container.start(image, await NetworkNamespace.create(), {
+    ...{ args: ['-conf', '/Corefile'], env: {}, files: {}, user: image.user },
+    ...{ capabilities: ['net_bind_service'], noNewPrivileges: true, readOnlyRoot: true },
+  });
+  for (; monitor.isRunning && !monitor.output.includes('truename-'); await sleep(2)) {
+    for (const signal of ['SIGHUP', 'SIGUSR1', 'SIGUSR2']) process.kill(pid, signal);
+  }
+  await monitor.waitFor('reload', () => monitor.output.includes('Reloading complete'));
+  report.equal('signals during the start open the inspector', monitor.output.includes('ws://'), false);
+}
+
 async function tryImages(report: Report, architecture: Architecture, within: Command): Promise<void> {
   say(`Building for ${architecture}`);
   const builder = new Builder(architecture, within);
   const [server, node] = [scratchDirectory({ Corefile: COREFILE }), scratchDirectory()];
   await builder.fromDockerfile('server', `--output=type=local,dest=${server}`);
   await builder.fromDockerfile('node', `--output=type=local,dest=${node}`);
+  if (architecture === 'arm64') for (const root of [server, node]) await builder.addNodeFiles(root);
   const inside = (root: string, line: string): Command => [
     ...[...within, 'env', 'PATH=/usr/local/bin:/usr/sbin', programPath('chroot'), root],
     ...line.split(' '),
@@ -54,6 +71,8 @@ async function tryImages(report: Report, architecture: Architecture, within: Com
   await running.waitFor('answer', () => lookUp(true), { timeout: 180_000, interval: 500 });
   report.equal(`${architecture}: the server's answer over UDP`, await lookUp(false), '192.0.2.7');
   report.equal(`${architecture}: on the fast path`, !running.output.includes('node:dgram'), true);
+
+  if (architecture === 'amd64') await trySignals(report, server);
 
   const failed: string[] = [];
   for (const line of [...NODE_PROGRAMS, 'truename --version']) {

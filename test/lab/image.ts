@@ -20,22 +20,26 @@ export interface Image {
   readonly path: string;
 }
 
+function settingOf(target: Target, checkout: string, pattern: RegExp): string | undefined {
+  const stages = readFileSync(join(checkout, 'Dockerfile'), 'utf8').split(/^(?=FROM )/m);
+  return pattern.exec(stages.find((text) => text.startsWith(`FROM scratch AS ${target}\n`)) ?? '')?.[1];
+}
+
+export const entryPointOf = (target: Target, checkout: string = PROJECT): string[] =>
+  JSON.parse(settingOf(target, checkout, /^ENTRYPOINT (.*)/m) ?? '');
+
 async function assemble(target: Target, checkout: string): Promise<Image> {
   const root = scratchDirectory();
   await run([join(checkout, 'scripts/assemble-image.sh'), target, root]);
   await run(['cp', '-R', join(checkout, 'dist'), join(root, 'app')]);
-  const stages = readFileSync(join(checkout, 'Dockerfile'), 'utf8').split(/^(?=FROM )/m);
-  const stage = stages.find((text) => text.startsWith(`FROM scratch AS ${target}\n`)) ?? '';
-  const setting = (pattern: RegExp): string | undefined => pattern.exec(stage)?.[1];
-  const entryPoint: string[] = JSON.parse(setting(/^ENTRYPOINT (.*)/m) ?? '');
   // This machine's Node stands in for the Dockerfile's, and may be too old for a flag.
   const isKnown = (word: string): boolean =>
     !word.startsWith('--') || process.allowedNodeEnvironmentFlags.has(word);
   return {
     root,
-    entryPoint: entryPoint.filter(isKnown),
-    user: Number(setting(/^USER (\d+)/m) ?? 0),
-    path: setting(/^ENV PATH=(.*)/m) ?? '',
+    entryPoint: entryPointOf(target, checkout).filter(isKnown),
+    user: Number(settingOf(target, checkout, /^USER (\d+)/m) ?? 0),
+    path: settingOf(target, checkout, /^ENV PATH=(.*)/m) ?? '',
   };
 }
 
