@@ -1,8 +1,7 @@
 import { formatAddress } from '../base/address.ts';
 import { searchDomainsOf } from '../chain/search-path.ts';
-import { usesClusterDns, writtenSearchOf } from '../cluster/names/pod-search-path.ts';
+import { nodeSearchDomains, usesClusterDns, writtenSearchOf } from '../cluster/names/pod-search-path.ts';
 import { CLUSTER_VIEW } from '../cluster/view.ts';
-import { nodeSearchDomains } from '../plugins/autopath/sources.ts';
 import type { Server } from '../server/server.ts';
 import { type LowerName, labelsOf, parseLowerName } from '../wire/name.ts';
 import type { AskingClient } from './pods.ts';

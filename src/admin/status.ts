@@ -1,8 +1,7 @@
 import { formatAddress } from '../base/address.ts';
 import { Cell, type Metrics } from '../base/metrics.ts';
 import { VERSION } from '../base/package-version.ts';
-import { hashText } from '../cluster/hash.ts';
-import { idOf, type Port } from '../cluster/objects.ts';
+import { hashText, idOf, type Port } from '../cluster/objects.ts';
 import { CLUSTER_VIEW, type ClusterView, UNTRACKED } from '../cluster/view.ts';
 import type { ServerBlock } from '../corefile/corefile.ts';
 import type { BlockPlan } from '../server/block-plan.ts';

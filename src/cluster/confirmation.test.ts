@@ -43,14 +43,14 @@ function world(latency = 10) {
   }
 
   async function ask(host: string, service = 'job', isInPassing = false) {
-    const verdict = await confirmation.confirm({
+    const confirmed = await confirmation.confirm({
       service: { namespace: 'ns', name: service },
       find: (index) => EndpointSelection.of(index.named(`${service}.ns`, host)),
       isInPassing,
     });
     return (
-      [...(verdict.found ?? [])].map(({ endpoint }) => formatAddress(endpoint.address)).join() ||
-      verdict.outcome
+      [...(confirmed.found ?? [])].map(({ endpoint }) => formatAddress(endpoint.address)).join() ||
+      confirmed.outcome
     );
   }
 
@@ -87,10 +87,10 @@ it('shares the next read, and never one that began before the query', async () =
   expect(reads).toHaveLength(2);
 });
 
-/** The verdict, and how long it took to the nearest 100 ms. */
+/** The outcome, and how long it took to the nearest 100 ms. */
 async function timed(clock, asked) {
   const start = clock.now();
-  const result = asked.then((verdict) => [verdict, Math.round((clock.now() - start) / 100) * 100]);
+  const result = asked.then((confirmed) => [confirmed, Math.round((clock.now() - start) / 100) * 100]);
   await clock.advance(LONGEST_WAIT + 50);
   return result;
 }
@@ -245,7 +245,7 @@ it.each([1, 50, 1000])(
     }
     expect(reads.length).toBeLessThanOrEqual(BUDGET.perSecond * seconds + BUDGET.burst);
     await clock.advance(1000);
-    expect((await Promise.all(verdicts)).filter((verdict) => !verdict.startsWith('10.'))).toEqual([]);
+    expect((await Promise.all(verdicts)).filter((confirmed) => !confirmed.startsWith('10.'))).toEqual([]);
     if (count <= 50) expect(new Set(reads).size).toBe(count + 1);
   },
 );

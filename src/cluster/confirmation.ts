@@ -26,18 +26,18 @@ export interface ConfirmationRequest {
 /** A healthy watch is renewed within 8 s, and a relay passes that on within 2 s more. */
 export const AWAY_AFTER = 12_000;
 const LOOK_AGAIN_AFTER = 250;
-const COHORT_SPAN = 5;
+const BATCH_SPAN = 5;
 
 interface PendingQuery {
-  readonly inquiry: ConfirmationRequest;
-  resolve(verdict: Confirmed): void;
+  readonly request: ConfirmationRequest;
+  resolve(confirmed: Confirmed): void;
 }
 
 type PendingQueries = Set<PendingQuery>;
 
 /**
  * The watch may be late, so before a name under a headless Service is denied, the Service's slices are read
- * from the source. There is one for each store. No reply that a verdict shaped may be stored.
+ * from the source. There is one for each store. No reply that a confirmation shaped may be stored.
  */
 export class Confirmation {
   readonly #store: ClusterStore;
@@ -47,8 +47,8 @@ export class Confirmation {
   readonly #overlays = new Map<string, Overlay>();
   readonly #outcomes: Readonly<Record<Confirmed['outcome'], Cell>>;
   #lastReadAt = Number.NEGATIVE_INFINITY;
-  #cohort: PendingQueries = new Set();
-  #cohortAt = Number.NEGATIVE_INFINITY;
+  #batch: PendingQueries = new Set();
+  #batchAt = Number.NEGATIVE_INFINITY;
 
   constructor(read: ReadSlices, store: ClusterStore, runtime: Runtime) {
     this.#store = store;
@@ -75,17 +75,17 @@ export class Confirmation {
   }
 
   /** Call it when `find` has found nothing in the store. It never rejects. */
-  confirm(inquiry: ConfirmationRequest): Confirmed | Promise<Confirmed> {
-    const known = this.#findInOverlay(inquiry);
-    if (known) return this.#noted(inquiry, known);
+  confirm(request: ConfirmationRequest): Confirmed | Promise<Confirmed> {
+    const known = this.#findInOverlay(request);
+    if (known) return this.#noted(request, known);
     return new Promise((resolve) => {
-      const cohort = this.#currentCohort();
-      const query = { inquiry, resolve };
-      cohort.add(query);
-      void this.#reads.next(inquiry.service).then((result) => {
-        if (!cohort.has(query)) return;
-        const shortfall = typeof result === 'string' && (this.#isHurried(inquiry) ? 'unconfirmed' : result);
-        this.#look(cohort, query, shortfall || 'absent');
+      const batch = this.#currentBatch();
+      const query = { request, resolve };
+      batch.add(query);
+      void this.#reads.next(request.service).then((result) => {
+        if (!batch.has(query)) return;
+        const shortfall = typeof result === 'string' && (this.#isHurried(request) ? 'unconfirmed' : result);
+        this.#look(batch, query, shortfall || 'absent');
       });
     });
   }
@@ -95,30 +95,30 @@ export class Confirmation {
   }
 
   /** Queries that arrive together share a timer, since one for each is a large part of a flood's cost. */
-  #currentCohort(): PendingQueries {
+  #currentBatch(): PendingQueries {
     const now = this.#runtime.clock.now();
-    if (now - this.#cohortAt >= COHORT_SPAN) {
-      this.#cohort = new Set();
-      this.#cohortAt = now;
-      this.#lookAfter(DEADLINE, this.#cohort);
+    if (now - this.#batchAt >= BATCH_SPAN) {
+      this.#batch = new Set();
+      this.#batchAt = now;
+      this.#lookAfter(DEADLINE, this.#batch);
     }
-    return this.#cohort;
+    return this.#batch;
   }
 
   /** While a slow read is under way, the watch or an earlier read may bring the name. */
-  #lookAfter(delay: number, cohort: PendingQueries): void {
+  #lookAfter(delay: number, batch: PendingQueries): void {
     this.#runtime.clock.after(delay, () => {
-      for (const query of cohort)
-        this.#look(cohort, query, this.#isHurried(query.inquiry) ? 'unconfirmed' : undefined);
-      if (cohort.size > 0) this.#lookAfter(LOOK_AGAIN_AFTER, cohort);
+      for (const query of batch)
+        this.#look(batch, query, this.#isHurried(query.request) ? 'unconfirmed' : undefined);
+      if (batch.size > 0) this.#lookAfter(LOOK_AGAIN_AFTER, batch);
     });
   }
 
-  #look(cohort: PendingQueries, query: PendingQuery, otherwise: 'absent' | Shortfall | undefined): void {
-    const verdict = this.#find(query.inquiry) ?? (otherwise && { outcome: otherwise });
-    if (!verdict) return;
-    cohort.delete(query);
-    query.resolve(this.#noted(query.inquiry, verdict));
+  #look(batch: PendingQueries, query: PendingQuery, otherwise: 'absent' | Shortfall | undefined): void {
+    const confirmed = this.#find(query.request) ?? (otherwise && { outcome: otherwise });
+    if (!confirmed) return;
+    batch.delete(query);
+    query.resolve(this.#noted(query.request, confirmed));
   }
 
   #isHurried({ isInPassing }: ConfirmationRequest): boolean {
@@ -129,19 +129,19 @@ export class Confirmation {
     return Math.min(this.#store.silence, this.#runtime.clock.now() - this.#lastReadAt) > AWAY_AFTER;
   }
 
-  #find(inquiry: ConfirmationRequest): Confirmed | undefined {
-    return foundIn(this.#store.local.endpoints, inquiry) ?? this.#findInOverlay(inquiry);
+  #find(request: ConfirmationRequest): Confirmed | undefined {
+    return foundIn(this.#store.local.endpoints, request) ?? this.#findInOverlay(request);
   }
 
-  #findInOverlay(inquiry: ConfirmationRequest): Confirmed | undefined {
-    const overlay = this.#overlays.get(idOf(inquiry.service));
-    return overlay && foundIn(overlay, inquiry);
+  #findInOverlay(request: ConfirmationRequest): Confirmed | undefined {
+    const overlay = this.#overlays.get(idOf(request.service));
+    return overlay && foundIn(overlay, request);
   }
 
-  #noted({ service, isDryRun }: ConfirmationRequest, verdict: Confirmed): Confirmed {
-    if (!isDryRun) this.#outcomes[verdict.outcome].value++;
-    if (verdict.outcome === 'found') this.#reads.markUrgent(service);
-    return verdict;
+  #noted({ service, isDryRun }: ConfirmationRequest, confirmed: Confirmed): Confirmed {
+    if (!isDryRun) this.#outcomes[confirmed.outcome].value++;
+    if (confirmed.outcome === 'found') this.#reads.markUrgent(service);
+    return confirmed;
   }
 
   #renewOverlay(id: string): Overlay {

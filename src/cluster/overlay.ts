@@ -30,7 +30,7 @@ export class Overlay implements HostIndex {
   #byName = new Map<string, Member[]>();
   #byAddress = new Map<Address, Member[]>();
   /** None spans listings, since the watch overtakes those one by one. */
-  #cohorts: MemberGroup[] = [];
+  #groups: MemberGroup[] = [];
   #readAt = Number.NEGATIVE_INFINITY;
   #updatedAt = Number.NEGATIVE_INFINITY;
 
@@ -50,14 +50,14 @@ export class Overlay implements HostIndex {
     const earlier = [...this.#byAddress.values()].flat();
     this.#readAt = readAt;
     this.#updatedAt = this.#clock.now();
-    this.#cohorts = [];
+    this.#groups = [];
     this.#byName = new Map();
     this.#byAddress = new Map();
     for (const slice of slices) {
       if (!isOlder(this.#store.sliceVersion, slice.version)) continue;
       const listing = { slice, serviceId: this.#serviceId, changedAt: this.#updatedAt, inGrace: false };
       for (const member of membersOf(listing)) this.#add(member);
-      this.#cohorts.push(...new MemberGroups([listing]).cohorts);
+      this.#groups.push(...new MemberGroups([listing]).groups);
     }
     // This read may have fallen between the two writes that move an endpoint, so absence proves nothing.
     const missing = earlier.filter(
@@ -65,7 +65,7 @@ export class Overlay implements HostIndex {
     );
     for (const sample of missing.filter((member) => this.#isAhead(member))) {
       this.#add(sample);
-      if (sample.endpoint.ready) this.#cohorts.push({ sample, size: 1 });
+      if (sample.endpoint.ready) this.#groups.push({ sample, size: 1 });
     }
   }
 
@@ -78,7 +78,7 @@ export class Overlay implements HostIndex {
   }
 
   ready(): EndpointSelection {
-    return new EndpointSelection(this.#cohorts.filter(({ sample }) => this.#isAhead(sample)));
+    return new EndpointSelection(this.#groups.filter(({ sample }) => this.#isAhead(sample)));
   }
 
   #add(member: Member): void {

@@ -1,5 +1,5 @@
 import type { Address } from '../base/address.ts';
-import { hashText } from './hash.ts';
+import { hashText } from './objects.ts';
 
 export interface Endpoint {
   /** Empty if it has an alias instead. */

@@ -130,7 +130,7 @@ class ServiceReads {
 export class SharedReads {
   readonly #read: ReadSlices;
   readonly #runtime: Runtime;
-  readonly #lanes = new Map<string, ServiceReads>();
+  readonly #byService = new Map<string, ServiceReads>();
   readonly #active = new Set<ServiceReads>();
   /** Each with the time that it began, oldest first. */
   readonly #inFlight = new Map<AbortController, number>();
@@ -158,14 +158,14 @@ export class SharedReads {
   /** The result of a read that begins after this call. Never rejects. */
   next(service: ObjectName): Promise<Result> {
     const now = this.#runtime.clock.now();
-    const lane = this.#laneOf(service, now);
-    const limit = lane.isBusy(now) ? BUSY_BUDGET.waiters : BUDGET.waiters;
-    if (this.#closed || this.#waiters >= limit || lane.waiters >= WAITERS_PER_SERVICE) {
-      return Promise.resolve(lane.shortfall(now));
+    const serviceReads = this.#readsOf(service, now);
+    const limit = serviceReads.isBusy(now) ? BUSY_BUDGET.waiters : BUDGET.waiters;
+    if (this.#closed || this.#waiters >= limit || serviceReads.waiters >= WAITERS_PER_SERVICE) {
+      return Promise.resolve(serviceReads.shortfall(now));
     }
     return new Promise((resolve) => {
-      lane.queued.push({ arrivedAt: now, resolve });
-      this.#count(lane, 1);
+      serviceReads.queued.push({ arrivedAt: now, resolve });
+      this.#count(serviceReads, 1);
       // With others waiting, the next tick decides whose turn it is.
       if (this.#active.size === 1) this.#startReads(now);
       this.#timer ??= this.#runtime.clock.every(TICK, () => this.#tick());
@@ -175,42 +175,44 @@ export class SharedReads {
   /** The watch was seen to be late for this Service, and a query to depend on it. */
   markUrgent(service: ObjectName): void {
     const now = this.#runtime.clock.now();
-    this.#laneOf(service, now).urgentUntil = now + SUSPECT_FOR;
+    this.#readsOf(service, now).urgentUntil = now + SUSPECT_FOR;
   }
 
   close(): void {
     this.#closed = true;
     this.#timer?.cancel();
-    for (const lane of this.#active) this.#release(lane, lane.queued, lane.queued.length, 'unconfirmed');
+    for (const serviceReads of this.#active)
+      this.#release(serviceReads, serviceReads.queued, serviceReads.queued.length, 'unconfirmed');
     for (const read of this.#inFlight.keys()) read.abort();
   }
 
-  #laneOf(service: ObjectName, now: number): ServiceReads {
+  #readsOf(service: ObjectName, now: number): ServiceReads {
     if (now - this.#sweptAt > SWEEP_INTERVAL) {
       this.#sweptAt = now;
-      for (const [id, lane] of this.#lanes) {
-        if (lane.waiters === 0 && !lane.isSuspect(now) && lane.usage(now) < 0.1) this.#lanes.delete(id);
+      for (const [id, serviceReads] of this.#byService) {
+        if (serviceReads.waiters === 0 && !serviceReads.isSuspect(now) && serviceReads.usage(now) < 0.1)
+          this.#byService.delete(id);
       }
     }
     const id = idOf(service);
-    let lane = this.#lanes.get(id);
-    if (!lane) {
-      lane = new ServiceReads({ namespace: service.namespace, name: service.name });
-      this.#lanes.set(id, lane);
+    let serviceReads = this.#byService.get(id);
+    if (!serviceReads) {
+      serviceReads = new ServiceReads({ namespace: service.namespace, name: service.name });
+      this.#byService.set(id, serviceReads);
     }
-    return lane;
+    return serviceReads;
   }
 
-  #count(lane: ServiceReads, change: number): void {
-    lane.waiters += change;
+  #count(serviceReads: ServiceReads, change: number): void {
+    serviceReads.waiters += change;
     this.#waiters += change;
-    if (lane.waiters > 0) this.#active.add(lane);
-    else this.#active.delete(lane);
+    if (serviceReads.waiters > 0) this.#active.add(serviceReads);
+    else this.#active.delete(serviceReads);
   }
 
-  #release(lane: ServiceReads, waiters: PendingRead[], count: number, result: Result): void {
+  #release(serviceReads: ServiceReads, waiters: PendingRead[], count: number, result: Result): void {
     for (const { resolve } of waiters.splice(0, count)) resolve(result);
-    this.#count(lane, -count);
+    this.#count(serviceReads, -count);
   }
 
   #tick(): void {
@@ -219,37 +221,39 @@ export class SharedReads {
     const areReadsSlow = now - oldestRead >= DEADLINE || now < this.#slowUntil;
     // In this order, or a stall of our own would turn away those whose read could begin.
     this.#startReads(now);
-    for (const lane of this.#active) this.#expire(lane, areReadsSlow, now);
+    for (const serviceReads of this.#active) this.#expire(serviceReads, areReadsSlow, now);
     if (this.#active.size > 0) return;
     this.#timer?.cancel();
     this.#timer = undefined;
   }
 
-  #expire(lane: ServiceReads, areReadsSlow: boolean, now: number): void {
-    for (const waiters of lane.reads.keys()) {
+  #expire(serviceReads: ServiceReads, areReadsSlow: boolean, now: number): void {
+    for (const waiters of serviceReads.reads.keys()) {
       const count = arrivedBy(waiters, now - LONGEST_WAIT);
       if (count === 0) continue;
-      lane.timedOutUntil = now + SUSPECT_FOR;
-      lane.isCutOff = false;
-      this.#release(lane, waiters, count, 'doubtful');
+      serviceReads.timedOutUntil = now + SUSPECT_FOR;
+      serviceReads.isCutOff = false;
+      this.#release(serviceReads, waiters, count, 'doubtful');
     }
-    if (now - (lane.queued[0]?.arrivedAt ?? now) < DEADLINE) return;
+    if (now - (serviceReads.queued[0]?.arrivedAt ?? now) < DEADLINE) return;
     // Where a denial is likely to be false, a late answer is the lesser harm.
     const isPatient =
-      !lane.isCutOff && (lane.isUrgent(now) || (areReadsSlow && this.#waiters <= BUSY_BUDGET.waiters));
-    const count = arrivedBy(lane.queued, now - (isPatient ? LONGEST_WAIT : DEADLINE));
-    if (isPatient && count > 0) lane.timedOutUntil = now + SUSPECT_FOR;
-    this.#release(lane, lane.queued, count, lane.shortfall(now));
-    if (now - lane.lastMissAt < DEADLINE) return;
-    lane.lastMissAt = now;
-    lane.charge(now, USAGE_OF_A_MISSED_DEADLINE);
+      !serviceReads.isCutOff &&
+      (serviceReads.isUrgent(now) || (areReadsSlow && this.#waiters <= BUSY_BUDGET.waiters));
+    const count = arrivedBy(serviceReads.queued, now - (isPatient ? LONGEST_WAIT : DEADLINE));
+    if (isPatient && count > 0) serviceReads.timedOutUntil = now + SUSPECT_FOR;
+    this.#release(serviceReads, serviceReads.queued, count, serviceReads.shortfall(now));
+    if (now - serviceReads.lastMissAt < DEADLINE) return;
+    serviceReads.lastMissAt = now;
+    serviceReads.charge(now, USAGE_OF_A_MISSED_DEADLINE);
   }
 
   #startReads(now: number): void {
     while (this.#inFlight.size < BUDGET.inFlight && this.#tokens.wait === 0) {
       let first: ServiceReads | undefined;
-      for (const lane of this.#active) {
-        if (lane.mayRead(now) && (!first || lane.goesBefore(first, now))) first = lane;
+      for (const serviceReads of this.#active) {
+        if (serviceReads.mayRead(now) && (!first || serviceReads.goesBefore(first, now)))
+          first = serviceReads;
       }
       if (!first) return;
       const isBusy = first.isBusy(now);
@@ -262,37 +266,37 @@ export class SharedReads {
     }
   }
 
-  async #readFor(lane: ServiceReads, now: number): Promise<void> {
+  async #readFor(serviceReads: ServiceReads, now: number): Promise<void> {
     const { clock, log } = this.#runtime;
-    const waiters = lane.queued;
+    const waiters = serviceReads.queued;
     const read = new AbortController();
     const timer = clock.after(READ_LIMIT, () => read.abort());
-    lane.queued = [];
-    lane.reads.set(waiters, now);
-    lane.lastReadAt = now;
-    lane.charge(now, 1);
+    serviceReads.queued = [];
+    serviceReads.reads.set(waiters, now);
+    serviceReads.lastReadAt = now;
+    serviceReads.charge(now, 1);
     this.#inFlight.set(read, now);
     let slices: readonly Slice[] | undefined;
     let status: unknown;
     try {
-      slices = await this.#read(lane.service, read.signal, lane.isUrgent(now));
+      slices = await this.#read(serviceReads.service, read.signal, serviceReads.isUrgent(now));
     } catch (error) {
       status = read.signal.aborted && !this.#closed ? TIMED_OUT : Object(error).status;
-      log.debug(`cannot read the slices of ${idOf(lane.service)}: ${messageOf(error)}`);
+      log.debug(`cannot read the slices of ${idOf(serviceReads.service)}: ${messageOf(error)}`);
     }
     timer.cancel();
     const end = clock.now();
     this.#results.with(slices ? 'ok' : 'error').value++;
     this.#inFlight.delete(read);
     if (end - now >= DEADLINE) this.#slowUntil = end + DEADLINE;
-    if (slices || status === TIMED_OUT) lane.timedOutUntil = slices ? end : end + SUSPECT_FOR;
-    lane.isCutOff = !slices && status !== TIMED_OUT && status !== THROTTLED;
+    if (slices || status === TIMED_OUT) serviceReads.timedOutUntil = slices ? end : end + SUSPECT_FOR;
+    serviceReads.isCutOff = !slices && status !== TIMED_OUT && status !== THROTTLED;
     // It also began after all those came who wait for an earlier read, which may be stuck.
-    for (const earlier of slices ? lane.reads.keys() : [waiters]) {
-      this.#release(lane, earlier, earlier.length, slices ?? lane.shortfall(end));
+    for (const earlier of slices ? serviceReads.reads.keys() : [waiters]) {
+      this.#release(serviceReads, earlier, earlier.length, slices ?? serviceReads.shortfall(end));
       if (earlier === waiters) break;
     }
-    lane.reads.delete(waiters);
+    serviceReads.reads.delete(waiters);
   }
 }
 

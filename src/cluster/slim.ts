@@ -14,17 +14,17 @@ import {
 } from '../base/json-fields.ts';
 import { parseLowerName } from '../wire/name.ts';
 import type { Wanted } from './feed.ts';
-import { hashText } from './hash.ts';
-import type {
-  ClusterObject,
-  DnsConfig,
-  Kind,
-  ObjectName,
-  ObjectsByKind,
-  Pod,
-  Port,
-  Service,
-  Slice,
+import {
+  type ClusterObject,
+  type DnsConfig,
+  hashText,
+  type Kind,
+  type ObjectName,
+  type ObjectsByKind,
+  type Pod,
+  type Port,
+  type Service,
+  type Slice,
 } from './objects.ts';
 import { type Endpoint, NO_ADDRESS, packEndpoints } from './packed-endpoints.ts';
 

@@ -16,7 +16,7 @@ export type DependencyTracker = Pick<Trail, 'dependOn' | 'explain'>;
 export const UNTRACKED: DependencyTracker = { dependOn: () => {}, explain: undefined };
 
 /** A missing name that an endpoint could have taken since the store last heard. */
-export interface Doubt {
+export interface UnconfirmedName {
   readonly service: Service;
   /** What stands left of the Service's name. */
   readonly prefix: string;
@@ -69,7 +69,7 @@ export interface ClusterView extends SerialSource {
   ): EndpointSelection;
   hostOf(member: Member): string;
   /** Undefined if the store cannot be behind on this name. */
-  confirm(doubt: Doubt, isDryRun: boolean): Confirmed | Promise<Confirmed> | undefined;
+  confirm(unconfirmed: UnconfirmedName, isDryRun: boolean): Confirmed | Promise<Confirmed> | undefined;
   /** The Services that have a ready endpoint at this address, with its label. */
   endpointsAt(address: Address, reader: DependencyTracker): { service: Service; host: string }[];
   /** The addresses of this server, by which it finds the Service in front of it. */

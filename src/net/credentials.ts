@@ -1,5 +1,4 @@
 import { isIPv6 } from 'node:net';
-import { formatHostPort } from '../base/address.ts';
 import { readTextFile } from '../base/text-file.ts';
 
 /** Certificates and keys are PEM text. */
@@ -22,7 +21,6 @@ export interface Access {
   credentials(): Credentials | Promise<Credentials>;
 }
 
-const SERVICE_ACCOUNT = '/var/run/secrets/kubernetes.io/serviceaccount';
 const MAX_SECRET_BYTES = 1 << 20;
 
 export function readPem(path: string): string {
@@ -47,21 +45,4 @@ export function parseServerUrl(text: string, defaultScheme: 'http' | 'https'): U
   const url = URL.canParse(full) ? new URL(full) : undefined;
   if (url?.protocol === 'http:' || url?.protocol === 'https:') return url;
   throw new Error(`${JSON.stringify(text)} is not an http or https URL`);
-}
-
-export function inClusterAccess(): Access {
-  const { KUBERNETES_SERVICE_HOST: host, KUBERNETES_SERVICE_PORT: port } = process.env;
-  if (!host || !port) {
-    throw new Error(
-      'KUBERNETES_SERVICE_HOST and KUBERNETES_SERVICE_PORT are not set, so this is not a pod; ' +
-        'name a kubeconfig to reach the API server from outside',
-    );
-  }
-  return {
-    server: parseServerUrl(formatHostPort({ host, port: Number(port) }), 'https'),
-    credentials: () => ({
-      authorization: readBearer(`${SERVICE_ACCOUNT}/token`),
-      ca: readPem(`${SERVICE_ACCOUNT}/ca.crt`),
-    }),
-  };
 }

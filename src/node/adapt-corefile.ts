@@ -1,4 +1,5 @@
 import { formatHostPort, parseAddress, parseHostPort } from '../base/address.ts';
+import { isReverse } from '../cluster/names/name-parts.ts';
 import type { ServerBlock } from '../corefile/corefile.ts';
 import type { Directive, Place } from '../corefile/directive.ts';
 import { plainUpstream } from '../relay/portable.ts';
@@ -40,7 +41,6 @@ export function makeDirective(
 export const named = (block: ServerBlock, name: string): Directive[] =>
   block.directives.filter((directive) => directive.name === name);
 export const zonesOf = (block: ServerBlock): LowerName[] => block.keys.map(({ zone }) => zone);
-const isReverse = (zone: LowerName): boolean => REVERSE_ZONES.some((reverse) => isWithin(zone, reverse));
 /** Equal for every spelling of one address. */
 const identity = (server: string): string => parseAddress(plainUpstream(server) ?? '') ?? server;
 const upstreamsOf = (block: ServerBlock): string[] =>

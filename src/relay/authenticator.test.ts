@@ -15,7 +15,7 @@ import { ManualClock } from '../../test/support/manual-clock.ts';
 import { testRuntime } from '../../test/support/test-runtime.ts';
 import { Authenticator, REVIEW_LIFE } from './authenticator.ts';
 import { startRelay } from './server.ts';
-import { MAX_STRANGERS_PER_ADDRESS } from './unauthenticated.ts';
+import { MAX_UNAUTHENTICATED_PER_ADDRESS } from './unauthenticated.ts';
 
 /** Starts at today's date, which the API server's tokens go by, and spares the test hours of heartbeats and retries. */
 class TodaysClock extends ManualClock {
@@ -93,7 +93,7 @@ describeWith(CONTROL_PLANE, "the life of a node's token", () => {
   it('takes only so many connections without a token from one address', async () => {
     const { port, openFeed } = await start(600);
     const feed = await openFeed();
-    const sockets = range(MAX_STRANGERS_PER_ADDRESS + 3).map(() => connect(port, '127.0.0.1').resume());
+    const sockets = range(MAX_UNAUTHENTICATED_PER_ADDRESS + 3).map(() => connect(port, '127.0.0.1').resume());
     await expect.poll(() => sockets.filter(({ closed }) => closed).length).toBe(3);
     expect(feed.closed).toBe(false);
     for (const socket of sockets) socket.destroy();

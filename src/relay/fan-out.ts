@@ -7,8 +7,7 @@ import { encodeFrame } from './frames.ts';
 import type { Hub } from './hub.ts';
 import type { Notices } from './offer-feed.ts';
 import { HEARTBEAT_INTERVAL, type Subscription } from './protocol.ts';
-import { Snapshots } from './snapshots.ts';
-import { type Heartbeat, Subscriber } from './subscriber.ts';
+import { type Heartbeat, Snapshots, Subscriber } from './subscriber.ts';
 
 export const MAX_CONCURRENT_SNAPSHOTS = 32;
 export const STUCK_AFTER = 10_000;
@@ -87,22 +86,22 @@ export class FanOut {
     });
   }
 
-  /** The hub must have every kind of the subscription. The feed lasts until the outlet closes. */
-  add(subscription: Subscription, node: string, outlet: Writable, notices?: Notices): void {
-    if (outlet.destroyed) return;
+  /** The hub must have every kind of the subscription. The feed lasts until the stream closes. */
+  add(subscription: Subscription, node: string, stream: Writable, notices?: Notices): void {
+    if (stream.destroyed) return;
     const subscriber = new Subscriber(
       this.#hub,
       subscription,
       node,
-      outlet,
+      stream,
       this.#bytesSent,
       this.#runtime.clock.now(),
       notices,
     );
     this.#subscribers.add(subscriber);
-    // By way of the event loop, since an outlet that is always ready would otherwise keep it to itself.
-    outlet.on('drain', () => setImmediate(() => this.#pump(subscriber)));
-    outlet.once('close', () => {
+    // By way of the event loop, since a stream that is always ready would otherwise keep it to itself.
+    stream.on('drain', () => setImmediate(() => this.#pump(subscriber)));
+    stream.once('close', () => {
       this.#subscribers.delete(subscriber);
       this.#awaitingSnapshot.delete(subscriber);
       if (this.#gettingSnapshot.delete(subscriber)) this.#admit();
@@ -122,7 +121,7 @@ export class FanOut {
     this.#stopMetrics();
     this.#timer.cancel();
     this.#stallCheck?.cancel();
-    for (const { outlet } of this.#subscribers) outlet.destroy();
+    for (const { stream } of this.#subscribers) stream.destroy();
   }
 
   #admit(): void {
@@ -141,7 +140,7 @@ export class FanOut {
     const now = this.#runtime.clock.now();
     this.#stallCheck = undefined;
     for (const subscriber of this.#gettingSnapshot) {
-      const isStalled = subscriber.outlet.writableNeedDrain && now - subscriber.progressAt >= YIELD_AFTER;
+      const isStalled = subscriber.stream.writableNeedDrain && now - subscriber.progressAt >= YIELD_AFTER;
       if (isStalled) this.#gettingSnapshot.delete(subscriber);
     }
     this.#admit();
@@ -157,10 +156,10 @@ export class FanOut {
     const now = this.#runtime.clock.now();
     subscriber.pump(this.#heartbeat, now);
     if (subscriber.isPastSnapshots && this.#gettingSnapshot.delete(subscriber)) this.#admit();
-    if (subscriber.outlet.destroyed || (!subscriber.isLost && now - subscriber.progressAt < STUCK_AFTER))
+    if (subscriber.stream.destroyed || (!subscriber.isLost && now - subscriber.progressAt < STUCK_AFTER))
       return;
     this.#drops.value++;
-    subscriber.outlet.destroy();
+    subscriber.stream.destroy();
   }
 
   #askForRound(): void {

@@ -266,7 +266,7 @@ it('lets only so many nodes get a snapshot at once, passes over those that stall
     [KIND, undefined],
     ['namespaces', undefined],
   ] as const);
-  for (const outlet of stuck) relay.fanOut.add(subscription, '', outlet);
+  for (const stream of stuck) relay.fanOut.add(subscription, '', stream);
   const queued = await new TestNode(clock).attach(relay);
   await pass(clock, 20);
   const held = stuck[0].writableLength;

@@ -83,7 +83,7 @@ export class Hub implements VersionedSink {
       return;
     }
     const mirror = this.mirror(kind);
-    if (kind === 'pods' && mirror.twinOf(object)) return;
+    if (kind === 'pods' && mirror.heldEqual(object)) return;
     const old = kind === 'endpointslices' && mirror.get(object);
     const patch = old && makePatch(old as Slice, object as Slice);
     mirror.put(object);
@@ -115,9 +115,9 @@ export class Hub implements VersionedSink {
     const changes: FeedMessage[] = [];
     return {
       add: (object) => {
-        const twin = old.twinOf(object);
-        next.put(twin ?? object);
-        if (!twin) changes.push(['put', kind, object]);
+        const held = old.heldEqual(object);
+        next.put(held ?? object);
+        if (!held) changes.push(['put', kind, object]);
       },
       commit: async () => {
         const version = this.#versionOf(kind);

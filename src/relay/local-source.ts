@@ -5,8 +5,7 @@ import type { Runtime } from '../base/runtime.ts';
 import type { Sink, SourceProvider } from '../cluster/feed.ts';
 import { FeedReceiver } from './receiver.ts';
 import type { Relays } from './relays.ts';
-import type { FeedRequest } from './selection.ts';
-import { type SinkRoute, SplitSource } from './split-source.ts';
+import { type FeedRequest, type SinkRoute, SplitSource } from './selection.ts';
 
 const RETRY_DELAY = 100;
 

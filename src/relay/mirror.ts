@@ -1,5 +1,4 @@
-import { hashText } from '../cluster/hash.ts';
-import { type ClusterObject, idOf, type ObjectName } from '../cluster/objects.ts';
+import { type ClusterObject, hashText, idOf, type ObjectName } from '../cluster/objects.ts';
 import type { Position } from './protocol.ts';
 
 /** Most changes to a pod leave what is kept of it alone. They reach no node, so its version must not count. */
@@ -41,7 +40,7 @@ export class Mirror {
   }
 
   /** The object that is held, if it equals this one. Reusing it keeps a second copy out of memory. */
-  twinOf(object: ClusterObject): ClusterObject | undefined {
+  heldEqual(object: ClusterObject): ClusterObject | undefined {
     const held = this.get(object);
     return held && contentOf(held) === contentOf(object) ? held : undefined;
   }

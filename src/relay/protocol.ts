@@ -1,6 +1,6 @@
 import { type ClusterObject, isVersion, type Kind, type ObjectName, type Pod } from '../cluster/objects.ts';
 
-/** What relay and node say to each other. docs/relay.md describes it. */
+/** What relay and node say to each other. docs/relay.md has the requests, and `FeedMessage` the messages. */
 
 export const AUDIENCE = 'truename';
 export const FEED_PATH = '/v1/feed';

@@ -12,9 +12,8 @@ import { OfferReceiver } from './offer-feed.ts';
 import { BASE_KINDS } from './protocol.ts';
 import type { FeedReceiver } from './receiver.ts';
 import { openClients, type RelayAccess, RelayFeed } from './relay-feed.ts';
-import { type FeedRequest, keyOf, PLAIN } from './selection.ts';
+import { type FeedRequest, keyOf, PLAIN, type SinkRoute, SplitSource } from './selection.ts';
 import { SharedSink } from './shared-sink.ts';
-import { type SinkRoute, SplitSource } from './split-source.ts';
 
 const READINESS_POLL_INTERVAL = 100;
 
@@ -48,7 +47,7 @@ export class RelayProvider implements SourceProvider {
   readonly #access: RelayAccess;
   readonly #feeds = new Set<RelayFeed>();
   #clients: Promise<readonly HttpClient[]> | undefined;
-  #standing: FeedState | undefined;
+  #mainFeed: FeedState | undefined;
 
   /** Undefined if no flag is set. @throws Error that names the flag or the file that is wrong. */
   static fromFlags({ urls: given, caFile, tokenFile, serverName }: RelayFlags): RelayProvider | undefined {
@@ -85,27 +84,27 @@ export class RelayProvider implements SourceProvider {
     sinks.add(follower.sink, ['services', 'endpointslices']);
     const offers = new OfferReceiver((offer, digest) => follower.onOffer(offer, digest));
     const receiver = feed.start({ selection: PLAIN, kinds: BASE_KINDS }, sinks, offers);
-    this.#standing = { feed, receiver, sinks, follower };
+    this.#mainFeed = { feed, receiver, sinks, follower };
   }
 
   /** After `follow`. Has a relay's own DNS server answer a query. */
   proxy(query: Fields): Promise<Fields> {
-    return (this.#standing as FeedState).feed.proxy(query);
+    return (this.#mainFeed as FeedState).feed.proxy(query);
   }
 
   /** After `follow`. This node's pods as they are now. */
   listPods(): Promise<readonly Pod[]> {
-    return (this.#standing as FeedState).feed.listPods();
+    return (this.#mainFeed as FeedState).feed.listPods();
   }
 
   async open(runtime: Runtime): Promise<Source> {
     const clients = await this.#openClients(runtime);
     return new SplitSource(({ selection, kinds }, sink) => {
-      const standing = keyOf(selection) === keyOf(PLAIN) ? this.#standing : undefined;
-      const held = standing ? kinds.filter((kind) => BASE_KINDS.includes(kind)) : [];
+      const mainFeed = keyOf(selection) === keyOf(PLAIN) ? this.#mainFeed : undefined;
+      const held = mainFeed ? kinds.filter((kind) => BASE_KINDS.includes(kind)) : [];
       const others = kinds.filter((kind) => !held.includes(kind));
       return [
-        ...(standing && held.length > 0 ? [join(standing, held, sink)] : []),
+        ...(mainFeed && held.length > 0 ? [join(mainFeed, held, sink)] : []),
         ...(others.length > 0 ? [this.#openFeed({ selection, kinds: others }, sink, clients, runtime)] : []),
       ];
     });
@@ -119,10 +118,10 @@ export class RelayProvider implements SourceProvider {
     const retries = new BackOff(random, 1000, 30_000);
     while (!signal.aborted) {
       const feeds = [...this.#feeds];
-      const feed = this.#standing?.feed ?? feeds[0];
+      const feed = this.#mainFeed?.feed ?? feeds[0];
       let delay = READINESS_POLL_INTERVAL;
       try {
-        const isReady = this.#standing?.follower.isReady() ?? feeds.every(({ isSynced }) => isSynced);
+        const isReady = this.#mainFeed?.follower.isReady() ?? feeds.every(({ isSynced }) => isSynced);
         if (feed && isReady) return await feed.reportReady();
       } catch (error) {
         if (!signal.aborted)

@@ -179,7 +179,7 @@ export class FeedReceiver {
     const kind = message[1];
     const next = this.#gathering.get(kind);
     if (next !== undefined) {
-      if (message[0] === 'put') next?.put(copy?.mirror.twinOf(message[2]) ?? message[2]);
+      if (message[0] === 'put') next?.put(copy?.mirror.heldEqual(message[2]) ?? message[2]);
       else next?.remove(message[2]);
       return;
     }

@@ -87,8 +87,8 @@ export class Relay {
   }
 
   /** After `prepare`. */
-  feed(subscription: Subscription, node: string, outlet: Writable, notices?: Notices): void {
-    this.#fanOut.add(subscription, node, outlet, notices);
+  feed(subscription: Subscription, node: string, stream: Writable, notices?: Notices): void {
+    this.#fanOut.add(subscription, node, stream, notices);
   }
 
   /** The slices newer than `since`, from a read that begins after this call. @throws Refusal */

@@ -29,7 +29,7 @@ export interface RouteParts {
   /** Where the relay's own DNS server takes the queries of pods. */
   router(): Router | undefined;
   readonly authenticator: Authenticator;
-  readonly strangers: UnauthenticatedConnections;
+  readonly unauthenticated: UnauthenticatedConnections;
   /** Undefined unless taint removal is switched on. */
   readonly removeTaint: ((node: string) => Promise<void>) | undefined;
   findPods(node: string): Promise<Pod[]>;
@@ -50,7 +50,7 @@ export function relayRoutes({
   offers,
   router,
   authenticator,
-  strangers,
+  unauthenticated,
   removeTaint,
   findPods,
   runtime,
@@ -85,7 +85,7 @@ export function relayRoutes({
     const authenticate = (): Promise<NodeIdentity> =>
       authenticator.authenticate(token, socket.remoteAddress ?? '');
     const identity = await authenticate();
-    strangers.forget(socket);
+    unauthenticated.forget(socket);
     const [path = '', search] = url.split('?');
     const query = new URLSearchParams(search);
     const selection = takeSelection(query);

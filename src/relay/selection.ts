@@ -1,6 +1,6 @@
-import type { Wanted } from '../cluster/feed.ts';
+import type { Sink, Source, Wanted } from '../cluster/feed.ts';
 import { parseLabelSelector } from '../cluster/label-selector.ts';
-import type { Kind } from '../cluster/objects.ts';
+import type { Kind, ObjectName, Slice } from '../cluster/objects.ts';
 
 /** Which objects a feed carries. A relay has one set of watches for each selection that is in use. */
 export interface FeedSelection {
@@ -63,4 +63,34 @@ export function feedsFor(wanted: Wanted): FeedRequest[] {
     feeds.set(keyOf(selection), { selection, kinds: [...(feeds.get(keyOf(selection))?.kinds ?? []), kind] });
   }
   return [...feeds.values()];
+}
+
+/** Some kinds on their way to one sink. */
+export interface SinkRoute {
+  readonly kinds: FeedRequest['kinds'];
+  readSlices(service: ObjectName, signal: AbortSignal, urgent?: boolean): Promise<readonly Slice[]>;
+  close(): void;
+}
+
+/** A source whose kinds come in as many feeds as they have selections. */
+export class SplitSource implements Source {
+  readonly #deliver: (request: FeedRequest, sink: Sink) => SinkRoute[];
+  #routes: SinkRoute[] = [];
+
+  constructor(deliver: (request: FeedRequest, sink: Sink) => SinkRoute[]) {
+    this.#deliver = deliver;
+  }
+
+  start(wanted: Wanted, sink: Sink): void {
+    this.#routes = feedsFor(wanted).flatMap((request) => this.#deliver(request, sink));
+  }
+
+  async readSlices(service: ObjectName, signal: AbortSignal, urgent?: boolean): Promise<readonly Slice[]> {
+    const route = this.#routes.find(({ kinds }) => kinds.includes('endpointslices'));
+    return (await route?.readSlices(service, signal, urgent)) ?? [];
+  }
+
+  close(): void {
+    for (const route of this.#routes) route.close();
+  }
 }

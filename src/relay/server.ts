@@ -102,14 +102,14 @@ export async function startRelay(settings: RelaySettings, runtime: Runtime): Pro
   const authenticator = new Authenticator(client, allowed, runtime, signal);
   const removeTaint = taint ? taintRemover(client, taint, runtime, signal) : undefined;
   const findPods = podFinder(client, runtime, signal);
-  const strangers = new UnauthenticatedConnections();
+  const unauthenticated = new UnauthenticatedConnections();
   const [beginHandshake] = server.listeners('connection') as [(socket: Socket) => void];
   server.removeAllListeners('connection').on('connection', (socket: Socket) => {
     // Every node knocks at once after a restart. Their handshakes and tokens would starve the lists that they wait for.
     if (!isReady()) socket.destroy();
     else {
       beginHandshake.call(server, socket);
-      strangers.arrived(socket);
+      unauthenticated.arrived(socket);
     }
   });
   server.on(
@@ -119,7 +119,7 @@ export async function startRelay(settings: RelaySettings, runtime: Runtime): Pro
       offers,
       router: () => router,
       authenticator,
-      strangers,
+      unauthenticated,
       removeTaint,
       findPods,
       runtime,

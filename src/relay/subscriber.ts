@@ -1,12 +1,56 @@
 import type { Writable } from 'node:stream';
+import type { Clock } from '../base/clock.ts';
 import type { Cell } from '../base/metrics.ts';
 import type { Kind } from '../cluster/objects.ts';
-import { encodeFrame } from './frames.ts';
+import { encodeFrame, encodeFrames } from './frames.ts';
 import type { Hub } from './hub.ts';
+import type { Mirror } from './mirror.ts';
 import type { PodsOfNode } from './node-pods.ts';
 import type { Notices } from './offer-feed.ts';
-import type { Subscription } from './protocol.ts';
-import type { Snapshots } from './snapshots.ts';
+import type { FeedMessage, Subscription } from './protocol.ts';
+
+/** Later nodes get the same bytes and the changes since, so a crowd costs one encoding. */
+const SNAPSHOT_LIFE = 10_000;
+
+export interface EncodedSnapshot {
+  readonly frames: Promise<readonly Buffer[]>;
+  /** The log has every later change from here on. */
+  readonly cursor: number;
+}
+
+interface Cached extends EncodedSnapshot {
+  readonly mirror: Mirror;
+  readonly takenAt: number;
+}
+
+export class Snapshots {
+  readonly #hub: Hub;
+  readonly #clock: Clock;
+  readonly #cached = new Map<Kind, Cached>();
+
+  constructor(hub: Hub, clock: Clock) {
+    this.#hub = hub;
+    this.#clock = clock;
+  }
+
+  of(kind: Kind): EncodedSnapshot {
+    const { log } = this.#hub;
+    const mirror = this.#hub.mirror(kind);
+    const now = this.#clock.now();
+    const cached = this.#cached.get(kind);
+    if (cached?.mirror === mirror && now - cached.takenAt < SNAPSHOT_LIFE && log.has(cached.cursor))
+      return cached;
+    const puts = Array.from(mirror.values(), (object): FeedMessage => ['put', kind, object]);
+    const frames = encodeFrames([
+      ['begin', kind, mirror.version, null],
+      ...puts,
+      ['commit', kind, mirror.position.digest],
+    ]);
+    const fresh = { frames, cursor: log.head, mirror, takenAt: now };
+    this.#cached.set(kind, fresh);
+    return fresh;
+  }
+}
 
 const NOTHING_YET = encodeFrame([]);
 
@@ -18,8 +62,8 @@ export interface Heartbeat {
 
 /** One node's feed: any snapshots that it needs, then the log from its cursor. */
 export class Subscriber {
-  readonly outlet: Writable;
-  /** When the outlet last took all that there was to send, or made room for more. */
+  readonly stream: Writable;
+  /** When the stream last took all that there was to send, or made room for more. */
   progressAt: number;
   readonly #hub: Hub;
   readonly #subscription: Subscription;
@@ -38,7 +82,7 @@ export class Subscriber {
     hub: Hub,
     subscription: Subscription,
     node: string,
-    outlet: Writable,
+    stream: Writable,
     bytesSent: Cell,
     now: number,
     notices?: Notices,
@@ -47,7 +91,7 @@ export class Subscriber {
     this.#hub = hub;
     this.#subscription = subscription;
     this.#node = node;
-    this.outlet = outlet;
+    this.stream = stream;
     this.#bytesSent = bytesSent;
     this.progressAt = now;
     this.#kinds = [...subscription.keys()].filter((kind) => hub.isShared(kind));
@@ -76,17 +120,17 @@ export class Subscriber {
     this.#cursor = Math.min(this.#hub.log.head, ...starts.map(({ cursor }) => cursor));
   }
 
-  /** Writes what is due, for as long as the outlet takes it. */
+  /** Writes what is due, for as long as the stream takes it. */
   pump(heartbeat: Heartbeat, now: number): void {
-    const { outlet } = this;
-    if (outlet.writableNeedDrain || outlet.destroyed) return;
+    const { stream } = this;
+    if (stream.writableNeedDrain || stream.destroyed) return;
     this.progressAt = now;
-    outlet.cork();
+    stream.cork();
     for (let bytes = this.#next(heartbeat); bytes; bytes = this.#next(heartbeat)) {
       this.#bytesSent.value += bytes.length;
-      if (!outlet.write(bytes)) break;
+      if (!stream.write(bytes)) break;
     }
-    outlet.uncork();
+    stream.uncork();
   }
 
   #resumeAt(kind: Kind): number | undefined {

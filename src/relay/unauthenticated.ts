@@ -1,6 +1,6 @@
 import type { Socket } from 'node:net';
 
-export const MAX_STRANGERS_PER_ADDRESS = 256;
+export const MAX_UNAUTHENTICATED_PER_ADDRESS = 256;
 
 /** Connections that have yet to show a good token. Any pod can open them, so one address gets only so many. */
 export class UnauthenticatedConnections {
@@ -10,7 +10,7 @@ export class UnauthenticatedConnections {
   arrived(socket: Socket): void {
     const { remoteAddress, remotePort } = socket;
     const ports = this.#byAddress.get(remoteAddress) ?? new Set();
-    if (ports.size >= MAX_STRANGERS_PER_ADDRESS) {
+    if (ports.size >= MAX_UNAUTHENTICATED_PER_ADDRESS) {
       socket.destroy();
       return;
     }

@@ -1,4 +1,4 @@
-import { nodeSearchDomains } from '../../src/plugins/autopath/sources.ts';
+import { nodeSearchDomains } from '../../src/cluster/names/pod-search-path.ts';
 import { isReply, type StubResult } from '../../src/tools/common/stub-resolver.ts';
 import { Flag, Rcode, RecordType } from '../../src/wire/constants.ts';
 import type { Message } from '../../src/wire/message.ts';

@@ -1,5 +1,5 @@
 import fc from 'fast-check';
-import { nodeSearchDomains } from '../../src/plugins/autopath/sources.ts';
+import { nodeSearchDomains } from '../../src/cluster/names/pod-search-path.ts';
 import type { ApiObject } from '../lab/api-client.ts';
 import { type GeneratedBlock, serverBlocks } from './corefiles.ts';
 import { hostsLines, zoneFile, zoneLines } from './data-files.ts';

@@ -1,5 +1,6 @@
-import { type Access, inClusterAccess, parseServerUrl, readPem } from '../../net/credentials.ts';
+import { type Access, parseServerUrl, readPem } from '../../net/credentials.ts';
 import type { ApiSettings } from './settings.ts';
+import { inClusterAccess } from './settings.ts';
 
 /**
  * Finds the server and the credentials. It reads files, but contacts nothing and runs nothing.

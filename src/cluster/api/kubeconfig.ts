@@ -7,12 +7,12 @@ import {
   type Access,
   bearer,
   type Credentials,
-  inClusterAccess,
   parseServerUrl,
   readBearer,
   readPem,
 } from '../../net/credentials.ts';
 import { execPlugin } from './exec-plugin.ts';
+import { inClusterAccess } from './settings.ts';
 
 const MAX_KUBECONFIG_BYTES = 4 << 20;
 

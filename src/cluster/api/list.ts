@@ -54,6 +54,23 @@ export async function listPage(
   return { version, next: typeof next === 'string' ? next : '' };
 }
 
+/** Reads at most `maxPages`. Gives the resource version that the items belong to, or undefined if more are left. */
+export async function listPages(
+  client: ApiClient,
+  kind: Kind,
+  call: Call,
+  onItem: ItemReader,
+  maxPages: number,
+): Promise<string | undefined> {
+  let query: Call['query'] = { limit: PAGE_SIZE, ...call.query };
+  for (let pages = 0; pages < maxPages; pages++) {
+    const { version, next } = await listPage(client, kind, { ...call, query }, onItem);
+    if (!next) return version;
+    query = { ...query, resourceVersion: '', resourceVersionMatch: '', continue: next };
+  }
+  return undefined;
+}
+
 /** Reads every page, and gives the resource version that the items belong to. */
 export async function listAll(
   client: ApiClient,
@@ -62,14 +79,11 @@ export async function listAll(
   onItem: ItemReader,
 ): Promise<string> {
   let items = 0;
-  let query: Call['query'] = { limit: PAGE_SIZE, ...call.query };
-  for (let pages = 0; pages < MAX_PAGES; pages++) {
-    const { version, next } = await listPage(client, kind, { ...call, query }, (item) => {
-      if (++items > MAX_ITEMS) throw new ReplyError(`the list has more than ${MAX_ITEMS} items`);
-      onItem(item);
-    });
-    if (!next) return version;
-    query = { ...query, resourceVersion: '', resourceVersionMatch: '', continue: next };
-  }
-  throw new ReplyError(`the list has more than ${MAX_PAGES} pages`);
+  const counted: ItemReader = (item) => {
+    if (++items > MAX_ITEMS) throw new ReplyError(`the list has more than ${MAX_ITEMS} items`);
+    onItem(item);
+  };
+  const version = await listPages(client, kind, call, counted, MAX_PAGES);
+  if (!version) throw new ReplyError(`the list has more than ${MAX_PAGES} pages`);
+  return version;
 }

@@ -6,7 +6,7 @@ import type { LowerName } from '../../wire/name.ts';
 import { makeRecord } from '../../wire/records.ts';
 import { RECORD_FIELDS_SIZE } from '../../wire/writer.ts';
 import type { EndpointSelection } from '../store/selection.ts';
-import type { DependencyTracker, Doubt } from '../view.ts';
+import type { DependencyTracker, UnconfirmedName } from '../view.ts';
 
 export const PLUGIN = 'kubernetes';
 
@@ -26,10 +26,10 @@ export interface LookupResult {
   readonly additional: readonly ResourceRecord[];
   /** There are more records than there is room for. */
   readonly truncated: boolean;
-  readonly doubt: OpenDoubt | undefined;
+  readonly unconfirmed: PendingDenial | undefined;
 }
 
-interface OpenDoubt extends Doubt {
+interface PendingDenial extends UnconfirmedName {
   answerWith(members: EndpointSelection): LookupResult;
 }
 
@@ -41,11 +41,11 @@ export function found(
   additional: readonly ResourceRecord[] = NONE,
   truncated = false,
 ): LookupResult {
-  return { exists: true, answer, additional, truncated, doubt: undefined };
+  return { exists: true, answer, additional, truncated, unconfirmed: undefined };
 }
 
-export function missing(doubt?: OpenDoubt): LookupResult {
-  return { exists: false, answer: NONE, additional: NONE, truncated: false, doubt };
+export function missing(unconfirmed?: PendingDenial): LookupResult {
+  return { exists: false, answer: NONE, additional: NONE, truncated: false, unconfirmed };
 }
 
 export const NO_DATA: LookupResult = found(NONE);

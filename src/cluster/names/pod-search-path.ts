@@ -1,6 +1,8 @@
 import { searchDomainsOf } from '../../chain/search-path.ts';
+import { readResolvConf } from '../../net/resolv-conf.ts';
 import type { LowerName } from '../../wire/name.ts';
 import type { Pod } from '../objects.ts';
+import { inZone } from './name-parts.ts';
 
 export interface SearchPath {
   readonly domains: readonly LowerName[];
@@ -26,7 +28,11 @@ export function writtenSearchOf(
 ): { readonly written: readonly string[]; readonly ndots: number | undefined } {
   const { searches = [], options = [] } = pod.dnsConfig ?? {};
   const usesCluster = usesClusterDns(pod);
-  const cluster = [`${pod.namespace}.svc.${clusterDomain}`, `svc.${clusterDomain}`, clusterDomain];
+  const cluster = [
+    inZone(`${pod.namespace}.svc`, clusterDomain),
+    inZone('svc', clusterDomain),
+    clusterDomain,
+  ];
   const written = [
     ...(usesCluster ? cluster : []),
     ...(pod.dnsPolicy === 'None' ? [] : nodeDomains),
@@ -54,4 +60,13 @@ export function searchPathOf(
   const domains = searchDomainsOf(written);
   if (domains.length > MAX_DOMAINS || domains.join('').length > MAX_SEARCH_LINE) return undefined;
   return { domains, ndots };
+}
+
+/** The server's pod has `dnsPolicy: Default`, so these are the node's, which the kubelet gives every pod. */
+export function nodeSearchDomains(): readonly string[] {
+  try {
+    return readResolvConf('/etc/resolv.conf').search.filter((domain) => domain !== '.');
+  } catch {
+    return [];
+  }
 }

@@ -1,5 +1,5 @@
 import type { Address } from '../../base/address.ts';
-import { hashText } from '../hash.ts';
+import { hashText } from '../objects.ts';
 import { HashIndex, NO_ENTRY } from './hash-index.ts';
 import type { Member } from './listing.ts';
 

@@ -1,16 +1,16 @@
 import type { Address } from '../../base/address.ts';
 import { NONE } from '../../base/json-fields.ts';
-import { hashText } from '../hash.ts';
+import { hashText } from '../objects.ts';
 import { type Endpoint, endpointAt, hashOfAddress, hashOfName, nextPosition } from '../packed-endpoints.ts';
 import { AddressIndex } from './address-index.ts';
+import { type Changes, endpointsKey, hostKey } from './collection.ts';
 import { HashIndex, NO_ENTRY } from './hash-index.ts';
-import { type Changes, endpointsKey, hostKey } from './keys.ts';
 import { givenName, type Listing, type Member, membersOf } from './listing.ts';
 import { bySliceName, EndpointSelection, MemberGroups } from './selection.ts';
 import { Slots } from './slots.ts';
 
 /** Packed characters, about 40 endpoints. A smaller Service is unpacked for each question and takes no memory. */
-const WORTH_A_CENSUS = 1500;
+const WORTH_GROUPING = 1500;
 const CHARACTERS_PER_LISTING = 40;
 
 /** Finds endpoints by Service, by name and by address, at the same cost in any size of Service. */
@@ -22,7 +22,7 @@ export class EndpointIndex {
   readonly #byName = new HashIndex();
   readonly #byAddress = new AddressIndex((slot, position) => this.#memberAt(slot, position));
   /** Of the large Services that have been asked about. */
-  readonly #censuses = new Map<string, MemberGroups>();
+  readonly #groupsByService = new Map<string, MemberGroups>();
 
   constructor(changes: Changes) {
     this.#changes = changes;
@@ -35,7 +35,7 @@ export class EndpointIndex {
     if (others instanceof Set) others.add(listing);
     else this.#byService.set(listing.serviceId, others ? new Set([others, listing]) : listing);
     this.#index(slot, 'add');
-    this.#censuses.get(listing.serviceId)?.count(listing, 1);
+    this.#groupsByService.get(listing.serviceId)?.count(listing, 1);
     return slot;
   }
 
@@ -44,10 +44,10 @@ export class EndpointIndex {
     const all = this.#byService.get(listing.serviceId);
     if (all instanceof Set && all.size > 1) {
       all.delete(listing);
-      this.#censuses.get(listing.serviceId)?.count(listing, -1);
+      this.#groupsByService.get(listing.serviceId)?.count(listing, -1);
     } else {
       this.#byService.delete(listing.serviceId);
-      this.#censuses.delete(listing.serviceId);
+      this.#groupsByService.delete(listing.serviceId);
     }
     this.#index(slot, 'remove');
     this.#slots.release(slot);
@@ -74,16 +74,16 @@ export class EndpointIndex {
   }
 
   ready(serviceId: string): EndpointSelection {
-    let census = this.#censuses.get(serviceId);
-    if (!census) {
+    let groups = this.#groupsByService.get(serviceId);
+    if (!groups) {
       let size = 0;
       for (const { slice } of this.listingsOf(serviceId))
         size += CHARACTERS_PER_LISTING + slice.endpoints.length;
-      if (size < WORTH_A_CENSUS) return EndpointSelection.of(this.ofService(serviceId));
-      census = new MemberGroups(this.listingsOf(serviceId));
-      this.#censuses.set(serviceId, census);
+      if (size < WORTH_GROUPING) return EndpointSelection.of(this.ofService(serviceId));
+      groups = new MemberGroups(this.listingsOf(serviceId));
+      this.#groupsByService.set(serviceId, groups);
     }
-    return new EndpointSelection(census.cohorts);
+    return new EndpointSelection(groups.groups);
   }
 
   named(serviceId: string, name: string): Member[] {

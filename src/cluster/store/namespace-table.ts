@@ -1,6 +1,5 @@
 import type { ClusterObject, ObjectName } from '../objects.ts';
-import type { Collection } from './collection.ts';
-import type { Changes } from './keys.ts';
+import type { Changes, Collection } from './collection.ts';
 
 export class NamespaceTable implements Collection<ClusterObject> {
   readonly #changes: Changes;

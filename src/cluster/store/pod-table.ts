@@ -1,10 +1,8 @@
 import type { Address } from '../../base/address.ts';
 import { type ByteString, uint32At, uint32Bytes } from '../../base/bytes.ts';
-import { hashText } from '../hash.ts';
-import type { ObjectName, Pod } from '../objects.ts';
-import { type Collection, sameItems } from './collection.ts';
+import { hashText, type ObjectName, type Pod } from '../objects.ts';
+import { type Changes, type Collection, sameItems } from './collection.ts';
 import { HashIndex, NO_ENTRY } from './hash-index.ts';
-import type { Changes } from './keys.ts';
 import { SharedValues, Slots } from './slots.ts';
 
 /** What the pods of a workload have in common. */

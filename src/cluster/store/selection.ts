@@ -1,6 +1,6 @@
 import { type Listing, type Member, membersOf } from './listing.ts';
 
-/** May look only at what the members of a cohort have in common. */
+/** May look only at what the members of a group have in common. */
 export type MemberFilter = (member: Member) => boolean;
 
 /**
@@ -20,41 +20,41 @@ export function bySliceName({ slice: left }: Listing, { slice: right }: Listing)
 
 /** Some of a Service's ready endpoints. Only a walk unpacks any, and only as far as it goes. */
 export class EndpointSelection implements Iterable<Member> {
-  readonly #cohorts: readonly MemberGroup[];
+  readonly #groups: readonly MemberGroup[];
   readonly #test: MemberFilter;
 
   static of(members: readonly Member[]): EndpointSelection {
     return new EndpointSelection(members.filter(isReady).map((sample) => ({ sample, size: 1 })));
   }
 
-  constructor(cohorts: readonly MemberGroup[], test: MemberFilter = isReady) {
-    this.#cohorts = cohorts;
+  constructor(groups: readonly MemberGroup[], test: MemberFilter = isReady) {
+    this.#groups = groups;
     this.#test = test;
   }
 
   get isEmpty(): boolean {
-    return this.#cohorts.length === 0;
+    return this.#groups.length === 0;
   }
 
   where(test: MemberFilter): EndpointSelection {
-    const cohorts = this.#cohorts.filter(({ sample }) => test(sample));
-    return new EndpointSelection(cohorts, (member) => this.#test(member) && test(member));
+    const groups = this.#groups.filter(({ sample }) => test(sample));
+    return new EndpointSelection(groups, (member) => this.#test(member) && test(member));
   }
 
   some(test: MemberFilter): boolean {
-    return this.#cohorts.some(({ sample }) => test(sample));
+    return this.#groups.some(({ sample }) => test(sample));
   }
 
   /** `weigh` is bound like a `MemberFilter`. */
   sum(weigh: (member: Member) => number = () => 1): number {
-    return this.#cohorts.reduce((sum, { sample, size }) => sum + size * weigh(sample), 0);
+    return this.#groups.reduce((sum, { sample, size }) => sum + size * weigh(sample), 0);
   }
 
   /** In the order of the slices' names, so that it follows from the data. The store must not change meanwhile. */
   *[Symbol.iterator](): Iterator<Member> {
     const listed = new Set<Listing>();
     const inGrace: Set<Listing>[] = [];
-    for (const { sample, listings } of this.#cohorts) {
+    for (const { sample, listings } of this.#groups) {
       if (!listings) yield sample;
       else if (sample.listing.inGrace) inGrace.push(listings);
       else for (const listing of listings) listed.add(listing);
@@ -69,16 +69,16 @@ function isReady({ endpoint }: Member): boolean {
   return endpoint.ready;
 }
 
-/** Keeps the cohorts of some listings up to date, at a cost that follows the listing that comes or goes. */
+/** Keeps the groups of some listings up to date, at a cost that follows the listing that comes or goes. */
 export class MemberGroups {
-  readonly #cohorts = new Map<string, Required<MemberGroup>>();
+  readonly #groups = new Map<string, Required<MemberGroup>>();
 
   constructor(listings: Iterable<Listing>) {
     for (const listing of listings) this.count(listing, 1);
   }
 
-  get cohorts(): MemberGroup[] {
-    return [...this.#cohorts.values()];
+  get groups(): MemberGroup[] {
+    return [...this.#groups.values()];
   }
 
   count(listing: Listing, change: 1 | -1): void {
@@ -93,11 +93,11 @@ export class MemberGroups {
     }
     for (const [traits, { sample, size }] of own) {
       const key = `${setting} ${traits}`;
-      const cohort = this.#cohorts.get(key) ?? { sample, size: 0, listings: new Set() };
-      cohort.size += change * size;
-      cohort.listings[change > 0 ? 'add' : 'delete'](listing);
-      if (cohort.size > 0) this.#cohorts.set(key, cohort);
-      else this.#cohorts.delete(key);
+      const group = this.#groups.get(key) ?? { sample, size: 0, listings: new Set() };
+      group.size += change * size;
+      group.listings[change > 0 ? 'add' : 'delete'](listing);
+      if (group.size > 0) this.#groups.set(key, group);
+      else this.#groups.delete(key);
     }
   }
 }

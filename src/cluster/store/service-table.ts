@@ -1,10 +1,8 @@
 import type { Address } from '../../base/address.ts';
-import { hashText } from '../hash.ts';
-import { idOf, type ObjectName, type Service } from '../objects.ts';
-import { type Collection, sameItems, samePorts } from './collection.ts';
+import { hashText, idOf, type ObjectName, type Service } from '../objects.ts';
+import { type Changes, type Collection, SERVICES_KEY, sameItems, samePorts } from './collection.ts';
 import { CommonParts } from './common-parts.ts';
 import { HashIndex, NO_ENTRY } from './hash-index.ts';
-import { type Changes, SERVICES_KEY } from './keys.ts';
 import { Slots } from './slots.ts';
 
 export interface HeldService {

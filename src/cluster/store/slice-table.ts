@@ -1,17 +1,33 @@
+import type { Clock } from '../../base/clock.ts';
 import { idOf, type ObjectName, type Slice } from '../objects.ts';
 import { type Endpoint, endpointAt, nextPosition, type PackedEndpoints } from '../packed-endpoints.ts';
-import { type Collection, samePorts } from './collection.ts';
+import { type Changes, type Collection, samePorts } from './collection.ts';
 import { CommonParts } from './common-parts.ts';
-import type { Directory } from './directory.ts';
-import type { Changes } from './keys.ts';
+import { EndpointIndex } from './endpoint-index.ts';
+import { Grace, type GraceContext } from './grace.ts';
 import type { Listing } from './listing.ts';
+import { ServiceTable } from './service-table.ts';
+
+/** Services with their endpoints. A store has one for the cluster's own and one for ServiceImports. */
+export class Directory {
+  readonly services: ServiceTable;
+  readonly endpoints: EndpointIndex;
+  readonly grace: Grace;
+
+  constructor(clock: Clock, changes: Changes, podsAt: GraceContext['podsAt']) {
+    this.services = new ServiceTable(changes, (id) => this.grace.serviceEnded(id));
+    this.endpoints = new EndpointIndex(changes);
+    const serviceOf: GraceContext['serviceOf'] = (id) => this.services.get(id)?.service;
+    this.grace = new Grace({ clock, index: this.endpoints, serviceOf, podsAt });
+  }
+}
 
 interface SliceEntry extends Listing {
   readonly directory: Directory;
   slot: number;
   round: number;
   /** A slice that carries both labels is listed under the ServiceImport as well. */
-  readonly twin: SliceEntry | undefined;
+  readonly sibling: SliceEntry | undefined;
 }
 
 const NO_ENDPOINTS = '' as PackedEndpoints;
@@ -44,7 +60,7 @@ function difference(packed: PackedEndpoints, other: PackedEndpoints): Endpoint[]
 }
 
 function listingsIn(entry: SliceEntry | undefined): SliceEntry[] {
-  return !entry ? [] : entry.twin ? [entry, entry.twin] : [entry];
+  return !entry ? [] : entry.sibling ? [entry, entry.sibling] : [entry];
 }
 
 /** Turns each new version of a slice into the arrival and departure of single endpoints. */
@@ -113,14 +129,14 @@ export class SliceTable implements Collection<Slice> {
     slice: Slice,
     name: string,
     directory: Directory,
-    twin: SliceEntry | undefined,
+    sibling: SliceEntry | undefined,
   ): SliceEntry | undefined {
     if (!name) return undefined;
     const id = idOf({ namespace: slice.namespace, name });
     // The Service's own copy of the id is shared, where there is one.
     const serviceId = directory.services.get(id)?.id ?? id;
     const changedAt = this.#changes.now();
-    return { slice, serviceId, changedAt, inGrace: false, directory, slot: 0, round: this.#round, twin };
+    return { slice, serviceId, changedAt, inGrace: false, directory, slot: 0, round: this.#round, sibling };
   }
 
   #replace(id: string, entry: SliceEntry | undefined): void {
@@ -133,8 +149,8 @@ export class SliceTable implements Collection<Slice> {
     const comparable = old && entry && hasSameSetting(old.slice, entry.slice);
     const departed = difference(before, comparable ? after : NO_ENDPOINTS);
     // At start-up, arrivals concern nobody, and working them out would delay readiness.
-    const isHeeded = this.#changes.areHeeded() || this.#local.grace.size + this.#imported.grace.size > 0;
-    const arrived = isHeeded ? difference(after, comparable ? before : NO_ENDPOINTS) : [];
+    const isTracked = this.#changes.areTracked() || this.#local.grace.size + this.#imported.grace.size > 0;
+    const arrived = isTracked ? difference(after, comparable ? before : NO_ENDPOINTS) : [];
 
     for (const { directory, slot } of listingsIn(old)) directory.endpoints.remove(slot);
     for (const listing of listingsIn(entry)) {

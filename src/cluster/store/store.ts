@@ -3,12 +3,10 @@ import type { Runtime } from '../../base/runtime.ts';
 import { dropStartUpGarbage } from '../../platform/heap.ts';
 import type { Sink, Snapshot } from '../feed.ts';
 import { idOf, isOlder, type Kind, type ObjectName, type ObjectsByKind, type Slice } from '../objects.ts';
-import { type Collection, diffSnapshot } from './collection.ts';
-import { Directory } from './directory.ts';
-import { type Changes, SYNC_KEY } from './keys.ts';
+import { type Changes, type Collection, diffSnapshot, SYNC_KEY } from './collection.ts';
 import { NamespaceTable } from './namespace-table.ts';
 import { PodTable } from './pod-table.ts';
-import { SliceTable } from './slice-table.ts';
+import { Directory, SliceTable } from './slice-table.ts';
 import { type Measured, StoreMetrics } from './store-metrics.ts';
 
 const MAX_SKIPS_LOGGED = 10;
@@ -50,7 +48,7 @@ export class ClusterStore implements Sink, Measured {
 
     const changes: Changes = {
       now: () => Math.floor(clock.now()),
-      areHeeded: () => this.synced,
+      areTracked: () => this.synced,
       bump: (key) => {
         if (!this.synced) return;
         versions.bump(key);

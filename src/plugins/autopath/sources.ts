@@ -3,28 +3,20 @@ import type { Classifier } from '../../chain/client-class.ts';
 import type { Block, Host } from '../../chain/plugin.ts';
 import { searchDomainsOf } from '../../chain/search-path.ts';
 import type { Trail } from '../../chain/trail.ts';
-import { inZone, partsOf } from '../../cluster/names/name-parts.ts';
+import { partsOf } from '../../cluster/names/name-parts.ts';
+import { nodeSearchDomains, usesClusterDns, writtenSearchOf } from '../../cluster/names/pod-search-path.ts';
 import type { Pod } from '../../cluster/objects.ts';
 import { CLUSTER_VIEW, type ClusterView } from '../../cluster/view.ts';
 import { CorefileError, type Directive } from '../../corefile/directive.ts';
 import { quoted } from '../../corefile/problems.ts';
-import { MAX_RESOLV_CONF_BYTES, parseResolvConf, readResolvConf } from '../../net/resolv-conf.ts';
+import { MAX_RESOLV_CONF_BYTES, parseResolvConf } from '../../net/resolv-conf.ts';
 import { closestZone, type LowerName } from '../../wire/name.ts';
 
 /** The search domains of the client that asks for `name`. Undefined where they are unknown or cannot matter. */
 export type SearchSource = (name: LowerName, trail: Trail) => readonly LowerName[] | undefined;
 
-/** The server's pod has `dnsPolicy: Default`, so these are the node's, which the kubelet gives every pod. */
-export function nodeSearchDomains(): readonly string[] {
-  try {
-    return readResolvConf('/etc/resolv.conf').search.filter((domain) => domain !== '.');
-  } catch {
-    return [];
-  }
-}
-
 /** A host-network pod shares its address with every process of its node. */
-const searchesCluster = (pod: Pod): boolean => !pod.hostNetwork && pod.dnsPolicy.startsWith('ClusterFirst');
+const searchesCluster = (pod: Pod): boolean => !pod.hostNetwork && usesClusterDns(pod);
 
 function podSource(view: ClusterView, nodeDomains: readonly string[]): SearchSource {
   /** A pod's namespace and its own search domains, none of which has a space. */
@@ -46,9 +38,10 @@ function podSource(view: ClusterView, nodeDomains: readonly string[]): SearchSou
       );
       return undefined;
     }
-    const cluster = [inZone(`${namespace}.svc`, zone), inZone('svc', zone), zone];
+    const dnsConfig = { searches, nameservers: [], options: [] };
+    const pod = { namespace, hostNetwork: false, dnsPolicy: 'ClusterFirst', dnsConfig };
     // The root stands for the bare name, with which the walk ends. Later domains are left to the pod.
-    const written = [...cluster, ...nodeDomains, ...searches, '.'];
+    const written = [...writtenSearchOf(pod, zone, nodeDomains).written, '.'];
     return searchDomainsOf(written.slice(0, written.indexOf('.')));
   };
 }

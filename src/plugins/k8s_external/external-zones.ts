@@ -4,7 +4,7 @@ import { askInstead, type Query } from '../../chain/query.ts';
 import { extendedError, failure, makeReply, type Reply } from '../../chain/reply.ts';
 import type { Handler, Trail } from '../../chain/trail.ts';
 import { Authority } from '../../cluster/names/authority.ts';
-import { DOUBTFUL, deny, settle, withholdDenial } from '../../cluster/names/doubts.ts';
+import { DOUBTFUL, deny, settle, withholdDenial } from '../../cluster/names/denials.ts';
 import type { LookupResult } from '../../cluster/names/lookup-result.ts';
 import { type ClusterView, UNTRACKED } from '../../cluster/view.ts';
 import { ExtendedError, MAX_MESSAGE_SIZE, Rcode, RecordType } from '../../wire/constants.ts';
@@ -50,14 +50,14 @@ export class ExternalZones implements ZoneSource {
     const zone = closestZone(name, this.#options.zones);
     if (zone === undefined) return next(query, trail);
     if (!this.#view.isSynced(trail)) return this.#reply(undefined, zone, query, trail, next);
-    const finding = this.#records.find({ name, type, zone, reader: trail, room: MAX_MESSAGE_SIZE });
-    return andThen(settle(finding, this.#view, trail, PLUGIN), (settled) =>
+    const result = this.#records.find({ name, type, zone, reader: trail, room: MAX_MESSAGE_SIZE });
+    return andThen(settle(result, this.#view, trail, PLUGIN), (settled) =>
       this.#reply(settled, zone, query, trail, next),
     );
   }
 
   #reply(
-    finding: LookupResult | undefined,
+    result: LookupResult | undefined,
     zone: LowerName,
     query: Query,
     trail: Trail,
@@ -65,23 +65,23 @@ export class ExternalZones implements ZoneSource {
   ): Reply | Promise<Reply> {
     const { name, type } = query;
     const authority = this.#authorities.get(zone) as Authority;
-    if (!finding?.exists && closestZone(name, this.#options.fallthrough) !== undefined) {
+    if (!result?.exists && closestZone(name, this.#options.fallthrough) !== undefined) {
       trail.explain?.(PLUGIN, 'the name falls through');
-      return finding === DOUBTFUL ? withholdDenial(next(query, trail), PLUGIN) : next(query, trail);
+      return result === DOUBTFUL ? withholdDenial(next(query, trail), PLUGIN) : next(query, trail);
     }
-    if (!finding)
+    if (!result)
       return failure(PLUGIN, Rcode.SERVFAIL, ExtendedError.NOT_READY, 'the cluster has not been read yet');
     trail.dependOnConfiguration();
     if (type === RecordType.AXFR || type === RecordType.IXFR) return NO_TRANSFER;
-    const answer = type === RecordType.SOA && name === zone ? [authority.soa(trail)] : finding.answer;
+    const answer = type === RecordType.SOA && name === zone ? [authority.soa(trail)] : result.answer;
     const [first] = answer;
-    if (!first) return deny(finding, authority, trail);
+    if (!first) return deny(result, authority, trail);
     if (first.type === RecordType.CNAME && type !== RecordType.CNAME) return follow(first, query, trail);
     return makeReply(PLUGIN, {
       authoritative: true,
       answer,
-      additional: finding.additional,
-      truncated: finding.truncated,
+      additional: result.additional,
+      truncated: result.truncated,
     });
   }
 }

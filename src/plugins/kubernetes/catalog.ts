@@ -4,13 +4,13 @@ import type { Confirmation, Confirmed } from '../../cluster/confirmation.ts';
 import type { ClusterConnection } from '../../cluster/connection.ts';
 import { addressOfDashed, hostOf } from '../../cluster/names/host-names.ts';
 import type { HostIndex } from '../../cluster/overlay.ts';
-import type { Directory } from '../../cluster/store/directory.ts';
-import { endpointsKey, hostKey, SERVICES_KEY, SYNC_KEY } from '../../cluster/store/keys.ts';
+import { endpointsKey, hostKey, SERVICES_KEY, SYNC_KEY } from '../../cluster/store/collection.ts';
 import type { Member } from '../../cluster/store/listing.ts';
 import { EndpointSelection } from '../../cluster/store/selection.ts';
 import type { HeldService } from '../../cluster/store/service-table.ts';
+import type { Directory } from '../../cluster/store/slice-table.ts';
 import type { ClusterStore } from '../../cluster/store/store.ts';
-import { type DependencyTracker, type Doubt, UNTRACKED } from '../../cluster/view.ts';
+import { type DependencyTracker, UNTRACKED, type UnconfirmedName } from '../../cluster/view.ts';
 import { closestZone, type LowerName } from '../../wire/name.ts';
 import type { RecordOptions } from './options.ts';
 
@@ -127,7 +127,10 @@ export class Catalog {
   }
 
   /** Undefined if the store cannot be behind on this name. */
-  confirm({ service, prefix, find }: Doubt, isDryRun: boolean): Confirmed | Promise<Confirmed> | undefined {
+  confirm(
+    { service, prefix, find }: UnconfirmedName,
+    isDryRun: boolean,
+  ): Confirmed | Promise<Confirmed> | undefined {
     if (!service.headless || !this.options.endpoints) return undefined;
     // A pod in `mine` that wants `web.shop` first asks for `web.shop.mine.svc`, where `shop` may be headless.
     const meant = `${prefix.slice(prefix.lastIndexOf('.') + 1)}.${service.name}`;

@@ -1,10 +1,10 @@
 import { formatAddress } from '../../base/address.ts';
 import { dashed } from '../../cluster/names/host-names.ts';
 import type { NameParts } from '../../cluster/names/name-parts.ts';
-import type { Directory } from '../../cluster/store/directory.ts';
 import { GRACE_PERIOD } from '../../cluster/store/grace.ts';
 import type { Member } from '../../cluster/store/listing.ts';
 import type { HeldService } from '../../cluster/store/service-table.ts';
+import type { Directory } from '../../cluster/store/slice-table.ts';
 import { UNTRACKED } from '../../cluster/view.ts';
 import type { Catalog } from './catalog.ts';
 

@@ -2,7 +2,7 @@ import { networkInterfaces } from 'node:os';
 import { type Address, parseAddress } from '../../base/address.ts';
 import { fitsOnWire, found, type LookupResult, type Search } from '../../cluster/names/lookup-result.ts';
 import { inZone, isReverse, serviceName } from '../../cluster/names/name-parts.ts';
-import { endpointsKey } from '../../cluster/store/keys.ts';
+import { endpointsKey } from '../../cluster/store/collection.ts';
 import { membersOf } from '../../cluster/store/listing.ts';
 import type { DependencyTracker } from '../../cluster/view.ts';
 import { RecordType } from '../../wire/constants.ts';

@@ -20,9 +20,9 @@ import {
 } from '../../cluster/names/srv-records.ts';
 import type { Port } from '../../cluster/objects.ts';
 import type { HostIndex } from '../../cluster/overlay.ts';
-import type { Directory } from '../../cluster/store/directory.ts';
 import type { EndpointSelection } from '../../cluster/store/selection.ts';
 import type { HeldService } from '../../cluster/store/service-table.ts';
+import type { Directory } from '../../cluster/store/slice-table.ts';
 import { type DependencyTracker, UNTRACKED } from '../../cluster/view.ts';
 import { RecordType } from '../../wire/constants.ts';
 import type { LowerName } from '../../wire/name.ts';
@@ -114,7 +114,7 @@ export class ServiceRecords {
   }
 
   /** A denial that `find` could still overturn, given fresher endpoints. */
-  #doubt(
+  #missingUnless(
     prefix: string,
     find: (index: HostIndex) => EndpointSelection,
     answerWith = (members: EndpointSelection): LookupResult => this.#members(members),
@@ -126,7 +126,7 @@ export class ServiceRecords {
     const members = this.#readyMembers();
     if (!members.isEmpty) return this.#members(members);
     this.#search.reader.explain?.(PLUGIN, whyNoEndpoints(this.#catalog, this.#directory, this.#held));
-    return this.#doubt('', (index) => this.#readyMembers(UNTRACKED, index));
+    return this.#missingUnless('', (index) => this.#readyMembers(UNTRACKED, index));
   }
 
   #members(members: EndpointSelection, isWanted?: PortFilter): LookupResult {
@@ -157,7 +157,7 @@ export class ServiceRecords {
     }
     reader.explain?.(PLUGIN, whyNoHost(catalog, this.#directory, held, labels));
     if (!isHostLabel(labels)) return MISSING;
-    return this.#doubt(labels, (index) =>
+    return this.#missingUnless(labels, (index) =>
       catalog.membersNamed(this.#directory, held.id, labels, UNTRACKED, index),
     );
   }
@@ -175,7 +175,7 @@ export class ServiceRecords {
     const members = havingPort(this.#readyMembers(), isWanted);
     if (!members.isEmpty) return answerWith(members);
     reader.explain?.(PLUGIN, `no slice with a ready endpoint has a ${describe()}`);
-    return this.#doubt(
+    return this.#missingUnless(
       prefix,
       (index) => havingPort(this.#readyMembers(UNTRACKED, index), isWanted),
       answerWith,

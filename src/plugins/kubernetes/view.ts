@@ -73,7 +73,7 @@ export function viewOf(catalog: Catalog, origin: string): ClusterView {
         ? catalog.readyMembers(local, idOf(service), reader, index)
         : catalog.membersNamed(local, idOf(service), host, reader, index),
     hostOf: (member) => catalog.labelsOf(local, member),
-    confirm: (doubt, isDryRun) => catalog.confirm(doubt, isDryRun),
+    confirm: (unconfirmed, isDryRun) => catalog.confirm(unconfirmed, isDryRun),
     endpointsAt: (address, reader) =>
       catalog
         .membersAt(address, reader)

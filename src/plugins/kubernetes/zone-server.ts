@@ -3,7 +3,7 @@ import { askInstead, type Query } from '../../chain/query.ts';
 import { failure, makeReply, type Reply } from '../../chain/reply.ts';
 import type { Handler, Trail } from '../../chain/trail.ts';
 import { Authority } from '../../cluster/names/authority.ts';
-import { DOUBTFUL, deny, settle, withholdDenial } from '../../cluster/names/doubts.ts';
+import { DOUBTFUL, deny, settle, withholdDenial } from '../../cluster/names/denials.ts';
 import { type LookupResult, MISSING, PLUGIN } from '../../cluster/names/lookup-result.ts';
 import { ExtendedError, MAX_MESSAGE_SIZE, Rcode, RecordType } from '../../wire/constants.ts';
 import type { ResourceRecord } from '../../wire/message.ts';
@@ -46,10 +46,10 @@ export class ZoneServer {
       const reason = 'zone transfers need the "transfer" directive';
       return failure(PLUGIN, Rcode.REFUSED, ExtendedError.PROHIBITED, reason);
     }
-    const finding = this.#find(name, type, zone, trail);
-    return finding instanceof Promise
-      ? finding.then((settled) => this.#reply(settled, zone, query, trail, next))
-      : this.#reply(finding, zone, query, trail, next);
+    const result = this.#find(name, type, zone, trail);
+    return result instanceof Promise
+      ? result.then((settled) => this.#reply(settled, zone, query, trail, next))
+      : this.#reply(result, zone, query, trail, next);
   }
 
   #find(
@@ -58,8 +58,8 @@ export class ZoneServer {
     zone: LowerName,
     trail: Trail,
   ): LookupResult | undefined | Promise<LookupResult> {
-    const finding = findRecords(this.#catalog, { name, type, zone, reader: trail, room: MAX_MESSAGE_SIZE });
-    return finding && settle(finding, this.#catalog, trail, PLUGIN);
+    const result = findRecords(this.#catalog, { name, type, zone, reader: trail, room: MAX_MESSAGE_SIZE });
+    return result && settle(result, this.#catalog, trail, PLUGIN);
   }
 
   #fallsThrough(name: LowerName): boolean {
@@ -67,33 +67,33 @@ export class ZoneServer {
   }
 
   #reply(
-    finding: LookupResult | undefined,
+    result: LookupResult | undefined,
     zone: LowerName,
     query: Query,
     trail: Trail,
     next: Handler,
   ): Reply | Promise<Reply> {
-    if (!finding?.exists && this.#fallsThrough(query.name)) {
+    if (!result?.exists && this.#fallsThrough(query.name)) {
       trail.explain?.(
         PLUGIN,
-        `${finding ? '' : 'the cluster has not been read yet, and '}the name falls through`,
+        `${result ? '' : 'the cluster has not been read yet, and '}the name falls through`,
       );
-      return finding === DOUBTFUL ? withholdDenial(next(query, trail), PLUGIN) : next(query, trail);
+      return result === DOUBTFUL ? withholdDenial(next(query, trail), PLUGIN) : next(query, trail);
     }
-    if (!finding) return this.#notSynced(trail);
+    if (!result) return this.#notSynced(trail);
     trail.dependOnConfiguration();
-    const [first] = finding.answer;
+    const [first] = result.answer;
     if (!first) {
-      if (finding.exists) trail.explain?.(PLUGIN, 'the name exists, but has no records of this type');
-      return deny(finding, this.authorityOf(zone), trail);
+      if (result.exists) trail.explain?.(PLUGIN, 'the name exists, but has no records of this type');
+      return deny(result, this.authorityOf(zone), trail);
     }
     if (first.type === RecordType.CNAME && query.type !== RecordType.CNAME)
       return this.#follow([first], zone, query, trail);
     return makeReply(PLUGIN, {
       authoritative: true,
-      answer: finding.answer,
-      additional: finding.additional,
-      truncated: finding.truncated,
+      answer: result.answer,
+      additional: result.additional,
+      truncated: result.truncated,
     });
   }
 
@@ -119,16 +119,16 @@ export class ZoneServer {
     const isInZone = zone !== ROOT && closestZone(target, this.#catalog.options.zones) === zone;
     if (!isInZone) return this.#followOutside(aliases, target, query, trail);
 
-    return andThen(this.#find(target, query.type, zone, trail), (finding = MISSING) => {
-      if (!finding.exists) {
+    return andThen(this.#find(target, query.type, zone, trail), (result = MISSING) => {
+      if (!result.exists) {
         return this.#fallsThrough(target)
           ? this.#followOutside(aliases, target, query, trail)
-          : deny(finding, this.authorityOf(zone), trail, true);
+          : deny(result, this.authorityOf(zone), trail, true);
       }
-      const answer = [...aliases, ...finding.answer];
-      if (finding.answer[0]?.type === RecordType.CNAME) return this.#follow(answer, zone, query, trail);
-      const authority = finding.answer.length > 0 ? [] : [this.authorityOf(zone).soa(trail)];
-      return makeReply(PLUGIN, { authoritative: true, answer, authority, truncated: finding.truncated });
+      const answer = [...aliases, ...result.answer];
+      if (result.answer[0]?.type === RecordType.CNAME) return this.#follow(answer, zone, query, trail);
+      const authority = result.answer.length > 0 ? [] : [this.authorityOf(zone).soa(trail)];
+      return makeReply(PLUGIN, { authoritative: true, answer, authority, truncated: result.truncated });
     });
   }
 

@@ -2,8 +2,8 @@ import type { Address } from '../../base/address.ts';
 import { fitsOnWire } from '../../cluster/names/lookup-result.ts';
 import { inZone, isReverse, serviceName } from '../../cluster/names/name-parts.ts';
 import type { Port } from '../../cluster/objects.ts';
-import type { Directory } from '../../cluster/store/directory.ts';
 import type { HeldService } from '../../cluster/store/service-table.ts';
+import type { Directory } from '../../cluster/store/slice-table.ts';
 import { UNTRACKED } from '../../cluster/view.ts';
 import { MAX_LABEL_SIZE, RecordType } from '../../wire/constants.ts';
 import type { ResourceRecord } from '../../wire/message.ts';
@@ -91,13 +91,13 @@ function* candidatesOf(catalog: Catalog, zone: LowerName): Iterable<Candidate> {
 export function* recordSetsOf(catalog: Catalog, zone: LowerName): Iterable<readonly ResourceRecord[]> {
   for (const [name, type] of candidatesOf(catalog, zone)) {
     if (!fitsOnWire(name) || closestZone(name, catalog.options.zones) !== zone) continue;
-    const finding = findRecords(catalog, {
+    const result = findRecords(catalog, {
       name,
       type,
       zone,
       reader: UNTRACKED,
       room: Number.POSITIVE_INFINITY,
     });
-    if (finding && finding.answer.length > 0) yield finding.answer;
+    if (result && result.answer.length > 0) yield result.answer;
   }
 }

@@ -1,7 +1,7 @@
 import type { Runtime } from '../../base/runtime.ts';
 import { loadAccess } from '../../cluster/api/access.ts';
 import type { ApiClient } from '../../cluster/api/api-client.ts';
-import { listPage, pathOf } from '../../cluster/api/list.ts';
+import { listPage, listPages, pathOf } from '../../cluster/api/list.ts';
 import type { ApiSettings } from '../../cluster/api/settings.ts';
 import type { Kind, ObjectsByKind } from '../../cluster/objects.ts';
 import { Skipped, slim } from '../../cluster/slim.ts';
@@ -15,7 +15,6 @@ export interface ListFilter {
   readonly pages?: number;
 }
 
-const PAGE_SIZE = 500;
 const PATIENCE = 10_000;
 const MAX_PAGE_BYTES = 256 << 20;
 
@@ -67,18 +66,8 @@ export class ApiReader {
     onItem: (item: unknown) => void,
   ): Promise<boolean> {
     const { namespace, labelSelector = '', fieldSelector = '', pages = 1 } = selection;
-    let next = '';
-    for (let page = 0; page < pages; page++) {
-      const query = { labelSelector, fieldSelector, limit: PAGE_SIZE, continue: next };
-      ({ next } = await listPage(
-        this.#client,
-        kind,
-        { ...callTo(pathOf(kind, namespace), query), ...form },
-        onItem,
-      ));
-      if (!next) return true;
-    }
-    return false;
+    const call = { ...callTo(pathOf(kind, namespace), { labelSelector, fieldSelector }), ...form };
+    return (await listPages(this.#client, kind, call, onItem, pages)) !== undefined;
   }
 
   /** Lists one object, then opens a watch and leaves it at once. */

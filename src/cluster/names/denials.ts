@@ -12,7 +12,7 @@ const UNCONFIRMED: LookupResult = missing();
 /** The same, where there is reason to think that the store is behind. */
 export const DOUBTFUL: LookupResult = missing();
 
-const FINDINGS = { absent: MISSING, unconfirmed: UNCONFIRMED, doubtful: DOUBTFUL } as const;
+const DENIALS = { absent: MISSING, unconfirmed: UNCONFIRMED, doubtful: DOUBTFUL } as const;
 const RESULTS: Readonly<Record<Confirmed['outcome'], string>> = {
   found: 'has the name, which the watch had yet to deliver',
   absent: 'confirmed that the name does not exist',
@@ -20,20 +20,22 @@ const RESULTS: Readonly<Record<Confirmed['outcome'], string>> = {
   doubtful: 'could not be had in time, and the watch may be late, so the name is not denied',
 };
 
-/** Puts a finding's doubt, if it has one, to the source. */
+/** Puts a result's unconfirmed name, if it has one, to the source. */
 export function settle(
-  finding: LookupResult,
+  result: LookupResult,
   cluster: Pick<ClusterView, 'confirm'>,
   trail: Trail,
   plugin: string,
 ): LookupResult | Promise<LookupResult> {
-  const { doubt } = finding;
-  const pending = doubt && cluster.confirm(doubt, trail.explain !== undefined);
-  if (!pending) return finding;
+  const { unconfirmed } = result;
+  const pending = unconfirmed && cluster.confirm(unconfirmed, trail.explain !== undefined);
+  if (!pending) return result;
   trail.doNotStore();
-  return andThen(pending, (verdict) => {
-    trail.explain?.(plugin, `a fresh read of the Service's slices ${RESULTS[verdict.outcome]}`);
-    return verdict.outcome === 'found' ? doubt.answerWith(verdict.found) : FINDINGS[verdict.outcome];
+  return andThen(pending, (confirmed) => {
+    trail.explain?.(plugin, `a fresh read of the Service's slices ${RESULTS[confirmed.outcome]}`);
+    return confirmed.outcome === 'found'
+      ? unconfirmed.answerWith(confirmed.found)
+      : DENIALS[confirmed.outcome];
   });
 }
 
@@ -42,15 +44,15 @@ function withheld(plugin: string): Reply {
   return failure(plugin, Rcode.SERVFAIL, ExtendedError.NO_REACHABLE_AUTHORITY, reason);
 }
 
-/** The reply to a settled finding that has no records. */
+/** The reply to a settled result that has no records. */
 export function deny(
-  finding: LookupResult,
+  result: LookupResult,
   authority: Authority,
   trail: Trail,
-  nameExists: boolean = finding.exists,
+  nameExists: boolean = result.exists,
 ): Reply {
-  if (finding === DOUBTFUL) return withheld(authority.plugin);
-  return (finding === UNCONFIRMED ? authority.brief : authority).denial(nameExists, trail);
+  if (result === DOUBTFUL) return withheld(authority.plugin);
+  return (result === UNCONFIRMED ? authority.brief : authority).denial(nameExists, trail);
 }
 
 /** For a doubtful name that fell through: a later directive may answer it, but cannot know that it is missing. */
