@@ -82,6 +82,7 @@ export async function trace(
   };
   const steps: QueryTrace['steps'][number][] = [];
   const trail = new Trail(router, clientFor(entrance, name, type));
+  trail.dryRun = true;
   trail.explain = (plugin, finding) => {
     if (steps.length < MAX_STEPS) steps.push({ plugin, finding });
     else steps[MAX_STEPS] = { plugin: 'server', finding: 'further steps are left out' };

@@ -1,8 +1,19 @@
+import type { Directive } from '../corefile/directive.ts';
 import type { ResourceRecord } from '../wire/message.ts';
 import type { LowerName } from '../wire/name.ts';
-import type { Capability } from './plugin.ts';
+import type { ClientUse } from './order.ts';
+import type { Capability, Fact } from './plugin.ts';
 import type { Query } from './query.ts';
 import type { Trail } from './trail.ts';
+
+/** From a directive whose use of the client depends on its lines. Read by a relay and by a node. */
+export const CLIENT_USE: Fact<ClientUse> = { name: 'client use' };
+
+/** The lines that decide what upstreams are asked. `cache` keeps its entries over a reload that leaves them alone. */
+export const UPSTREAM_RULES: Fact<readonly Directive[]> = { name: 'upstream rules' };
+
+/** Read by `autopath`. */
+export const WATCHES_PODS: Fact<boolean> = { name: 'watches pods' };
 
 export interface Readiness {
   readonly plugin: string;

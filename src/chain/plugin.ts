@@ -8,6 +8,7 @@ import type { Directive } from '../corefile/directive.ts';
 import type { LowerName } from '../wire/name.ts';
 import type { BlockSettings, ListenerTls } from './block-settings.ts';
 import type { Observer } from './exchange.ts';
+import type { Slot } from './order.ts';
 import type { Query } from './query.ts';
 import type { Reply } from './reply.ts';
 import type { Handler, Route, Trail } from './trail.ts';
@@ -34,8 +35,16 @@ export interface Block {
   readonly keys: readonly ServerKey[];
   readonly zones: readonly LowerName[];
   readonly settings: BlockSettings;
-  /** Every use of another directive in this block. */
-  directives(name: string): readonly Directive[];
+  /** The names of its directives, in chain order. */
+  readonly directives: readonly string[];
+  /** Tells other directives, and the roles, what this one has read from its lines. */
+  publish<T>(fact: Fact<T>, value: T): void;
+  /** What has been published so far. In `whenConfigured` and in a `Start`, that is all. */
+  facts<T>(fact: Fact<T>): readonly T[];
+  /** Runs a check once every directive of the block is configured. */
+  whenConfigured(check: () => void): void;
+  /** What follows `prefix` in the `metadata` labels that the block's lines name. */
+  labelsUnder(prefix: string): string[];
   /** Makes a path absolute, against `root` or else the working directory. */
   resolvePath(path: string): string;
   /** The one way to read what answers are made from. On a node the files come from a relay. */
@@ -66,6 +75,9 @@ export interface Capability<T> {
   readonly type?: T;
 }
 
+/** Names something that is known from the Corefile alone, before anything has started. */
+export type Fact<T> = Capability<T>;
+
 /** Data that a plugin cannot answer without. */
 export interface Need {
   /** Resolves once the data is there. */
@@ -81,11 +93,8 @@ export interface Host extends Runtime {
   /** Every route that leads to this block. */
   readonly routes: readonly Route[];
 
-  /**
-   * Adds a step to the chain at the directive's own place, or just ahead of the directive `before`,
-   * whether or not the block uses that one. Steps in one place run in the order of their directives.
-   */
-  use(middleware: Middleware, before?: string): void;
+  /** Adds a step to the directive's own slot, or to `slot`. A role's steps come first in a slot, and in the chain without one. */
+  use(middleware: Middleware, slot?: Slot): void;
   report(reporter: Reporter): void;
   /** Reports queries that no block takes. One reporter per directive is kept, however many blocks offer one. */
   reportUnrouted(reporter: Reporter): void;

@@ -1,12 +1,14 @@
 import { joinBytes, uint16Bytes, utf8Bytes } from '../base/bytes.ts';
 import { Flag, OptionCode, Rcode } from '../wire/constants.ts';
 import type { EdnsOption, ResourceRecord, Sections } from '../wire/message.ts';
+import { type Origin, traitsOf } from './order.ts';
 import type { Query } from './query.ts';
 
 /** What to say. The ID, the question, the OPT record and truncation are added when it is sent. */
 export interface Reply extends Sections {
-  /** The directive that wrote it, for metrics. Empty for the server itself. */
+  /** The directive that wrote it, for metrics and `explain`. Empty for the server itself. */
   readonly plugin: string;
+  readonly origin: Origin;
   readonly rcode: number;
   readonly authoritative: boolean;
   readonly recursionAvailable: boolean;
@@ -33,6 +35,7 @@ const MAX_REASON_LENGTH = 160;
 export function makeReply(plugin: string, parts: Partial<Omit<Reply, 'plugin'>>): Reply {
   return {
     plugin,
+    origin: parts.origin ?? (plugin === '' ? 'server' : (traitsOf(plugin).origin ?? 'directive')),
     rcode: parts.rcode ?? Rcode.NOERROR,
     authoritative: parts.authoritative ?? false,
     recursionAvailable: parts.recursionAvailable ?? false,

@@ -52,6 +52,8 @@ const UNROUTED: Route = { server: '', zone: '.' as LowerName, view: '' };
  */
 export class Trail {
   route: Route = UNROUTED;
+  /** No client asks, so nothing may be kept, refreshed or counted. */
+  dryRun = false;
   /** Set only while an operator asks why. Call it as `trail.explain?.(…)`, which otherwise costs nothing. */
   explain: Explainer | undefined = undefined;
   /** Of this query alone: a lookup that it causes has its own. */
@@ -179,7 +181,7 @@ export class Trail {
     const inner = this.#child(this.dependencies);
     inner.#depth++;
     const pending = this.#origin.dispatch(query, inner);
-    if (manner === 'quiet' || this.explain) return pending;
+    if (manner === 'quiet' || this.dryRun) return pending;
     return andThen(pending, (reply) => {
       if (!reply.dropped) this.#origin.reportLookup?.(query, reply, inner, this.clientsName ?? query.name);
       return reply;
@@ -199,6 +201,7 @@ export class Trail {
   #child(dependencies: Dependencies, origin: TrailOrigin = this.#origin): Trail {
     const child = new Trail(origin, this.#client, dependencies);
     child.route = this.route;
+    child.dryRun = this.dryRun;
     child.explain = this.explain;
     child.#root = this.#root;
     child.#depth = this.#depth;

@@ -5,7 +5,7 @@ import type { CorefileError, Directive } from './directive.ts';
 import { Expansion } from './expansion.ts';
 import { readKey } from './keys.ts';
 import type { Token } from './lexer.ts';
-import { MAX_COREFILE_BYTES, MAX_DEPTH, MAX_KEYS } from './limits.ts';
+import { MAX_COREFILE_BYTES, MAX_DEPTH, MAX_ERRORS, MAX_KEYS } from './limits.ts';
 import { LimitError, Problems, quoted } from './problems.ts';
 
 const ADD_BRACE = 'add a "}" with white space around it';
@@ -17,7 +17,7 @@ const ADD_QUOTE = 'add the closing "';
  * throws, and goes on after an error unless a limit was passed. It knows no directive by name.
  */
 export function parseCorefile(text: string, fileName: string, settings: ParseSettings): Corefile {
-  const problems = new Problems();
+  const problems = new Problems(MAX_ERRORS);
   const tokens = new Expansion(decodeText(Buffer.from(text)), fileName, settings.environment, problems);
   const reader = new BlockReader(tokens, settings, problems);
   try {
@@ -28,9 +28,9 @@ export function parseCorefile(text: string, fileName: string, settings: ParseSet
     while (tokens.peek()) reader.readBlock();
   } catch (error) {
     if (!(error instanceof LimitError)) throw error;
-    problems.errors.push(error);
+    problems.errors.set(error.message, error);
   }
-  const { errors, warnings } = problems;
+  const [errors, warnings] = [[...problems.errors.values()], [...problems.warnings]];
   return { blocks: reader.blocks, errors, warnings, hash: hashOf(reader.blocks, errors) };
 }
 

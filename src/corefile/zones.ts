@@ -1,6 +1,6 @@
 import { type Prefix, parsePrefix } from '../base/address.ts';
 import { fromByteString } from '../base/bytes.ts';
-import { type LowerName, parseLowerName, ROOT, toName } from '../wire/name.ts';
+import { closestZone, type LowerName, parseLowerName, ROOT, toName } from '../wire/name.ts';
 import { IPV4_REVERSE_ZONE, IPV6_REVERSE_ZONE } from '../wire/reverse-name.ts';
 
 export const SCHEME: RegExp = /^(dns|tls|grpc|https3?|quic):\/\//i;
@@ -55,4 +55,14 @@ function reverseZones({ address, bits }: Prefix): LowerName[] {
     const labels = [...digits.slice(0, length - 1), first + index].map((digit) => digit.toString(radix));
     return toName(`${labels.reverse().join('.')}.${suffix}`);
   });
+}
+
+/** The zone of `from` under which a rule takes the name, if it does. No exception covers that zone's own name. */
+export function closestZoneExcept(
+  name: LowerName,
+  from: readonly LowerName[],
+  except: readonly LowerName[],
+): LowerName | undefined {
+  const zone = closestZone(name, from);
+  return zone === undefined || name === zone || closestZone(name, except) === undefined ? zone : undefined;
 }

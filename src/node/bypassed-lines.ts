@@ -1,3 +1,4 @@
+import { isOwnData, traitsOf } from '../chain/order.ts';
 import type { ServerBlock } from '../corefile/corefile.ts';
 import { type Directive, wordsOf } from '../corefile/directive.ts';
 import { zonesIn } from '../relay/portable.ts';
@@ -41,7 +42,8 @@ export function subjectsOf({ name, args, options }: Directive): LowerName[] | un
   // The default file is the pod's own, which holds nothing that an operator wrote.
   if (name === 'hosts' && ['/dev/null', undefined].includes(args[0]) && inline.length > 0)
     return zonesIn(inline);
-  return Object.hasOwn(FIRST_ZONE, name) ? zonesIn(args.slice(FIRST_ZONE[name])) : undefined;
+  if (Object.hasOwn(FIRST_ZONE, name)) return zonesIn(args.slice(FIRST_ZONE[name]));
+  return isOwnData(traitsOf(name).origin) ? [] : undefined;
 }
 
 export function bypassedLines(

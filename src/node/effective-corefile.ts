@@ -2,10 +2,11 @@ import { createHash } from 'node:crypto';
 import { parseAddress } from '../base/address.ts';
 import type { Classifier } from '../chain/client-class.ts';
 import type { Corefile, ServerBlock } from '../corefile/corefile.ts';
-import { type Directive, describeProblem, wordsOf } from '../corefile/directive.ts';
+import { type Directive, describeProblem } from '../corefile/directive.ts';
+import { closestZoneExcept } from '../corefile/zones.ts';
 import type { Offer } from '../relay/offer.ts';
 import { zonesIn } from '../relay/portable.ts';
-import { closestZone, type LowerName, ROOT } from '../wire/name.ts';
+import { type LowerName, ROOT } from '../wire/name.ts';
 import { type Adapted, adaptCorefile, makeDirective, named, zonesOf } from './adapt-corefile.ts';
 import { type Gap, type RelayedSettings, relayedBlocks } from './relayed-blocks.ts';
 
@@ -32,8 +33,6 @@ export interface EffectiveCorefile extends Corefile, Pick<Adapted, 'forwardedDom
   readonly absence: string | undefined;
   /** The central servers would judge the node in place of the pod, if they were simply asked. */
   readonly judgesClient: boolean;
-  /** An `acl` or a `view` that runs here goes by the client's address. */
-  readonly judgesAddress: boolean;
   /**
    * A process on the host's network asks a `-localip` from that very address. The central servers know it by
    * one of the node's, and only the way there decides which.
@@ -52,12 +51,7 @@ const NEUTRAL: ReadonlySet<string> = new Set([
 const exceptionsOf = ({ options }: Directive): LowerName[] =>
   zonesIn(options.filter(({ name }) => name === 'except').flatMap(({ args }) => args));
 
-const judgesAddress = (line: Directive): boolean =>
-  wordsOf(line).some((word) =>
-    line.name === 'acl' ? word.toLowerCase() === 'net' : line.name === 'view' && word.includes('client_ip'),
-  );
-
-/** As in `forward`, the first line that takes a name decides, and no exception covers a line's own zone. */
+/** As in `forward`, the first line that takes a name decides. */
 function handOverOf(block: ServerBlock, centralLines: Adapted['centralLines']): (name: LowerName) => boolean {
   const rules = named(block, 'forward').map((line) => ({
     from: zonesIn(line.args.slice(0, 1)),
@@ -65,9 +59,7 @@ function handOverOf(block: ServerBlock, centralLines: Adapted['centralLines']): 
     isCentral: centralLines.has(line),
   }));
   return (name) =>
-    rules.find(
-      ({ from, except }) => from.includes(name) || (closestZone(name, from) && !closestZone(name, except)),
-    )?.isCentral ?? false;
+    rules.find(({ from, except }) => closestZoneExcept(name, from, except))?.isCentral ?? false;
 }
 
 /** It keeps the options of the template's own line, such as `force_tcp`. */
@@ -132,7 +124,6 @@ export function effectiveCorefile(
     gaps: new Map(relayed.map(({ block, gaps }) => [block, gaps])),
     absence: 'absent' in offer ? offer.absent : undefined,
     judgesClient: !('absent' in offer) && offer.judgesClient,
-    judgesAddress: relayed.some(({ block }) => block.directives.some(judgesAddress)),
     isOnHost: ({ address }) => localAddresses.includes(address),
     handsOverAll:
       handing.length === blocks.length &&

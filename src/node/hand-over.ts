@@ -12,7 +12,7 @@ import type { ServerBlock } from '../corefile/corefile.ts';
 import type { RelayProvider } from '../relay/provider.ts';
 import { formatProxiedQuery, parseProxiedReply } from '../relay/proxied-query.ts';
 import type { Configuration } from '../server/configuration.ts';
-import type { Router } from '../server/router.ts';
+import { Panics } from '../server/panics.ts';
 import { ExtendedError, Rcode, RecordClass } from '../wire/constants.ts';
 import { closestZone } from '../wire/name.ts';
 import { CENTRAL, type EffectiveCorefile } from './effective-corefile.ts';
@@ -47,18 +47,25 @@ export class HandOver {
   readonly #routers: Configuration['innerRouters'];
   readonly #relay: RelayProvider | undefined;
   readonly #asked: Family<Cell>;
+  readonly #panics: Panics;
+  /** A directive of the central Corefile that runs here goes by the client's address. */
+  readonly #judgesAddress: boolean;
   #proxied = 0;
 
   constructor(
     corefile: EffectiveCorefile,
     configuration: Configuration,
     relay: RelayProvider | undefined,
-    { metrics }: Runtime,
+    runtime: Runtime,
   ) {
     this.#corefile = corefile;
     this.#routers = configuration.innerRouters;
     this.#relay = relay;
-    this.#asked = metrics.counter({
+    this.#panics = new Panics(runtime);
+    this.#judgesAddress = configuration.plan.blocks.some(
+      ({ source, clientUses }) => source.inner === RELAYED && clientUses.includes('judged'),
+    );
+    this.#asked = runtime.metrics.counter({
       name: 'truename_node_central_queries_total',
       help: 'Queries that the node passed to the central servers in place of answering them, by the reason.',
       labels: ['reason'],
@@ -96,12 +103,8 @@ export class HandOver {
     if (!router) return this.#askCentral(query, trail, 'no_corefile', this.#corefile.absence ?? '');
     // The `forward` that lets other classes in may have stayed behind.
     if (query.class !== RecordClass.IN && !router.allowsAnyClass)
-      return this.#askCentral(query, trail, 'not_reproducible', 'the class is not IN');
-    if (
-      this.#corefile.judgesAddress &&
-      this.#routers.has(CENTRAL) &&
-      trail.classify(this.#corefile.isOnHost)
-    ) {
+      return this.#leave(query, trail, 'the class is not IN');
+    if (this.#judgesAddress && this.#routers.has(CENTRAL) && trail.classify(this.#corefile.isOnHost)) {
       const reason = "they judge a client on the host's network by the node's address";
       return this.#askCentral(query, trail, 'not_reproducible', reason);
     }
@@ -109,7 +112,7 @@ export class HandOver {
     const inner = trail.enter(router);
     const recover = (error: unknown): Reply | Promise<Reply> => {
       if (!(error instanceof LeftToCentral)) throw error;
-      return this.#askCentral(query, trail, 'not_reproducible', error.message);
+      return this.#leave(query, trail, error.message);
     };
     let reply: Reply | Promise<Reply>;
     try {
@@ -117,23 +120,32 @@ export class HandOver {
     } catch (error) {
       reply = recover(error);
     }
-    return andThen(reply instanceof Promise ? reply.catch(recover) : reply, (final) =>
-      report(router, query, final, inner),
-    );
+    return andThen(reply instanceof Promise ? reply.catch(recover) : reply, (final) => {
+      // The central Corefile's `log` and `errors` see what they would on the central servers.
+      if (!final.dropped && !inner.isLookup) router.report(query, final, inner, this.#panics);
+      return final;
+    });
+  }
+
+  /** For what a node cannot reproduce. Only a relay can ask in the client's name. */
+  #leave(query: Query, trail: Trail, reason: string): Reply | Promise<Reply> {
+    const { judgesClient, isOnHost } = this.#corefile;
+    if (this.#routers.has(CENTRAL) && (!judgesClient || trail.classify(isOnHost)))
+      return this.#askCentral(query, trail, 'not_reproducible', reason);
+    this.#count(trail, 'not_reproducible');
+    trail.explain?.(PLUGIN, `a relay is asked in the client's name: ${reason}`);
+    return this.#askRelay(query, trail);
+  }
+
+  #count(trail: Trail, cause: Cause): void {
+    trail.doNotStore();
+    trail.observe(incrementing(this.#asked.with(cause)));
   }
 
   #askCentral(query: Query, trail: Trail, cause: Cause, reason: string): Reply | Promise<Reply> {
     const router = this.#routers.get(CENTRAL);
-    const { judgesClient, isOnHost } = this.#corefile;
-    const isProxied =
-      cause === 'not_reproducible' && (!router || (judgesClient && !trail.classify(isOnHost)));
-    trail.doNotStore();
-    trail.observe(incrementing(this.#asked.with(cause)));
-    trail.explain?.(
-      PLUGIN,
-      `${isProxied ? "a relay is asked in the client's name" : 'the central servers are asked'}: ${reason}`,
-    );
-    if (isProxied) return this.#askRelay(query, trail);
+    this.#count(trail, cause);
+    trail.explain?.(PLUGIN, `the central servers are asked: ${reason}`);
     if (router) return router.dispatch(query, trail.enter(router));
     const problem = 'the only known way to the central servers leads back to this node';
     return failure(PLUGIN, Rcode.SERVFAIL, ExtendedError.NO_REACHABLE_AUTHORITY, problem);
@@ -153,13 +165,4 @@ export class HandOver {
       this.#proxied--;
     }
   }
-}
-
-/** The central Corefile's `log` and `errors` see what they would on the central servers. */
-function report(router: Router, query: Query, reply: Reply, inner: Trail): Reply {
-  for (const reporter of reply.dropped || inner.isLookup ? [] : router.reportersOf(inner)) {
-    const observer = reporter(query, reply, inner);
-    if (observer) inner.observe(observer);
-  }
-  return reply;
 }

@@ -1,6 +1,7 @@
 import { isLoopback } from '../base/address.ts';
 import { DISK, type FileSource } from '../base/data-files.ts';
 import { FileError } from '../base/text-file.ts';
+import { isSlot, type Slot } from '../chain/order.ts';
 import type { Query } from '../chain/query.ts';
 import type { ServerBlock } from '../corefile/corefile.ts';
 import type { Directive, Place } from '../corefile/directive.ts';
@@ -15,7 +16,7 @@ export const RELAYED = 'central Corefile';
 
 /** Queries that a node cannot answer exactly, once they have come as far as the directive `before`. */
 export interface Gap extends Place {
-  readonly before: string;
+  readonly before: Slot;
   readonly reason: string;
   takes(query: Query): boolean;
 }
@@ -73,8 +74,8 @@ function gapOf(withheld: Withheld, kept: readonly Directive[]): Gap {
   const zones = isWide ? [ROOT] : withheld.zones.map(toName);
   return {
     ...centralPlace(withheld),
-    // The node's cache stands just ahead of `forward`, and must not see these.
-    before: name === 'forward' ? 'loop' : name,
+    // The node's cache stands just ahead of `forward`, and must not see these. A newer relay may know more directives.
+    before: name === 'forward' ? 'loop' : isSlot(name) ? name : 'root',
     reason,
     takes: (query) => closestZone(query.name, zones) !== undefined && (types?.includes(query.type) ?? true),
   };

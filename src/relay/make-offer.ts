@@ -10,7 +10,6 @@ import { portable, RESOLV_CONF, withhold } from './portable.ts';
 
 /** Room for what withholding adds. */
 const RESERVE = 256 << 10;
-const READS_CLIENT = /^(?:acl|view|autopath|whoami|dns64|metadata|edns0|expr|var)$|\.(?:Remote|Message)/;
 
 const hasKubernetes = ({ routes }: ListenerPlan): boolean =>
   routes.some(({ block }) => block.directives.some(({ name }) => name === 'kubernetes'));
@@ -77,7 +76,7 @@ export function makeOffer(plan: Plan): Offer {
   const offered = [...zones].map(([planned, own]): [BlockPlan, OfferedBlock] => {
     const { file, line } = planned.source;
     // What the central servers ignore, a node ignores too.
-    const directives = planned.directives.filter(({ name }) => plan.order.includes(name));
+    const directives = planned.directives.filter(({ name }) => plan.slots.includes(name));
     const whole = { file, line, zones: own, root: planned.settings.root, directives, withheld: [] };
     const ofThisCluster = withhold(whole, (directive) =>
       isSeveral && directive.name === 'kubernetes' && accessOf(directive) !== ''
@@ -95,8 +94,9 @@ export function makeOffer(plan: Plan): Offer {
       return budget.admit(planned, name) ? undefined : 'its files are too large to hand over';
     }),
   );
-  const words = [...zones.keys()].flatMap(({ directives }) => directives.flatMap(wordsOf));
-  const judgesClient = words.some((word) => READS_CLIENT.test(word));
+  const judgesClient = [...zones.keys()].some(({ clientUses }) =>
+    clientUses.some((use) => use !== 'ignored'),
+  );
   const offer = { blocks, files: Object.fromEntries(budget.files), judgesClient };
   return formatOffer(offer).length <= MAX_OFFER_CHARACTERS
     ? offer

@@ -1,4 +1,5 @@
 import { parseHostPort } from '../base/address.ts';
+import { traitsOf } from '../chain/order.ts';
 import { type Directive, wordsOf } from '../corefile/directive.ts';
 import { parseZones } from '../corefile/zones.ts';
 import { isIpWithZone } from '../net/resolv-conf.ts';
@@ -14,18 +15,12 @@ import type { OfferedBlock, Withheld } from './offer.ts';
 /** The one file that a node reads for the central Corefile, and there it is the node's own. */
 export const RESOLV_CONF = '/etc/resolv.conf';
 
-/** They read files through `Block.files` alone. A directive that is in neither list is withheld. */
-const TRAVELLING: ReadonlySet<string> = new Set([
-  ...['metadata', 'cancel', 'nsid', 'bufsize', 'errors', 'log', 'local', 'dns64', 'any', 'chaos'],
-  ...['loadbalance', 'rewrite', 'autopath', 'acl', 'cache', 'header', 'minimal', 'template', 'hosts'],
-  ...['k8s_external', 'kubernetes', 'file', 'auto', 'loop', 'forward', 'whoami', 'view'],
-]);
-/** They are about one process and its sockets, and shape no answer. */
-const STAYING: ReadonlySet<string> = new Set([
-  ...['root', 'timeouts', 'multisocket', 'reload', 'bind', 'debug', 'ready', 'health', 'prometheus', 'tls'],
-]);
-/** The rest of a block works without them, for the queries that do not come so far. */
-const SEPARABLE: ReadonlySet<string> = new Set(['template', 'transfer', 'hosts', 'file', 'auto', 'forward']);
+/** The rest of a block works without it, for the queries that do not come so far. */
+function isSeparable(name: string): boolean {
+  const { origin } = traitsOf(name);
+  return origin === 'local data' || origin === 'upstream' || name === 'transfer';
+}
+
 const API_OPTION = /^(?:endpoint|tls|kubeconfig|transfer|apiserver_\w+)$/;
 /** How many words these options of `kubernetes` take, where it is not one. The next word begins another option. */
 const OPTION_WORDS: Readonly<Record<string, number>> = {
@@ -50,12 +45,9 @@ function objectionTo(directive: Directive): string | undefined {
   const { name, args, options } = directive;
   const has = (option: string): boolean => options.some((line) => line.name === option);
   if (name === 'transfer') return 'zone transfers are served by the central servers alone';
-  if (!TRAVELLING.has(name)) return `"${name}" does not run on nodes`;
+  if (traitsOf(name).onNode !== 'runs') return `"${name}" does not run on nodes`;
   if (name === 'kubernetes' && has('manifests')) return 'its objects come from files on the central servers';
-  if (
-    ['view', 'rewrite', 'template'].includes(name) &&
-    wordsOf(directive).some((word) => SERVER_ADDRESS.test(word))
-  )
+  if (!traitsOf(name).client && wordsOf(directive).some((word) => SERVER_ADDRESS.test(word)))
     return "it reads the server's own address";
   // A second option on a line would slip past the rules that go by its name.
   if (name === 'kubernetes' && options.some((line) => line.args.length > (OPTION_WORDS[line.name] ?? 1)))
@@ -90,7 +82,7 @@ export function withhold(
   for (const directive of block.directives) {
     const reason = objection(directive);
     if (reason === undefined) directives.push(directive);
-    else if (SEPARABLE.has(directive.name)) withheld.push(withheldOf(directive, reason));
+    else if (isSeparable(directive.name)) withheld.push(withheldOf(directive, reason));
     else {
       // Even the choice of the block may lean on this line, so the block takes every query and passes it on.
       const views = block.directives
@@ -118,7 +110,7 @@ function copyOf({ file, line, name, args, options, plugin }: Directive): Directi
 }
 
 export function portable(block: OfferedBlock): OfferedBlock {
-  const shaping = block.directives.filter(({ name }) => !STAYING.has(name));
+  const shaping = block.directives.filter(({ name }) => traitsOf(name).onNode !== 'omitted');
   const { directives, ...rest } = withhold({ ...block, directives: shaping }, objectionTo);
   return { ...rest, directives: directives.map(copyOf) };
 }

@@ -1,11 +1,13 @@
 import { resolve } from 'node:path';
 import { DataFiles, DISK } from '../base/data-files.ts';
 import type { BlockSettings } from '../chain/block-settings.ts';
-import type { Block, Start } from '../chain/plugin.ts';
+import { CLIENT_USE } from '../chain/capabilities.ts';
+import { type ClientUse, traitsOf } from '../chain/order.ts';
+import type { Block, Fact, Start } from '../chain/plugin.ts';
 import type { ServerBlock } from '../corefile/corefile.ts';
-import { type Directive, warningInto } from '../corefile/directive.ts';
+import { type Directive, warningInto, wordsOf } from '../corefile/directive.ts';
+import type { Problems } from '../corefile/problems.ts';
 import type { Directives } from './directives.ts';
-import type { Findings } from './findings.ts';
 import { modernise } from './legacy.ts';
 import { IGNORED_DIRECTIVES, REFUSED_DIRECTIVES } from './unbuilt-directives.ts';
 
@@ -25,6 +27,9 @@ export interface BlockPlan {
   readonly directives: readonly Directive[];
   /** By the directive's name. */
   readonly files: ReadonlyMap<string, DataFiles>;
+  /** Of each of its directives that is built. */
+  readonly clientUses: readonly ClientUse[];
+  readonly facts: Block['facts'];
 }
 
 export interface PlanSettings {
@@ -38,14 +43,14 @@ export interface PlanSettings {
 export async function planBlock(
   source: ServerBlock,
   { known, workingDirectory, onDataChange }: PlanSettings,
-  findings: Findings,
+  problems: Problems,
 ): Promise<BlockPlan> {
   const directives = modernise(
-    source.directives.map((line) => withKnownName(line, known, findings)),
-    findings,
-  ).map((line) => warningInto(findings.warnings, line));
+    source.directives.map((line) => withKnownName(line, known, problems)),
+    problems,
+  ).map((line) => warningInto(problems.warnings, line));
   for (const directive of directives) {
-    if (!known.order.includes(directive.name)) reportUnknown(directive, findings);
+    if (!known.order.includes(directive.name)) reportUnknown(directive, problems);
   }
   const settings: BlockSettings = {
     bindAddresses: [],
@@ -56,66 +61,70 @@ export async function planBlock(
     root: source.remote?.root ?? workingDirectory,
     allowsAnyClass: false,
   };
-  const block = blockOf(source, directives, settings, findings);
+  const published: (readonly [Fact<unknown>, unknown])[] = [];
+  const checks: (() => void)[] = [];
+  const block: Omit<Block, 'files'> = {
+    keys: source.keys,
+    zones: [...new Set(source.keys.map(({ zone }) => zone))],
+    settings,
+    directives: known.order.filter((name) => directives.some((line) => line.name === name)),
+    publish: (fact, value) => void published.push([fact, value]),
+    facts: <T>(fact: Fact<T>) => published.filter(([key]) => key === fact).map(([, value]) => value as T),
+    whenConfigured: (check) => void checks.push(check),
+    labelsUnder: (prefix) => labelsUnder(prefix, directives),
+    resolvePath: (path) => resolve(settings.root, path),
+    warn: (line, problem, remedy) => problems.warn(line, problem, remedy),
+  };
   const plugins: PluginPlan[] = [];
+  const clientUses: ClientUse[] = [];
   const filesByName = new Map<string, DataFiles>();
-  for (const name of known.order) {
-    const uses = block.directives(name);
-    const [directive] = uses;
-    if (!directive) continue;
-    const files = new DataFiles(block.files.source, onDataChange);
+  for (const name of block.directives) {
+    const uses = directives.filter((line) => line.name === name);
+    const directive = uses[0] as Directive;
+    const files = new DataFiles(source.remote?.files ?? DISK, onDataChange);
     filesByName.set(name, files);
+    const earlier = block.facts(CLIENT_USE).length;
     try {
       const configure = await known.load(name);
       const start = await configure(uses, { ...block, files });
       if (start) plugins.push({ name, directive, start });
     } catch (error) {
-      findings.caught(directive, error);
+      problems.caught(directive, error);
     }
+    clientUses.push(traitsOf(name).client ?? block.facts(CLIENT_USE)[earlier] ?? 'judged');
   }
-  return { source, settings, plugins, directives, files: filesByName };
+  for (const check of checks) check();
+  return { source, settings, plugins, directives, files: filesByName, clientUses, facts: block.facts };
 }
 
-/** A server block as its directives see it. */
-export function blockOf(
-  source: ServerBlock,
-  directives: readonly Directive[],
-  settings: BlockSettings,
-  findings: Findings,
-): Block {
-  return {
-    keys: source.keys,
-    zones: [...new Set(source.keys.map(({ zone }) => zone))],
-    settings,
-    directives: (name) => directives.filter((directive) => directive.name === name),
-    resolvePath: (path) => resolve(settings.root, path),
-    files: new DataFiles(source.remote?.files ?? DISK),
-    warn: (line, problem, remedy) => findings.warn(line, problem, remedy),
-  };
+/** Any directive may name a label, in a format, an expression or a template. */
+function labelsUnder(prefix: string, directives: readonly Directive[]): string[] {
+  const rests = directives.flatMap(wordsOf).flatMap((word) => word.split(prefix).slice(1));
+  return [...new Set(rests.flatMap((rest) => /^[\w./-]+/.exec(rest) ?? []))];
 }
 
-function reportUnknown(directive: Directive, findings: Findings): void {
+function reportUnknown(directive: Directive, problems: Problems): void {
   const { name } = directive;
   if (Object.hasOwn(IGNORED_DIRECTIVES, name)) {
-    findings.warn(
+    problems.warn(
       directive,
       'this directive is not built and has no effect',
       IGNORED_DIRECTIVES[name] as string,
     );
   } else if (Object.hasOwn(REFUSED_DIRECTIVES, name)) {
     const problem = 'this directive is not built, and answers would differ without it';
-    findings.error(directive, problem, REFUSED_DIRECTIVES[name] as string);
+    problems.fail(directive, problem, REFUSED_DIRECTIVES[name] as string);
   } else {
     const remedy = 'check its spelling and its braces; "truename -plugins" lists the directives';
-    findings.error(directive, `unknown directive ${JSON.stringify(name)}`, remedy);
+    problems.fail(directive, `unknown directive ${JSON.stringify(name)}`, remedy);
   }
 }
 
 /** CoreDNS hands the words after a closing brace to the same directive, which takes the first for its name. */
-function withKnownName(line: Directive, known: Directives, findings: Findings): Directive {
+function withKnownName(line: Directive, known: Directives, problems: Problems): Directive {
   const { name, follows } = line;
   if (follows === undefined || known.order.includes(name)) return line;
   const repeat = { ...line, name: follows, plugin: follows };
-  findings.warn(repeat, `${JSON.stringify(name)} after "}" is read as "${follows}" once more`, 'remove it');
+  problems.warn(repeat, `${JSON.stringify(name)} after "}" is read as "${follows}" once more`, 'remove it');
   return repeat;
 }

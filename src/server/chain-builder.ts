@@ -17,37 +17,25 @@ const endOfChain: Handler = (_query, trail) => {
 
 const refuseAll = refusal(ExtendedError.NOT_AUTHORITATIVE, 'the server block for this name is empty');
 
-interface ChainStep {
-  readonly place: number;
-  readonly owner: number;
-  readonly middleware: Middleware;
-}
-
 /** Gathers the steps of one block while its plugins start, and then joins them. */
 export class ChainBuilder implements BlockChain {
   handler: Handler = refuseAll;
   readonly reporters: Reporter[] = [];
-  readonly #order: readonly string[];
-  readonly #steps: ChainStep[] = [];
+  readonly #slots: readonly string[];
+  readonly #steps: { readonly place: number; readonly middleware: Middleware }[] = [];
 
-  constructor(order: readonly string[]) {
-    this.#order = order;
+  constructor(slots: readonly string[]) {
+    this.#slots = slots;
   }
 
-  add(plugin: string, middleware: Middleware, before: string | undefined): void {
-    if (before !== undefined && !this.#order.includes(before))
-      throw new Error(`there is no directive "${before}"`);
-    const owner = this.#order.indexOf(plugin);
-    this.#steps.push({
-      place: before === undefined ? owner : this.#order.indexOf(before) - 0.5,
-      owner,
-      middleware,
-    });
+  /** A role's name is no slot, and so comes before them all. */
+  add(slot: string, middleware: Middleware): void {
+    this.#steps.push({ place: this.#slots.indexOf(slot), middleware });
   }
 
   build(): void {
     if (this.#steps.length === 0 && this.reporters.length === 0) return;
-    const steps = this.#steps.toSorted((one, other) => one.place - other.place || one.owner - other.owner);
+    const steps = this.#steps.toSorted((one, other) => one.place - other.place);
     this.handler = steps.reduceRight((next, { middleware }) => middleware(next), endOfChain);
   }
 }

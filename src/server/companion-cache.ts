@@ -1,4 +1,5 @@
 import type { Dependencies } from '../chain/dependencies.ts';
+import { sameItems } from '../cluster/store/collection.ts';
 import type { Companions } from '../table/answer-table.ts';
 
 /** Enough for the usual mix of types and rcodes. */
@@ -25,10 +26,4 @@ export class CompanionCache {
     this.#recent.length = 0;
     this.#next = 0;
   }
-}
-
-function sameItems<T>(one: readonly T[], other: readonly T[]): boolean {
-  if (one.length !== other.length) return false;
-  for (let index = 0; index < one.length; index++) if (one[index] !== other[index]) return false;
-  return true;
 }

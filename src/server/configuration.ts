@@ -4,9 +4,9 @@ import type { Runtime } from '../base/runtime.ts';
 import type { Capability, Closable, Host, Need, Reporter } from '../chain/plugin.ts';
 import type { ServerBlock } from '../corefile/corefile.ts';
 import { describeProblem } from '../corefile/directive.ts';
+import { ConfigurationError } from '../corefile/problems.ts';
 import type { BlockPlan } from './block-plan.ts';
 import { ChainBuilder } from './chain-builder.ts';
-import { ConfigurationError } from './findings.ts';
 import type { ListenerPlan } from './listener-plan.ts';
 import { pacer } from './pacing.ts';
 import type { Plan } from './plan.ts';
@@ -61,7 +61,7 @@ export class Configuration {
 
   /** Resolves once every plugin has started. If it fails, `stop` and `release` undo what did start. */
   async start(): Promise<void> {
-    const { blocks, inner, order } = this.plan;
+    const { blocks, inner, slots } = this.plan;
     const { role, runtime } = this.#surroundings;
     const listeners = [...this.plan.listeners, ...inner.values()];
     const chains: ChainBuilder[] = [];
@@ -69,7 +69,7 @@ export class Configuration {
     const pace = pacer();
     for (const block of blocks) {
       await pace(block.directives.length + block.source.keys.length);
-      const chain = new ChainBuilder(order);
+      const chain = new ChainBuilder(slots);
       const filter = block.settings.view;
       const own = listeners.flatMap((listener) => {
         const made = listener.routes
@@ -174,7 +174,7 @@ export class Configuration {
       routes,
       corefileHash: this.plan.hash,
       reloadIfChanged,
-      use: (middleware, before) => chain.add(plugin, middleware, before),
+      use: (middleware, slot) => chain.add(slot ?? plugin, middleware),
       report: (reporter) => void chain.reporters.push(reporter),
       reportUnrouted: (reporter) => void this.#unroutedReporters.set(plugin, reporter),
       provide: (capability, value) => void this.#provisions.push({ provision: [capability, value], block }),

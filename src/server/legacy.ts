@@ -1,18 +1,18 @@
 import type { Directive } from '../corefile/directive.ts';
-import type { Findings } from './findings.ts';
+import type { Problems } from '../corefile/problems.ts';
 
 /** Before CoreDNS 1.8.0 these had a `transfer to` option. */
 const ONCE_TRANSFERRING = ['kubernetes', 'file', 'auto'];
 
 /** Rewrites what CoreDNS has removed into today's directives, where the meaning is clear. */
-export function modernise(directives: readonly Directive[], findings: Findings): Directive[] {
+export function modernise(directives: readonly Directive[], problems: Problems): Directive[] {
   return directives.flatMap((directive) => {
-    if (directive.name === 'proxy') return proxyAsForward(directive, findings);
-    return ONCE_TRANSFERRING.includes(directive.name) ? hoistTransfer(directive, findings) : [directive];
+    if (directive.name === 'proxy') return proxyAsForward(directive, problems);
+    return ONCE_TRANSFERRING.includes(directive.name) ? hoistTransfer(directive, problems) : [directive];
   });
 }
 
-function proxyAsForward(proxy: Directive, findings: Findings): Directive[] {
+function proxyAsForward(proxy: Directive, problems: Problems): Directive[] {
   const options: Directive[] = [];
   for (const option of proxy.options) {
     const words = [option.name, ...option.args].join(' ');
@@ -22,20 +22,20 @@ function proxyAsForward(proxy: Directive, findings: Findings): Directive[] {
     else if (['except', 'policy', 'max_fails'].includes(option.name)) options.push(option);
     else {
       const problem = `"proxy" was removed from CoreDNS, and "forward" has nothing like ${JSON.stringify(words)}`;
-      findings.error(option, problem, 'write it as "forward" without that option');
+      problems.fail(option, problem, 'write it as "forward" without that option');
       return [];
     }
   }
-  findings.warn(proxy, 'it was removed from CoreDNS and is read as "forward"', 'write "forward" instead');
+  problems.warn(proxy, 'it was removed from CoreDNS and is read as "forward"', 'write "forward" instead');
   return [{ ...proxy, name: 'forward', options }];
 }
 
-function hoistTransfer(directive: Directive, findings: Findings): Directive[] {
+function hoistTransfer(directive: Directive, problems: Problems): Directive[] {
   const isTransfer = ({ name, args }: Directive): boolean => name === 'transfer' && args[0] === 'to';
   const transfers = directive.options.filter(isTransfer);
   const [first] = transfers;
   if (!first) return [directive];
-  findings.warn(
+  problems.warn(
     first,
     'the "transfer to" option was removed from CoreDNS and is read as the "transfer" directive',
     'move it to "transfer { to … }"',

@@ -1,10 +1,10 @@
 import { formatHostPort, type HostPort } from '../base/address.ts';
 import type { ListenerTls, TcpLimits } from '../chain/block-settings.ts';
 import type { ServerKey } from '../corefile/corefile.ts';
+import type { Problems } from '../corefile/problems.ts';
 import { isWildcard } from '../transport/channel.ts';
 import { DEFAULT_TCP_LIMITS } from '../transport/tcp.ts';
 import type { BlockPlan } from './block-plan.ts';
-import type { Findings } from './findings.ts';
 
 export interface RoutePlan {
   readonly key: ServerKey;
@@ -36,7 +36,7 @@ function hostsOf({ source, settings }: BlockPlan): Iterable<string> {
   return new Map(settings.bindAddresses.map((host) => [isWildcard(host) ? '' : host, host])).values();
 }
 
-export function planListeners(blocks: readonly BlockPlan[], findings: Findings): ListenerPlan[] {
+export function planListeners(blocks: readonly BlockPlan[], problems: Problems): ListenerPlan[] {
   const claims = blocks.flatMap((block) =>
     block.source.keys.flatMap((key) =>
       Array.from(hostsOf(block), (host) => ({ key, block, host, port: key.port })),
@@ -49,7 +49,7 @@ export function planListeners(blocks: readonly BlockPlan[], findings: Findings):
   for (const claim of claims) {
     const { key, block, host, port } = claim;
     if (key.scheme === 'tls' && plainSockets.has(socketKey(claim))) {
-      findings.warn(
+      problems.warn(
         key,
         `port ${port} serves dns://, so this key is passed over`,
         'give each scheme its own port',
@@ -58,7 +58,7 @@ export function planListeners(blocks: readonly BlockPlan[], findings: Findings):
     }
     const { tcpLimits, udpSockets, tls, allowsAnyClass, view } = block.settings;
     const earlier = served.get(`${port} ${key.zone}`) ?? [];
-    for (const other of earlier) checkClash(claim, other, findings);
+    for (const other of earlier) checkClash(claim, other, problems);
     if (!view && !earlier.some((other) => other.host === host))
       served.set(`${port} ${key.zone}`, [...earlier, claim]);
 
@@ -73,7 +73,7 @@ export function planListeners(blocks: readonly BlockPlan[], findings: Findings):
   for (const { scheme, tls, routes } of listeners.values()) {
     const place = routes[0]?.key;
     if (scheme === 'tls' && !tls && place)
-      findings.warn(place, 'tls:// has no certificate, so it serves TCP unencrypted', 'add "tls CERT KEY"');
+      problems.warn(place, 'tls:// has no certificate, so it serves TCP unencrypted', 'add "tls CERT KEY"');
   }
   return [...listeners.values()];
 }
@@ -93,16 +93,16 @@ function newListener({ scheme }: ServerKey, address: HostPort): ListenerPlan {
 }
 
 /** Both are for one zone and port. CoreDNS goes by the addresses as written, so to it 0.0.0.0 and :: differ. */
-function checkClash(claim: Claim, earlier: Claim, findings: Findings): void {
+function checkClash(claim: Claim, earlier: Claim, problems: Problems): void {
   const { key, block, host } = claim;
   const server = `${earlier.key.scheme}://${formatHostPort(earlier)}`;
   const clash = `zone ${key.zone} on ${server} is already served from ${earlier.key.file}:${earlier.key.line}`;
   const remedy = 'merge the two, or set them apart by port, "bind" or "view"';
   if (block.settings.view && host === earlier.host) {
-    findings.warn(key, `this block can never match, since ${clash} without a view`, 'move it above that one');
+    problems.warn(key, `this block can never match, since ${clash} without a view`, 'move it above that one');
   } else if (host === earlier.host || host === '' || earlier.host === '') {
-    findings.error(key, clash, remedy);
+    problems.fail(key, clash, remedy);
   } else if (socketKey(claim) === socketKey(earlier)) {
-    findings.warn(key, `this block is never used, since ${clash}, for IPv4 and IPv6 alike`, remedy);
+    problems.warn(key, `this block is never used, since ${clash}, for IPv4 and IPv6 alike`, remedy);
   }
 }

@@ -1,16 +1,16 @@
 import type { DataFiles } from '../base/data-files.ts';
 import { messageOf } from '../base/errors.ts';
 import type { Corefile } from '../corefile/corefile.ts';
+import { Problems } from '../corefile/problems.ts';
 import { type BlockPlan, type PlanSettings, planBlock } from './block-plan.ts';
 import type { Directives } from './directives.ts';
-import { Findings } from './findings.ts';
 import { type ListenerPlan, planListeners } from './listener-plan.ts';
 import { pacer } from './pacing.ts';
 
 /** A Corefile that has been checked in full. Making one binds nothing and contacts nothing. */
 export interface Plan {
   readonly hash: string;
-  readonly order: readonly string[];
+  readonly slots: readonly string[];
   readonly blocks: readonly BlockPlan[];
   readonly listeners: readonly ListenerPlan[];
   /** The servers without a socket, by name. */
@@ -26,17 +26,17 @@ export async function makePlan(
   workingDirectory: string,
   onDataChange?: PlanSettings['onDataChange'],
 ): Promise<Plan> {
-  const findings = new Findings();
+  const problems = new Problems();
   // What is untidy in an inner server has been said where its lines were written.
-  const unwarned = new Findings(findings.errors);
-  const findingsFor = (inner: string | undefined): Findings => (inner === undefined ? findings : unwarned);
+  const unwarned = new Problems(Infinity, problems.errors);
+  const problemsFor = (inner: string | undefined): Problems => (inner === undefined ? problems : unwarned);
   const blocks: BlockPlan[] = [];
   const pace = pacer();
   for (const block of corefile.blocks) {
     await pace(block.directives.length);
-    blocks.push(await planBlock(block, { known, workingDirectory, onDataChange }, findingsFor(block.inner)));
+    blocks.push(await planBlock(block, { known, workingDirectory, onDataChange }, problemsFor(block.inner)));
     if (block.directives.length === 0 && corefile.errors.length === 0) {
-      findingsFor(block.inner).warn(
+      problemsFor(block.inner).warn(
         block,
         'this block is empty, so its names are refused',
         'add a directive or remove the block',
@@ -46,19 +46,19 @@ export async function makePlan(
   const listenersOf = (name: string | undefined): ListenerPlan[] =>
     planListeners(
       blocks.filter(({ source }) => source.inner === name),
-      findingsFor(name),
+      problemsFor(name),
     );
   const listeners = listenersOf(undefined);
   const inner = new Map<string, ListenerPlan>();
   for (const name of new Set(corefile.blocks.flatMap((block) => block.inner ?? []))) {
     for (const listener of listenersOf(name)) inner.set(name, listener);
   }
-  const errors = [...corefile.errors.map(({ message }) => message), ...findings.errors];
+  const errors = [...corefile.errors.map(({ message }) => message), ...problems.errors.keys()];
   if (errors.length === 0 && blocks.length === 0) {
     errors.push('the Corefile has no server block; add one, such as ". { whoami }"');
   }
-  const warnings = [...corefile.warnings, ...findings.warnings];
-  return { hash: corefile.hash, order: known.order, blocks, listeners, inner, errors, warnings };
+  const warnings = [...corefile.warnings, ...problems.warnings];
+  return { hash: corefile.hash, slots: known.slots, blocks, listeners, inner, errors, warnings };
 }
 
 /** Why `next` lacks data files that `current` serves. What a relay sends is its own affair. */

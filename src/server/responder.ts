@@ -295,16 +295,7 @@ export class Responder {
     const { router, query, trail, receivedAt } = miss;
     const { dependencies } = trail;
     const compiler = this.#compiler;
-    for (const report of router.reportersOf(trail)) {
-      try {
-        const observer = report(query, reply, trail);
-        if (observer) trail.observe(observer);
-      } catch (error) {
-        // The client still gets its answer.
-        trail.doNotStore();
-        this.#panics.record(error);
-      }
-    }
+    router.report(query, reply, trail, this.#panics);
     if (reply.transfer) {
       this.#transfer(miss, reply, reply.transfer, channel);
       return;

@@ -7,6 +7,7 @@ import type { Handler, Route, Trail, TrailOrigin } from '../chain/trail.ts';
 import { ExtendedError, Rcode, RecordClass, RecordType } from '../wire/constants.ts';
 import { isWithin, type LowerName, type Name, ROOT } from '../wire/name.ts';
 import { reportLookup } from './lookup-report.ts';
+import type { Panics } from './panics.ts';
 
 /** What a server block does with a query, once its plugins have started. */
 export interface BlockChain {
@@ -87,6 +88,19 @@ export class Router implements TrailOrigin {
 
   reportLookup(query: Query, reply: Reply, trail: Trail, clientsName: Name): void {
     reportLookup(this.reportersOf(trail), query, reply, trail, clientsName);
+  }
+
+  /** Shows the final reply to the block's reporters. If one fails, the client still gets its answer. */
+  report(query: Query, reply: Reply, trail: Trail, panics: Panics): void {
+    for (const report of this.reportersOf(trail)) {
+      try {
+        const observer = report(query, reply, trail);
+        if (observer) trail.observe(observer);
+      } catch (error) {
+        trail.doNotStore();
+        panics.record(error);
+      }
+    }
   }
 
   /** Of the block that `dispatch` chose for this trail. */

@@ -141,9 +141,15 @@ export function readSoa(data: ByteString): Soa {
   };
 }
 
-/** The type that an RRSIG record signs. */
-export function typeCovered(signature: ResourceRecord): number {
-  return uint16At(signature.data, 0);
+/** The type that an RRSIG record signs, and any other record's own. */
+export function typeCovered({ type, data }: ResourceRecord): number {
+  return type === RecordType.RRSIG ? uint16At(data, 0) : type;
+}
+
+/** A proof of non-existence, or its signature. An answer from a wildcard needs them too (RFC 4035 §3.1.3.3). */
+export function isProof(record: ResourceRecord): boolean {
+  const type = typeCovered(record);
+  return type === RecordType.NSEC || type === RecordType.NSEC3;
 }
 
 /** When an RRSIG record stops being valid, in seconds since the Unix epoch, modulo 2^32. */

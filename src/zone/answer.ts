@@ -3,9 +3,8 @@ import { askInstead, type Query } from '../chain/query.ts';
 import { extendedError, failure, makeReply, type Reply } from '../chain/reply.ts';
 import type { Trail } from '../chain/trail.ts';
 import { ExtendedError, Rcode, RecordType } from '../wire/constants.ts';
-import type { ResourceRecord } from '../wire/message.ts';
 import { closestZone, type LowerName } from '../wire/name.ts';
-import { typeCovered } from '../wire/records.ts';
+import { isProof } from '../wire/records.ts';
 import { addressesFor, lookUpInZone, type ZoneAnswer } from './lookup.ts';
 import type { ZoneLoader } from './zone-loader.ts';
 
@@ -48,11 +47,6 @@ export function answerFromZone(
   }
   return makeReply(plugin, { rcode, authoritative: !outcome.isReferral, answer, authority, additional });
 }
-
-const subjectOf = (record: ResourceRecord): number =>
-  record.type === RecordType.RRSIG ? typeCovered(record) : record.type;
-const isProof = (record: ResourceRecord): boolean =>
-  subjectOf(record) === RecordType.NSEC || subjectOf(record) === RecordType.NSEC3;
 
 /**
  * The last name of the chain decides the rcode (RFC 6604 §3). If this server does not answer for that

@@ -1,4 +1,4 @@
-import { CHAIN_ORDER } from '../chain/order.ts';
+import { isSlot } from '../chain/order.ts';
 import type { Block } from '../chain/plugin.ts';
 import { firstArg, readDuration, readFallthrough, readOptions, switchOn } from '../corefile/arguments.ts';
 import type { Directive } from '../corefile/directive.ts';
@@ -22,8 +22,7 @@ export function readZoneOptions(
   moreReaders: Parameters<typeof readOptions>[1] = {},
   earlier?: ZoneOptions,
 ): ZoneOptions {
-  const later = CHAIN_ORDER.slice(CHAIN_ORDER.indexOf(directive.name) + 1);
-  const endsBlock = later.every((name) => block.directives(name).length === 0);
+  const endsBlock = block.directives.findLast(isSlot) === directive.name;
   const options: ZoneOptions = {
     reload: 60_000,
     reloadByMtime: false,

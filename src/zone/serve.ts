@@ -38,7 +38,7 @@ function zoneFor(catalog: ServedZones, { name, type }: Query): ServedZone | unde
 
 /** An authoritative server refuses a name of no zone of its own, where another block would fail. */
 function refuseUnanswered(reply: Reply): Reply {
-  return reply.plugin === '' && reply.rcode === Rcode.SERVFAIL ? NOT_OUR_ZONE : reply;
+  return reply.origin === 'server' && reply.rcode === Rcode.SERVFAIL ? NOT_OUR_ZONE : reply;
 }
 
 /** Answers queries and transfers from `catalog`. Whoever changes it bumps `ZONES_VERSION`. */

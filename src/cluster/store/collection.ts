@@ -109,7 +109,7 @@ export function diffSnapshot<T>(collection: Collection<T>, hooks: SnapshotHooks)
   };
 }
 
-export function sameItems(left: readonly string[], right: readonly string[]): boolean {
+export function sameItems<T>(left: readonly T[], right: readonly T[]): boolean {
   return left.length === right.length && left.every((item, index) => item === right[index]);
 }
 

@@ -24,13 +24,13 @@ export interface AccessList {
 const USAGE = 'write it as "ACTION [type TYPES] [net SOURCES]"';
 const MAPPED_PREFIX_BITS = 96;
 
-export function readAccessList(directive: Directive, block: Block): AccessList {
+export function readAccessList(directive: Directive, isLast: boolean, block: Block): AccessList {
   const zones = readZones(directive, directive.args, block.zones);
   const policies = readEach(directive.options, readPolicy);
   const catchAll = policies.findIndex(({ types, sources }) => !types && !sources);
   const unreachable = catchAll >= 0 ? directive.options[catchAll + 1] : undefined;
   if (unreachable) block.warn(unreachable, 'the rule before this one takes every query', 'move this one up');
-  if (policies.every(({ action }) => action === 'allow') && directive === block.directives('acl').at(-1)) {
+  if (policies.every(({ action }) => action === 'allow') && isLast) {
     block.warn(directive, 'a query that matches no rule is allowed too', 'end the list with "block"');
   }
   return { zones, policies };

@@ -1,9 +1,11 @@
 import type { Cell, Family, Metrics } from '../../base/metrics.ts';
+import { CLIENT_USE } from '../../chain/capabilities.ts';
 import { incrementing, type Observer } from '../../chain/exchange.ts';
 import type { Configure } from '../../chain/plugin.ts';
 import { extendedError, makeReply, type Reply } from '../../chain/reply.ts';
 import type { Handler, Route, Trail } from '../../chain/trail.ts';
 import { readEach } from '../../corefile/arguments.ts';
+import { wordsOf } from '../../corefile/directive.ts';
 import { ExtendedError, Rcode } from '../../wire/constants.ts';
 import { type AccessList, type AclAction, readAccessList } from './options.ts';
 import { type AclRule, firstRuleFor, rulesByQuestion } from './rules.ts';
@@ -17,7 +19,9 @@ const REPLIES: Readonly<Record<Denial, Reply>> = {
 };
 
 export const configure: Configure = (directives, block) => {
-  const lists = readEach(directives, (directive) => readAccessList(directive, block));
+  const lists = readEach(directives, (line) => readAccessList(line, line === directives.at(-1), block));
+  const namesSources = directives.flatMap(wordsOf).some((word) => word.toLowerCase() === 'net');
+  block.publish(CLIENT_USE, namesSources ? 'judged' : 'read');
   return (host) => host.use((next) => enforce(lists, host.metrics, next));
 };
 

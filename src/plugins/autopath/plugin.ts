@@ -8,9 +8,6 @@ import { Rcode } from '../../wire/constants.ts';
 import { closestZone, type LowerName } from '../../wire/name.ts';
 import { readSource, type SearchSource } from './sources.ts';
 
-/** Ahead of all that answers or rewrites, the walk sees each name and reply just as the client would. */
-const FIRST_TO_ANSWER = 'local';
-
 /** The name as asked is tried before the client is looked at, so a name that exists has one reply for all. */
 function autopath(host: Host, zones: readonly LowerName[], source: SearchSource): Middleware {
   const successes = host.metrics.counter({
@@ -45,6 +42,6 @@ export const configure: Configure = async (directives, block) => {
   const openSource = await readSource(directive, args.at(-1) as string, block);
   return (host) => {
     const source = openSource(host);
-    if (source) host.use(autopath(host, zones, source), FIRST_TO_ANSWER);
+    if (source) host.use(autopath(host, zones, source), 'autopath/walk');
   };
 };

@@ -1,4 +1,5 @@
 import { messageOf } from '../../base/errors.ts';
+import { WATCHES_PODS } from '../../chain/capabilities.ts';
 import type { Classifier } from '../../chain/client-class.ts';
 import type { Block, Host } from '../../chain/plugin.ts';
 import { searchDomainsOf } from '../../chain/search-path.ts';
@@ -47,14 +48,11 @@ function podSource(view: ClusterView, nodeDomains: readonly string[]): SearchSou
 }
 
 function readPodSource(directive: Directive, block: Block): (host: Host) => SearchSource | undefined {
-  const options = block.directives('kubernetes').flatMap((kubernetes) => kubernetes.options);
-  if (!options.some(({ name, args }) => name === 'pods' && args[0] === 'verified')) {
-    block.warn(
-      directive,
-      'it has no effect while pods are not watched',
-      'add "pods verified" to "kubernetes" in this block',
-    );
-  }
+  block.whenConfigured(() => {
+    if (block.facts(WATCHES_PODS).includes(true)) return;
+    const remedy = 'add "pods verified" to "kubernetes" in this block';
+    block.warn(directive, 'it has no effect while pods are not watched', remedy);
+  });
   const nodeDomains = nodeSearchDomains();
   return (host) => {
     const [view] = host.provided(CLUSTER_VIEW);

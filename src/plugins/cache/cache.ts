@@ -63,7 +63,7 @@ export class Cache {
     }
     if (now < entry.expiresAt) return this.#fresh(entry, query, trail, now);
     if (!stale?.verify) {
-      if (!trail.explain) this.#refresher.refresh(entry, now, trail.route, this.#metersOf(trail.route));
+      if (!trail.dryRun) this.#refresher.refresh(entry, now, trail.route, this.#metersOf(trail.route));
     } else if (now >= entry.quietUntil) {
       trail.explain?.('cache', `the kept ${entry.kind} has expired, so the upstream is asked first`);
       return this.#fetch(key, query, trail, stale.verifyTimeout);
@@ -94,12 +94,12 @@ export class Cache {
   }
 
   /** The clients that shared a question come one after the other with the same reply, which is taken in once. */
-  #admit(key: string, query: Query, fetched: Reply, now: number, { explain }: Trail): Reply | 'held' {
-    if (!explain && this.#admitted?.fetched === fetched) return this.#admitted.served;
-    const outcome = this.#keeper.admit(key, query, fetched, now, explain);
+  #admit(key: string, query: Query, fetched: Reply, now: number, trail: Trail): Reply | 'held' {
+    if (!trail.dryRun && this.#admitted?.fetched === fetched) return this.#admitted.served;
+    const outcome = this.#keeper.admit(key, query, fetched, now, trail);
     if (!(outcome instanceof CacheItem)) return outcome ?? fetched;
     const served = unpack(outcome.packed, fillingQuery(query), Math.ceil(outcome.ttl), fetched.plugin);
-    if (!explain) this.#admitted = { fetched, served };
+    if (!trail.dryRun) this.#admitted = { fetched, served };
     return served;
   }
 

@@ -8,13 +8,13 @@ import { encodeMessage } from '../../wire/encode.ts';
 import { type EdnsOption, type ResourceRecord, WireError } from '../../wire/message.ts';
 import { withTtl } from '../../wire/records.ts';
 
-const isProof = ({ type }: ResourceRecord): boolean =>
+const isDnssec = ({ type }: ResourceRecord): boolean =>
   type === RecordType.RRSIG || type === RecordType.NSEC || type === RecordType.NSEC3;
 
 /** RFC 4035 §3.2.1: without DO, signatures and proofs go only to one who asks for their type. */
 function wanted(records: readonly ResourceRecord[], query: Query): readonly ResourceRecord[] {
-  if (query.dnssecOk || !records.some(isProof)) return records;
-  return records.filter((record) => !isProof(record) || record.type === query.type);
+  if (query.dnssecOk || !records.some(isDnssec)) return records;
+  return records.filter((record) => !isDnssec(record) || record.type === query.type);
 }
 
 /**

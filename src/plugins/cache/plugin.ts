@@ -1,5 +1,8 @@
+import { UPSTREAM_RULES } from '../../chain/capabilities.ts';
+import { isOwnData, traitsOf } from '../../chain/order.ts';
 import type { Block, Configure } from '../../chain/plugin.ts';
 import { onlyOne } from '../../corefile/arguments.ts';
+import type { Directive } from '../../corefile/directive.ts';
 import { budgetFor, MemoryBudget } from './budget.ts';
 import { Cache } from './cache.ts';
 import { CACHE_INSPECTION, inspect } from './inspection.ts';
@@ -7,12 +10,12 @@ import { meterContents, meterQueries } from './metrics.ts';
 import { readCacheOptions } from './options.ts';
 import { CachePolicy } from './policy.ts';
 import { CacheStore } from './store.ts';
-import { capLocalTtls, LOCAL_SOURCES } from './ttl-cap.ts';
+import { capLocalTtls } from './ttl-cap.ts';
 
 /** Entries outlive a reload as long as the block stands for the same place, upstreams and rules. */
-function identityOf(block: Block): string {
+function identityOf(block: Block, own: readonly Directive[]): string {
   const { bindAddresses, view, root } = block.settings;
-  const directives = ['cache', 'forward', 'proxy'].map((name) => block.directives(name));
+  const directives = [own, block.facts(UPSTREAM_RULES)];
   return JSON.stringify([block.keys, bindAddresses, view?.name, root, directives], (field, value) =>
     field === 'file' || field === 'line' ? undefined : value,
   );
@@ -26,7 +29,7 @@ export const configure: Configure = (directives, block) => {
       close(): void {},
     }));
     const store = await host.share(
-      `cache ${identityOf(block)}`,
+      `cache ${identityOf(block, directives)}`,
       ({ versions }) => new CacheStore(options, budget, versions),
     );
     const keeper = new CachePolicy(store, options, host.clock);
@@ -34,10 +37,10 @@ export const configure: Configure = (directives, block) => {
     meterContents(host, options.zones, store, budget);
     host.provide(CACHE_INSPECTION, inspect(options.zones, store, keeper, host.clock));
 
-    if (LOCAL_SOURCES.some((name) => block.directives(name).length > 0)) host.use(capLocalTtls(options));
+    if (block.directives.some((name) => isOwnData(traitsOf(name).origin))) host.use(capLocalTtls(options));
     host.use((next) => {
       const cache = new Cache(next, { options, keeper, runtime: host, metersOf });
       return (query, trail) => cache.handle(query, trail);
-    }, 'forward');
+    }, 'cache/store');
   };
 };

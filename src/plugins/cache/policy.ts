@@ -1,7 +1,7 @@
 import type { Clock } from '../../base/clock.ts';
 import type { Query } from '../../chain/query.ts';
 import type { Reply } from '../../chain/reply.ts';
-import type { Explainer } from '../../chain/trail.ts';
+import type { Trail } from '../../chain/trail.ts';
 import { closestZone } from '../../wire/name.ts';
 import { CacheItem, MIN_REFRESH_GAP } from './item.ts';
 import { kindOf, lackOf, type ResponseKind, shelfOf, ttlOf } from './lifetime.ts';
@@ -34,22 +34,22 @@ export class CachePolicy {
   /**
    * Takes in what came back for `key`. Returns the entry that the reply became, which is also how a reply
    * that is not to be kept gets its TTL; or `held` if what the cache holds is better; or undefined if
-   * the reply can only be passed on. With `explain` it only says what it would do.
+   * the reply can only be passed on. In a dry run it only says what it would do.
    */
   admit(
     key: string,
     query: Query,
     reply: Reply,
     now: number,
-    explain?: Explainer,
+    { dryRun, explain }: Partial<Pick<Trail, 'dryRun' | 'explain'>> = {},
   ): CacheItem | 'held' | undefined {
-    const fromUpstream = reply.plugin === 'forward' && reply.error === undefined && !reply.dropped;
+    const fromUpstream = reply.origin === 'upstream' && reply.error === undefined && !reply.dropped;
     const kind = fromUpstream ? kindOf(query, reply) : undefined;
     const old = this.#store.get(key);
     if (old && this.isUsable(old, now) && this.#outranks(old, kind)) {
       const { stale } = this.#options;
       const expired = now >= old.expiresAt;
-      if (!explain)
+      if (!dryRun)
         old.quietUntil = expired
           ? now + (stale?.recheck ?? 0)
           : Math.min(now + MIN_REFRESH_GAP, old.expiresAt);
@@ -59,7 +59,7 @@ export class CachePolicy {
       );
       return 'held';
     }
-    if (old && !explain) this.#store.remove(old);
+    if (old && !dryRun) this.#store.remove(old);
 
     // Even a part of an answer has its TTL capped.
     const passedAs = kind ?? (fromUpstream && reply.truncated ? 'answer' : undefined);
@@ -76,8 +76,8 @@ export class CachePolicy {
       explain?.('cache', `not kept: ${lack ?? `the ${kind} has no time to live`}`);
     } else if (closestZone(query.name, this.#options[shelf].disabledZones) !== undefined) {
       explain?.('cache', `not kept: "disable ${shelf}" covers this name`);
-    } else if (explain) {
-      explain('cache', `would keep the ${kind} for ${ttl} s if a client had asked`);
+    } else if (dryRun) {
+      explain?.('cache', `would keep the ${kind} for ${ttl} s if a client had asked`);
     } else {
       entry.hits = old?.hits ?? 0;
       entry.lastHitAt = old?.lastHitAt ?? 0;

@@ -1,5 +1,6 @@
 import { editRecords } from '../../chain/edit-records.ts';
 import { andThen } from '../../chain/maybe-async.ts';
+import { isOwnData } from '../../chain/order.ts';
 import type { Middleware } from '../../chain/plugin.ts';
 import type { Query } from '../../chain/query.ts';
 import type { Reply } from '../../chain/reply.ts';
@@ -10,24 +11,13 @@ import { withTtl } from '../../wire/records.ts';
 import { kindOf, shelfOf } from './lifetime.ts';
 import type { CacheOptions } from './options.ts';
 
-/** The directives that answer from data of their own. */
-export const LOCAL_SOURCES: readonly string[] = [
-  'template',
-  'hosts',
-  'k8s_external',
-  'kubernetes',
-  'file',
-  'auto',
-];
-
 /**
  * Local data is never kept, since it is at hand and may change. But clients rely on `cache 30` to turn
  * the hour that `hosts` gives into 30 seconds.
  */
 export function capLocalTtls(options: CacheOptions): Middleware {
   function cap(query: Query, reply: Reply, trail: Trail): Reply {
-    if (!LOCAL_SOURCES.includes(reply.plugin) || closestZone(query.name, options.zones) === undefined)
-      return reply;
+    if (!isOwnData(reply.origin) || closestZone(query.name, options.zones) === undefined) return reply;
     const { maxTtl } = options[shelfOf(kindOf(query, reply) ?? 'denial')];
     const tooLong = (record: ResourceRecord): boolean => record.ttl > maxTtl;
     if (!reply.answer.some(tooLong) && !reply.authority.some(tooLong) && !reply.additional.some(tooLong))

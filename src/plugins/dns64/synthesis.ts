@@ -41,5 +41,12 @@ export function synthesise(prefix: Prefix, real: Reply, ipv4: Reply): Reply {
         ? addressRecord(record.name, Math.min(record.ttl, maxTtl), embed(prefix, record.data))
         : record,
     );
-  return { ...ipv4, plugin: 'dns64', authoritative: false, authenticData: false, answer };
+  return {
+    ...ipv4,
+    plugin: 'dns64',
+    origin: 'directive',
+    authoritative: false,
+    authenticData: false,
+    answer,
+  };
 }

@@ -39,7 +39,7 @@ function isThisBlock({ host, port }: Target, { keys, settings: { bindAddresses, 
 
 /** A name that is rewritten out of the block's zones comes back to another block. */
 function mayRewriteAway(block: Block): boolean {
-  return block.directives('rewrite').length > 0 && !block.zones.includes(ROOT);
+  return block.directives.includes('rewrite') && !block.zones.includes(ROOT);
 }
 
 function readTargets({ line, sources }: ForwardOptions, block: Block): Target[] {

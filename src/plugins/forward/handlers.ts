@@ -3,6 +3,7 @@ import type { Middleware } from '../../chain/plugin.ts';
 import type { Query } from '../../chain/query.ts';
 import { failure, type Reply } from '../../chain/reply.ts';
 import type { Trail } from '../../chain/trail.ts';
+import { closestZoneExcept } from '../../corefile/zones.ts';
 import type { Forwarder } from '../../upstream/forwarder.ts';
 import { ExtendedError, Rcode, RecordType } from '../../wire/constants.ts';
 import { closestZone, type LowerName } from '../../wire/name.ts';
@@ -27,11 +28,10 @@ function zoneFor(
   name: LowerName,
   trail: Trail,
 ): LowerName | undefined {
-  const zone = closestZone(name, from);
-  if (zone === undefined) return undefined;
-  const exception = name === zone ? undefined : closestZone(name, except);
-  if (exception === undefined) return trail.route.zone.length > zone.length ? trail.route.zone : zone;
-  trail.explain?.('forward', `the rule at ${line.file}:${line.line} leaves out ${exception}`);
+  const zone = closestZoneExcept(name, from, except);
+  if (zone !== undefined) return trail.route.zone.length > zone.length ? trail.route.zone : zone;
+  if (trail.explain && closestZone(name, from))
+    trail.explain('forward', `the rule at ${line.file}:${line.line} leaves out ${closestZone(name, except)}`);
   return undefined;
 }
 

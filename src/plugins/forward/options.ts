@@ -1,6 +1,6 @@
 import { isIP } from 'node:net';
 import type { HostPort } from '../../base/address.ts';
-import { type Block, locate } from '../../chain/plugin.ts';
+import { type Block, type Fact, locate } from '../../chain/plugin.ts';
 import {
   badValue,
   expectArgs,
@@ -156,3 +156,6 @@ export function readForward(line: Directive, block: Block): ForwardOptions {
     settings,
   };
 }
+
+/** Read by `doctor`. */
+export const FORWARD_OPTIONS: Fact<ForwardOptions> = { name: 'forward options' };

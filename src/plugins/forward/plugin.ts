@@ -1,3 +1,4 @@
+import { UPSTREAM_RULES } from '../../chain/capabilities.ts';
 import type { Block, Configure, Host } from '../../chain/plugin.ts';
 import { readEach } from '../../corefile/arguments.ts';
 import { Forwarder } from '../../upstream/forwarder.ts';
@@ -9,7 +10,7 @@ import { checkTargets, forwardedZones, usesTls, warnOfDeadOptions } from './chec
 import { followSources } from './follow.ts';
 import { type ForwardRule, forwarding } from './handlers.ts';
 import { resolveHostNames } from './host-names.ts';
-import { type ForwardOptions, readForward } from './options.ts';
+import { FORWARD_OPTIONS, type ForwardOptions, readForward } from './options.ts';
 import { SharedLimits } from './shared-limits.ts';
 import { loadTlsClient, type TlsClient } from './tls.ts';
 
@@ -57,7 +58,7 @@ async function startRule(
 ): Promise<ForwardRule> {
   const { settings } = options;
   const zones = forwardedZones(options, block);
-  const setsLabel = block.directives('metadata').length > 0;
+  const setsLabel = block.directives.includes('metadata');
   const sources = await resolveHostNames(options);
   const commons = await host.share('forward', (runtime) => new SharedLimits(runtime));
   const key = `forward ${JSON.stringify([zones, sources, settings, tls?.fingerprint, setsLabel])}`;
@@ -83,9 +84,11 @@ async function startRule(
 export const configure: Configure = async (directives, block) => {
   const lines = readEach(directives, (directive) => {
     const options = readForward(directive, block);
+    block.publish(FORWARD_OPTIONS, options);
     checkTargets(options, block);
     return options;
   });
+  block.publish(UPSTREAM_RULES, directives);
   block.settings.allowsAnyClass = true;
   for (const options of lines) warnOfDeadOptions(options, lines, block);
   const tlsClients = await Promise.all(

@@ -82,7 +82,7 @@ export function readHostsOptions(directive: Directive, block: Block): HostsOptio
   if (options.fallthroughUnsupported) {
     block.warn(directive, '"fallthrough_unsupported" has no effect alone', 'add "fallthrough"');
   }
-  const hidden = ['kubernetes', 'file', 'auto', 'forward'].find((name) => block.directives(name).length > 0);
+  const hidden = ['kubernetes', 'file', 'auto', 'forward'].find((name) => block.directives.includes(name));
   if (hidden && block.zones.every((zone) => options.zones.includes(zone))) {
     block.warn(
       directive,

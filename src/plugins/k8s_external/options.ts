@@ -27,7 +27,7 @@ export interface ExternalOptions {
 export function readExternalOptions(directive: Directive, block: Block): ExternalOptions {
   const zones = readZones(directive, directive.args, block.zones);
   const forwardZone = zones.find((zone) => !isReverse(zone));
-  if (block.directives('kubernetes').length === 0) {
+  if (!block.directives.includes('kubernetes')) {
     throw new CorefileError(directive, 'it has no cluster to read', 'add "kubernetes" to this block');
   }
   if (!forwardZone) block.warn(directive, 'it has no forward zone', 'add the zone that the names lie in');
@@ -57,7 +57,7 @@ export function readExternalOptions(directive: Directive, block: Block): Externa
     },
   });
   const takesAll = block.zones.every((zone) => closestZone(zone, zones) !== undefined);
-  if (takesAll && options.fallthrough.length === 0 && block.directives('forward').length > 0) {
+  if (takesAll && options.fallthrough.length === 0 && block.directives.includes('forward')) {
     block.warn(
       directive,
       'it answers every name of the block, so none reaches "forward"',

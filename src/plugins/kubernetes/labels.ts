@@ -1,21 +1,10 @@
 import type { LabelProvider } from '../../chain/capabilities.ts';
 import type { Classifier } from '../../chain/client-class.ts';
-import { CHAIN_ORDER } from '../../chain/order.ts';
-import type { Block } from '../../chain/plugin.ts';
 import { partsOf } from '../../cluster/names/name-parts.ts';
 import type { Pod } from '../../cluster/objects.ts';
 import type { ClusterView } from '../../cluster/view.ts';
-import { wordsOf } from '../../corefile/directive.ts';
 import { closestZone } from '../../wire/name.ts';
 import type { RecordOptions } from './options.ts';
-
-const CLIENT_LABEL = /kubernetes\/client-label\/([\w./-]+)/g;
-
-/** The pod labels that the block mentions. Without any, no pod's labels need be kept. */
-export function clientLabelsUsedIn(block: Block): string[] {
-  const text = CHAIN_ORDER.flatMap((name) => block.directives(name).flatMap(wordsOf)).join(' ');
-  return [...new Set([...text.matchAll(CLIENT_LABEL)].map((match) => match[1] as string))];
-}
 
 /** Undefined if the name has no form that the zone knows. */
 function labelsOfPrefix(

@@ -1,5 +1,5 @@
 import { isHostLabel } from '../../base/json-fields.ts';
-import type { Block } from '../../chain/plugin.ts';
+import type { Block, Fact } from '../../chain/plugin.ts';
 import { parseLabelSelector, requirementsOf } from '../../cluster/label-selector.ts';
 import { fitsOnWire } from '../../cluster/names/lookup-result.ts';
 import { inZone, isReverse } from '../../cluster/names/name-parts.ts';
@@ -164,7 +164,7 @@ function warnOfTraps(draft: Draft, directive: Directive, block: Block): void {
       closestZone(zone, block.zones) &&
       !closestZone(zone, draft.fallthrough),
   );
-  if (swallowed.length > 0 && (block.zones.includes(ROOT) || block.directives('forward').length > 0)) {
+  if (swallowed.length > 0 && (block.zones.includes(ROOT) || block.directives.includes('forward'))) {
     const zones = swallowed.map((zone) => zone.slice(0, -1)).join(' ');
     block.warn(
       directive,
@@ -209,3 +209,6 @@ export async function parseOptions(directive: Directive, block: Block): Promise<
     forward.find((zone) => !closestZone(zone, draft.multiclusterZones)) ?? (forward[0] as LowerName);
   return { ...draft, primaryZone, source: source.options };
 }
+
+/** Read by `doctor`. */
+export const KUBERNETES_OPTIONS: Fact<KubernetesOptions> = { name: 'kubernetes options' };

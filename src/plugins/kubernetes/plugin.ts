@@ -1,4 +1,10 @@
-import { LABEL_PROVIDER, READINESS, ZONE_SOURCE, type ZoneSource } from '../../chain/capabilities.ts';
+import {
+  LABEL_PROVIDER,
+  READINESS,
+  WATCHES_PODS,
+  ZONE_SOURCE,
+  type ZoneSource,
+} from '../../chain/capabilities.ts';
 import type { Configure, Host } from '../../chain/plugin.ts';
 import { PLUGIN } from '../../cluster/names/lookup-result.ts';
 import type { ClusterStore } from '../../cluster/store/store.ts';
@@ -8,16 +14,19 @@ import type { ResourceRecord } from '../../wire/message.ts';
 import type { LowerName } from '../../wire/name.ts';
 import { Catalog } from './catalog.ts';
 import { connect } from './connect.ts';
-import { clientLabelsUsedIn, labelProvider } from './labels.ts';
+import { labelProvider } from './labels.ts';
 import { findLocalAddresses } from './name-servers.ts';
-import { parseOptions } from './options.ts';
+import { KUBERNETES_OPTIONS, parseOptions } from './options.ts';
 import { viewOf } from './view.ts';
 import { ZoneServer } from './zone-server.ts';
 import { recordSetsOf } from './zone-walk.ts';
 
 export const configure: Configure = async (directives, block) => {
   const options = await parseOptions(onlyOne(directives), block);
-  const clientLabels = clientLabelsUsedIn(block);
+  block.publish(KUBERNETES_OPTIONS, options);
+  block.publish(WATCHES_PODS, options.pods === 'verified');
+  // Without any, no pod's labels need be kept.
+  const clientLabels = block.labelsUnder('kubernetes/client-label/');
 
   return async (host) => {
     const { connection, origin } = await connect(host, options, clientLabels.length > 0);

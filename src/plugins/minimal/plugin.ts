@@ -5,13 +5,7 @@ import type { Trail } from '../../chain/trail.ts';
 import { firstOne, readOptions, switchOn } from '../../corefile/arguments.ts';
 import { Rcode, RecordType } from '../../wire/constants.ts';
 import type { ResourceRecord } from '../../wire/message.ts';
-import { typeCovered } from '../../wire/records.ts';
-
-/** A validator needs these to accept an answer made from a wildcard (RFC 4035 §3.1.3.3). */
-function isProof(record: ResourceRecord): boolean {
-  const type = record.type === RecordType.RRSIG ? typeCovered(record) : record.type;
-  return type === RecordType.NSEC || type === RecordType.NSEC3;
-}
+import { isProof } from '../../wire/records.ts';
 
 /** Denials need their SOA, also at the end of an alias, and delegations their NS records and glue. */
 function minimise(reply: Reply, trail: Trail): Reply {

@@ -1,5 +1,4 @@
 import type { Cell, Family } from '../../base/metrics.ts';
-import { CHAIN_ORDER } from '../../chain/order.ts';
 import type { Block, Closable, Configure, Host, HttpReply } from '../../chain/plugin.ts';
 import { expectArgs, onlyOne, readListenAddress, readOptions, switchOn } from '../../corefile/arguments.ts';
 import { EXPOSITION_TYPE, expose } from './exposition.ts';
@@ -45,7 +44,7 @@ async function reportDirectives(block: Block, host: Host): Promise<void> {
     help: 'Whether a directive is in use for a server and zone.',
     labels: ['server', 'zone', 'view', 'name'],
   });
-  for (const name of CHAIN_ORDER.filter((known) => block.directives(known).length > 0)) {
+  for (const name of block.directives) {
     for (const { server, zone, view } of host.routes) {
       const labels = [server, zone, view, name];
       await host.share(`enabled ${labels.join(' ')}`, () => raise(enabled, labels));

@@ -46,6 +46,7 @@ function joined(first: Reply, aliases: readonly ResourceRecord[], rest: Reply): 
   return {
     ...rest,
     plugin: first.plugin,
+    origin: first.origin,
     authoritative: first.authoritative,
     recursionAvailable: first.recursionAvailable,
     authenticData: false,

@@ -10,7 +10,6 @@ import { type OptionData, readLocalData, subnetData } from './edns-data.ts';
 import { misshapen, type ReplyStep, type RewriteRule, type RuleReader } from './rule.ts';
 
 const ARGUMENTS = { local: ['CODE', 'DATA'], nsid: [], subnet: ['IPV4_BITS', 'IPV6_BITS'] } as const;
-const RELAYING_PLUGINS: readonly string[] = ['forward', 'cache'];
 
 export const readEdnsRule: RuleReader = (line, [kindWord = '', actionWord = '', ...rest]) => {
   const kind = readChoice(line, kindWord.toLowerCase(), ['local', 'nsid', 'subnet']);
@@ -78,7 +77,8 @@ function currentOption(query: Query, trail: Trail, code: number): EdnsOption | u
 function echo(code: number): ReplyStep {
   return (reply, asked) => {
     const option = findOption(asked.upstreamOptions, code);
-    if (!option || findOption(reply.options, code) || RELAYING_PLUGINS.includes(reply.plugin)) return reply;
+    const isRelayed = reply.origin === 'upstream' || reply.origin === 'cache';
+    if (!option || findOption(reply.options, code) || isRelayed) return reply;
     return { ...reply, options: [...reply.options, option] };
   };
 }

@@ -1,10 +1,11 @@
+import { CLIENT_USE } from '../../chain/capabilities.ts';
 import { andThen } from '../../chain/maybe-async.ts';
 import type { Block, Configure } from '../../chain/plugin.ts';
 import type { Query } from '../../chain/query.ts';
 import type { Reply } from '../../chain/reply.ts';
 import type { Handler, Trail } from '../../chain/trail.ts';
 import { readChoice, readEach } from '../../corefile/arguments.ts';
-import { CorefileError, type Directive } from '../../corefile/directive.ts';
+import { CorefileError, type Directive, wordsOf } from '../../corefile/directive.ts';
 import { classNames, typeNames } from '../../wire/mnemonics.ts';
 import { readCnameRule } from './cname-rule.ts';
 import { readEdnsRule } from './edns-rule.ts';
@@ -30,6 +31,10 @@ interface RuleLine {
 
 export const configure: Configure = (directives, block) => {
   const entries = readEach(directives, (line) => readEntry(line, line === directives.at(-1), block));
+  block.publish(
+    CLIENT_USE,
+    directives.flatMap(wordsOf).some((word) => /^edns0$/i.test(word)) ? 'read' : 'ignored',
+  );
   return (host) => host.use((next) => rewrite(entries, next));
 };
 

@@ -1,8 +1,10 @@
+import { CLIENT_USE } from '../../chain/capabilities.ts';
 import type { Configure } from '../../chain/plugin.ts';
 import type { Query } from '../../chain/query.ts';
 import { failure } from '../../chain/reply.ts';
 import type { Handler, Trail } from '../../chain/trail.ts';
 import { readEach } from '../../corefile/arguments.ts';
+import { wordsOf } from '../../corefile/directive.ts';
 import { ExpressionError } from '../../lang/expression/values.ts';
 import { ExtendedError, Rcode, RecordClass, RecordType } from '../../wire/constants.ts';
 import { closestZone, type LowerName } from '../../wire/name.ts';
@@ -11,8 +13,14 @@ import { type Counters, makeCounters } from './counters.ts';
 import { type Match, sealGroup } from './match.ts';
 import { readTemplate, type Template } from './options.ts';
 
+const READS_CLIENT = /^(?:expr|var)$|\.(?:Remote|Message)/;
+
 export const configure: Configure = (directives, block) => {
   const templates = readEach(directives, (directive) => readTemplate(directive, block));
+  block.publish(
+    CLIENT_USE,
+    directives.flatMap(wordsOf).some((word) => READS_CLIENT.test(word)) ? 'read' : 'ignored',
+  );
   return (host) => host.use((next) => serve(templates, makeCounters(host.metrics), next));
 };
 

@@ -1,12 +1,13 @@
+import { CHAIN_ORDER, traitsOf } from '../../chain/order.ts';
 import type { Configure } from '../../chain/plugin.ts';
 import { readTransferRule } from './rules.ts';
 import { serveTransfers } from './serve.ts';
 
-const SOURCES: readonly string[] = ['file', 'auto', 'kubernetes', 'k8s_external'];
+const SOURCES: readonly string[] = CHAIN_ORDER.filter((name) => traitsOf(name).hasZones);
 
 export const configure: Configure = (directives, block) => {
   const rules = directives.map((directive) => readTransferRule(directive, block));
-  if (SOURCES.every((name) => block.directives(name).length === 0)) {
+  if (SOURCES.every((name) => !block.directives.includes(name))) {
     for (const directive of directives) {
       block.warn(
         directive,

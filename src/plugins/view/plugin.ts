@@ -1,10 +1,11 @@
-import { LABEL_COLLECTOR, LABEL_PROVIDER, type LabelProvider } from '../../chain/capabilities.ts';
+import { CLIENT_USE, LABEL_COLLECTOR, LABEL_PROVIDER, type LabelProvider } from '../../chain/capabilities.ts';
 import type { Block, Configure } from '../../chain/plugin.ts';
 import type { Query } from '../../chain/query.ts';
 import { QUERY_FUNCTIONS, type QueryContext, readExpression } from '../../chain/query-functions.ts';
 import type { Trail } from '../../chain/trail.ts';
 import { onlyArg, readEach, readOptions } from '../../corefile/arguments.ts';
 import type { Directive } from '../../corefile/directive.ts';
+import { wordsOf } from '../../corefile/directive.ts';
 import type { Expression } from '../../lang/expression/expression.ts';
 import { ExpressionError } from '../../lang/expression/values.ts';
 
@@ -20,6 +21,8 @@ export const configure: Configure = (directives, block) => {
   }));
   const name = views.at(-1)?.name as string;
   const conditions = views.flatMap((view) => view.conditions);
+  const readsAddress = directives.flatMap(wordsOf).some((word) => word.includes('client_ip'));
+  block.publish(CLIENT_USE, readsAddress ? 'judged' : 'read');
   let collectLabels: LabelProvider | undefined;
 
   block.settings.view = {
@@ -54,7 +57,7 @@ function readConditions(directive: Directive, block: Block): Condition[] {
     if ((expression.type ?? 'bool') !== 'bool') {
       block.warn(line, `it gives ${expression.type}, so the block can never match`, 'write a comparison');
     }
-    if (/\bmetadata\s*\(/.test(line.args.join(' ')) && block.directives('metadata').length === 0) {
+    if (/\bmetadata\s*\(/.test(line.args.join(' ')) && !block.directives.includes('metadata')) {
       block.warn(line, 'every label is empty here', 'add "metadata" to this block');
     }
     conditions.push({ line, expression });

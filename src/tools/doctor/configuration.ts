@@ -1,13 +1,10 @@
 import type { HostPort } from '../../base/address.ts';
-import type { Block } from '../../chain/plugin.ts';
 import type { Corefile, ServerBlock } from '../../corefile/corefile.ts';
 import type { Directive } from '../../corefile/directive.ts';
-import { type ForwardOptions, readForward } from '../../plugins/forward/options.ts';
-import { type KubernetesOptions, parseOptions } from '../../plugins/kubernetes/options.ts';
-import { blockOf } from '../../server/block-plan.ts';
+import { FORWARD_OPTIONS, type ForwardOptions } from '../../plugins/forward/options.ts';
+import { KUBERNETES_OPTIONS, type KubernetesOptions } from '../../plugins/kubernetes/options.ts';
+import type { BlockPlan } from '../../server/block-plan.ts';
 import { Directives } from '../../server/directives.ts';
-import { Findings } from '../../server/findings.ts';
-import { modernise } from '../../server/legacy.ts';
 import { makePlan } from '../../server/plan.ts';
 import { closestZone, type LowerName } from '../../wire/name.ts';
 import type { FindingList } from './findings.ts';
@@ -78,16 +75,9 @@ export async function examineCorefile(
   const forwards: Forward[] = [];
   let cluster: ClusterLine | undefined;
   for (const planned of plan.blocks) {
-    const unheard = new Findings();
-    const block = blockOf(
-      planned.source,
-      modernise(planned.source.directives, unheard),
-      planned.settings,
-      unheard,
-    );
     const listeners = plan.listeners.filter(({ routes }) => routes.some((route) => route.block === planned));
-    forwards.push(...forwardsOf(block, listeners));
-    cluster ??= await clusterLineOf(block);
+    forwards.push(...forwardsOf(planned, listeners));
+    cluster ??= clusterLineOf(planned);
   }
   return {
     corefile,
@@ -104,33 +94,28 @@ function splitRemedy(message: string): [problem: string, remedy: string] {
   return at < 0 ? [message, 'correct it'] : [message.slice(0, at), message.slice(at + 2)];
 }
 
-function forwardsOf(block: Block, listeners: readonly HostPort[]): Forward[] {
-  return block.directives('forward').flatMap((line) => {
-    let options: ForwardOptions;
-    try {
-      options = readForward(line, block);
-    } catch {
-      // The plan has reported it.
-      return [];
-    }
+const lineOf = ({ directives }: BlockPlan, name: string): Directive | undefined =>
+  directives.find((line) => line.name === name);
+
+function forwardsOf(block: BlockPlan, listeners: readonly HostPort[]): Forward[] {
+  const own = block.source.keys.map(({ zone }) => zone);
+  return block.facts(FORWARD_OPTIONS).map((options) => {
     const zones = [
-      ...options.from.filter((zone) => closestZone(zone, block.zones)),
-      ...block.zones.filter((zone) => closestZone(zone, options.from)),
+      ...options.from.filter((zone) => closestZone(zone, own)),
+      ...own.filter((zone) => closestZone(zone, options.from)),
     ];
     return {
       ...options,
       zones: [...new Set(zones)],
       listeners,
-      mayTakeAnotherWay: ['rewrite', 'view'].some((name) => block.directives(name).length > 0),
-      hasLoopCheck: block.directives('loop').length > 0,
-      cache: block.directives('cache')[0],
+      mayTakeAnotherWay: ['rewrite', 'view'].some((name) => lineOf(block, name)),
+      hasLoopCheck: lineOf(block, 'loop') !== undefined,
+      cache: lineOf(block, 'cache'),
     };
   });
 }
 
-async function clusterLineOf(block: Block): Promise<ClusterLine | undefined> {
-  const [line] = block.directives('kubernetes');
-  if (!line) return undefined;
-  const options = await parseOptions(line, block).catch(() => undefined);
-  return { line, options, cache: block.directives('cache')[0] };
+function clusterLineOf(block: BlockPlan): ClusterLine | undefined {
+  const line = lineOf(block, 'kubernetes');
+  return line && { line, options: block.facts(KUBERNETES_OPTIONS)[0], cache: lineOf(block, 'cache') };
 }
