@@ -143,11 +143,11 @@ async function restartsAndLoad(lab: Lab, services: readonly SeededService[]): Pr
   const ask = pod.asking(clusterNames(services), { ...SATURATING, burst: 1, rate: 500 });
   const [sampled] = await Promise.all([ask(() => peaks.length === RESTARTS), restart()]);
   const [first = Number.NaN, , last = Number.NaN] = peaks;
-  report.note('C31: right answers through three restarts of the API server', sampled.right);
-  report.equal('C31: wrong or lost', sampled.wrong + sampled.lost, 0);
-  report.atMost('C31: peak RSS through start-up and three relists', last, STOCK_LIMIT, 'MiB');
+  report.note('right answers through three restarts of the API server', sampled.right);
+  report.equal('wrong or lost', sampled.wrong + sampled.lost, 0);
+  report.atMost('peak RSS through start-up and three relists', last, STOCK_LIMIT, 'MiB');
   report.atMost("the same, against CoreDNS's through one", last, theirs.peak, 'MiB');
-  report.atMost('C31: growth of the peak after the first relist', last - first, RSS_NOISE, 'MiB');
+  report.atMost('growth of the peak after the first relist', last - first, RSS_NOISE, 'MiB');
   report.atMost('steady RSS after the relists', await pod.steadyRss(), STEADY_RSS, 'MiB');
 
   const inside = await pod.asking(

@@ -41,12 +41,12 @@ async function burst(report: Report): Promise<void> {
   await expectUnharmed(report, 'C32', server, () =>
     flood(server, { seconds: 30, freshRate: 10_000, retryRate: 0 }),
   );
-  report.atLeast('C32: refusals counted', await server.metric('truename_forward_overload_rejects_total'), 1);
+  report.atLeast('refusals counted', await server.metric('truename_forward_overload_rejects_total'), 1);
   await waitFor(
     'the burst to drain',
     async () => (await server.metric('truename_forward_waiting_queries')) === 0,
   );
-  report.equal('C32: an outside name afterwards', await lookUp(server, 'after.example.net'), ADDRESS);
+  report.equal('an outside name afterwards', await lookUp(server, 'after.example.net'), ADDRESS);
 }
 
 export default {

@@ -1,10 +1,11 @@
 import { connect, type Socket } from 'node:net';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { encodeMessage } from '../src/wire/encode.ts';
+import { framed } from '../src/wire/frames.ts';
 import type { DnsServer } from '../test/lab/dns-server.ts';
 import { scoped } from '../test/lab/resources.ts';
 import { range } from '../test/lab/waiting.ts';
-import { framed, makeQuery } from '../test/support/dns-client.ts';
+import { makeQuery } from '../test/support/dns-client.ts';
 import { address, type Script, silent } from '../test/support/mock-upstream.ts';
 import type { Scenario } from './scenario.ts';
 import { expectUnharmed, flood, startInFrontOf, upstreamThat } from './support/outside-names.ts';

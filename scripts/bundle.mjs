@@ -1,12 +1,16 @@
 // Joins the program into the one file that dist/cli.js loads. The library and the workers use tsc's output.
+import { readFileSync } from 'node:fs';
 import { build } from 'esbuild';
+
+const manifest = JSON.parse(readFileSync('package.json', 'utf8'));
 
 await build({
   entryPoints: ['src/main.ts'],
   // As deep as src/base, for the paths that lead from there to the package's root.
   outfile: 'dist/bundle/main.cjs',
   bundle: true,
-  packages: 'external',
+  // Every server decodes text, and loaded by itself that library takes 2 MiB more.
+  external: Object.keys(manifest.dependencies).filter((name) => name !== '@exodus/bytes'),
   platform: 'node',
   target: 'node20',
   // In an ES module every import of a built-in module would be hoisted, and loaded whether it is used or not.

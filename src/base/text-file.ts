@@ -1,4 +1,5 @@
 import { closeSync, constants, fstatSync, openSync, readFileSync } from 'node:fs';
+import { legacyHookDecode } from '@exodus/bytes/encoding-lite.js';
 import { codeOf, messageOf } from './errors.ts';
 
 const REASONS: Readonly<Record<string, string>> = {
@@ -22,16 +23,9 @@ export function fileErrorOf(path: string, error: unknown): FileError {
   return new FileError(path, REASONS[code ?? ''] ?? messageOf(error), code);
 }
 
-/** Undoes what editors add: a byte order mark (UTF-8 or UTF-16), and CRLF or CR line ends. */
-export function decodeText(bytes: Buffer): string {
-  const evenPart = bytes.subarray(0, bytes.length & ~1);
-  let text: string;
-  if (bytes[0] === 0xff && bytes[1] === 0xfe) text = evenPart.toString('utf16le');
-  else if (bytes[0] === 0xfe && bytes[1] === 0xff) text = Buffer.from(evenPart).swap16().toString('utf16le');
-  else text = bytes.toString('utf8');
-  return text
-    .replace(/^\ufeff+/, '')
-    .replace(/\r+\n?/g, (end) => '\n'.repeat(end.endsWith('\n') ? 1 : end.length));
+/** UTF-8, unless a byte order mark says UTF-16. Lines end in LF, however they were saved. */
+export function decodeText(bytes: Uint8Array): string {
+  return legacyHookDecode(bytes).replace(/\r?\r\n|\r/g, '\n');
 }
 
 /**

@@ -1,5 +1,5 @@
 import type { CacheEntry } from '../admin/reports.ts';
-import { formatJson, type Paint, painterFor } from '../tools/common/terminal.ts';
+import { formatJson, paint } from '../tools/common/terminal.ts';
 import { ADMIN_FLAGS, checkedName, chosenServer } from './admin-flags.ts';
 import { describeFlags, Flags, UsageError } from './flags.ts';
 import { print, styleOf, write } from './output.ts';
@@ -26,7 +26,7 @@ Examples:
 
 const entries = (count: number): string => (count === 1 ? '1 entry' : `${count} entries`);
 
-function formatEntry(entry: CacheEntry, paint: Paint): string {
+function formatEntry(entry: CacheEntry): string {
   const { name, type, variant, outcome, ttl, secondsLeft, answer, authority } = entry;
   const life =
     secondsLeft > 0 ? `${secondsLeft} s left of ${ttl}` : `expired ${-secondsLeft} s ago, served stale`;
@@ -40,11 +40,10 @@ function formatEntry(entry: CacheEntry, paint: Paint): string {
 async function dump(flags: CacheFlags, name: string | undefined): Promise<number> {
   const input = { name: checkedName(name ?? '.') };
   const isJson = flags.isOn('json');
-  const paint = painterFor();
   let count = 0;
   for await (const entry of (await chosenServer(flags)).stream('cacheDump', input)) {
     count++;
-    if (!(await write(`${isJson ? formatJson(entry) : formatEntry(entry, paint)}\n`))) return 0;
+    if (!(await write(`${isJson ? formatJson(entry) : formatEntry(entry)}\n`))) return 0;
   }
   if (!isJson) await print(entries(count), process.stderr);
   return count === 0 && name !== undefined ? 1 : 0;
@@ -60,7 +59,7 @@ async function flush(flags: CacheFlags, text: string | undefined): Promise<numbe
     flushed > 0
       ? `flushed ${entries(flushed)} for ${subject}`
       : `the cache holds nothing for ${subject}${hint}`;
-  await print(flags.isOn('json') ? formatJson(result) : painterFor()(summary));
+  await print(flags.isOn('json') ? formatJson(result) : paint(summary));
   return flushed > 0 ? 0 : 1;
 }
 

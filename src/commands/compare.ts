@@ -3,7 +3,6 @@ import { messageOf } from '../base/errors.ts';
 import { printable } from '../base/log.ts';
 import type { Runtime } from '../base/runtime.ts';
 import { withRuntime } from '../tools/common/runtime.ts';
-import { painterFor } from '../tools/common/terminal.ts';
 import { type CompareSettings, Comparison } from '../tools/compare/comparison.ts';
 import { Progress } from '../tools/compare/progress.ts';
 import { jsonReport, textReport } from '../tools/compare/report.ts';
@@ -95,7 +94,7 @@ async function openSource(flags: CompareFlags, runtime: Runtime): Promise<Questi
 export function run(args: readonly string[]): Promise<number> {
   const flags = new Flags(FLAGS, args);
   const settings = readSettings(flags);
-  const report = flags.isOn('json') ? jsonReport() : textReport(painterFor());
+  const report = flags.isOn('json') ? jsonReport() : textReport();
   return withRuntime(async (runtime) => {
     const comparison = new Comparison(settings, runtime);
     const { tally } = comparison;

@@ -5,7 +5,7 @@ import { printable } from '../base/log.ts';
 import { FileError } from '../base/text-file.ts';
 import type { ObjectName } from '../cluster/objects.ts';
 import { withRuntime } from '../tools/common/runtime.ts';
-import { formatJson, painterFor } from '../tools/common/terminal.ts';
+import { formatJson } from '../tools/common/terminal.ts';
 import { isStandardInput } from '../tools/common/text-stream.ts';
 import { examine } from '../tools/doctor/examine.ts';
 import { isUrl } from '../tools/doctor/readings.ts';
@@ -164,7 +164,7 @@ export async function run(args: readonly string[]): Promise<number> {
     await print(
       flags.isOn('json')
         ? formatJson({ healthy, ...diagnosis })
-        : formatDiagnosis(diagnosis, painterFor(), process.stdout.columns),
+        : formatDiagnosis(diagnosis, process.stdout.columns),
     );
     return healthy ? 0 : 1;
   } catch (error) {

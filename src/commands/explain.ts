@@ -1,6 +1,8 @@
 import { isIP } from 'node:net';
+import wrapAnsi from 'wrap-ansi';
 import type { ExplainRequest, Explanation, QueryTrace } from '../admin/reports.ts';
-import { formatJson, type Paint, painterFor, wrap } from '../tools/common/terminal.ts';
+import { printable } from '../base/log.ts';
+import { formatJson, paint } from '../tools/common/terminal.ts';
 import { typeNames } from '../wire/mnemonics.ts';
 import { ADMIN_FLAGS, checkedName, chosenServer } from './admin-flags.ts';
 import { describeFlags, Flags, UsageError } from './flags.ts';
@@ -58,7 +60,7 @@ function inquiryOf(flags: Flags<keyof typeof FLAGS>): ExplainRequest {
   return { name: checkedName(name), type, from, port, search, namespace };
 }
 
-function wayLines(way: QueryTrace, paint: Paint, width: number): string[] {
+function wayLines(way: QueryTrace, width: number): string[] {
   const { block, steps, outcome, error } = way;
   const preface = block && {
     plugin: 'block',
@@ -70,9 +72,11 @@ function wayLines(way: QueryTrace, paint: Paint, width: number): string[] {
   return [
     paint(`${way.name} ${way.type}`, 'bold'),
     ...rows.flatMap(({ plugin, finding }) =>
-      wrap(finding, width - indent - 4).map(
-        (line, index) => `  ${paint((index === 0 ? plugin : '').padEnd(indent), 'cyan')}  ${paint(line)}`,
-      ),
+      wrapAnsi(printable(finding), width - indent - 4)
+        .split('\n')
+        .map(
+          (line, index) => `  ${paint((index === 0 ? plugin : '').padEnd(indent), 'cyan')}  ${paint(line)}`,
+        ),
     ),
     `  ${verdict}`,
     ...way.answer.map((record) => `    ${paint(record)}`),
@@ -82,7 +86,6 @@ function wayLines(way: QueryTrace, paint: Paint, width: number): string[] {
 }
 
 function paragraphsOf({ client, search, ways }: Explanation, showsClient: boolean): string[] {
-  const paint = painterFor();
   const width = process.stdout.columns || Number.POSITIVE_INFINITY;
   const preface = [
     ...(showsClient
@@ -97,7 +100,7 @@ function paragraphsOf({ client, search, ways }: Explanation, showsClient: boolea
         ]
       : []),
   ];
-  const parts = [preface.map((line) => paint(line)), ...ways.map((way) => wayLines(way, paint, width))];
+  const parts = [preface.map((line) => paint(line)), ...ways.map((way) => wayLines(way, width))];
   return parts.filter((lines) => lines.length > 0).map((lines) => lines.join('\n'));
 }
 

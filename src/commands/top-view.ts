@@ -1,5 +1,5 @@
 import type { QuestionRow, TopList, Traffic } from '../admin/reports.ts';
-import { clip, formatTable, type Paint, type Style, type TableCell } from '../tools/common/terminal.ts';
+import { clip, formatTable, paint, type Style, type TableCell } from '../tools/common/terminal.ts';
 import { styleOf } from './output.ts';
 
 export interface Size {
@@ -90,7 +90,7 @@ function shareOut(sections: readonly Section[], lines: number): number[] {
 }
 
 /** One screen of `top`, no larger than `size`. */
-export function viewOf(traffic: Traffic, size: Size, paint: Paint): string[] {
+export function viewOf(traffic: Traffic, size: Size): string[] {
   const { time, seconds, totals } = traffic;
   const part = (count: number): string => `${rateOf(count, seconds)}/s (${shareOf(count, totals.queries)})`;
   const title = `${time.slice(11, 19)} UTC  queries ${rateOf(totals.queries, seconds)}/s  denied ${part(totals.denials)}  failed ${part(totals.failures)}`;
@@ -101,7 +101,6 @@ export function viewOf(traffic: Traffic, size: Size, paint: Paint): string[] {
     ...gap,
     ...formatTable(
       [heading.map((text): TableCell => ({ text, style: 'cyan' })), ...rows.slice(0, shares[index])],
-      paint,
       { alignRight: [0, 1], width: size.columns },
     ),
   ]);

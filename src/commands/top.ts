@@ -1,6 +1,6 @@
 import type { Traffic } from '../admin/reports.ts';
 import { parseDuration } from '../base/duration.ts';
-import { formatJson, painterFor } from '../tools/common/terminal.ts';
+import { formatJson } from '../tools/common/terminal.ts';
 import { ADMIN_FLAGS, chosenServer } from './admin-flags.ts';
 import { describeFlags, Flags, UsageError } from './flags.ts';
 import { write } from './output.ts';
@@ -45,17 +45,16 @@ export async function run(args: readonly string[]): Promise<number> {
   const rows = flags.has('rows') ? flags.integer('rows', 1, 1000) : isLive ? 100 : 10;
   let left = flags.has('count') ? flags.integer('count', 0, Number.MAX_SAFE_INTEGER) : 1;
   const views = (await chosenServer(flags)).stream('top', { interval, rows });
-  const paint = painterFor();
 
   if (isLive) {
     await withScreen(async (show) => {
       await show(() => [`Counting for ${interval / 1000} s. Press q to quit.`]);
-      for await (const traffic of views) if (!(await show((size) => viewOf(traffic, size, paint)))) return;
+      for await (const traffic of views) if (!(await show((size) => viewOf(traffic, size)))) return;
     });
     return 0;
   }
   const textOf = (traffic: Traffic): string =>
-    isJson ? formatJson(traffic) : `${viewOf(traffic, UNLIMITED, paint).join('\n')}${left === 1 ? '' : '\n'}`;
+    isJson ? formatJson(traffic) : `${viewOf(traffic, UNLIMITED).join('\n')}${left === 1 ? '' : '\n'}`;
   for await (const traffic of views) if (!(await write(`${textOf(traffic)}\n`)) || --left === 0) break;
   return 0;
 }

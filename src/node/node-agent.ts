@@ -109,9 +109,11 @@ export class NodeAgent {
     this.#isListening = true;
     this.#readyAt = runtime.clock.now() + (hasPredecessor ? PROBATION : 0);
     // Only now: a slow start harms nobody while no socket is bound.
-    await startWatchdog(runtime).catch((error) =>
-      runtime.log.warning(`node: no watchdog: ${messageOf(error)}`),
-    );
+    try {
+      startWatchdog(runtime);
+    } catch (error) {
+      runtime.log.warning(`node: no watchdog: ${messageOf(error)}`);
+    }
     void this.#keepReviewing();
     return server;
   }

@@ -1,6 +1,7 @@
 import { systemClock } from '../base/clock.ts';
 import { boundFunction } from './c-function.ts';
 import { relaunchWith } from './relaunch.ts';
+import { MEMORY_LIMIT } from './resources.ts';
 
 const MEBIBYTE = 2 ** 20;
 /** What is taken up by Node itself, the answer table and the indexes, beside a share that grows with the heap. */
@@ -27,12 +28,6 @@ const START_UP_TIME = 10_000;
 
 let loadingEnds: NodeJS.Timeout | undefined;
 let collectOnce: (() => void) | undefined;
-
-/** The container's memory limit in MiB. One that is absent shows as zero or as a huge number. */
-function containerLimit(): number | undefined {
-  const bytes = process.constrainedMemory() ?? 0;
-  return bytes > 0 && bytes < process.getBuiltinModule('node:os').totalmem() ? bytes / MEBIBYTE : undefined;
-}
 
 /**
  * V8 reads these only as it starts. Left alone, it gives a pod of 170 MiB a heap of 259, and a young
@@ -78,7 +73,7 @@ const isSized = process.execArgv.some((flag) => /^--max[-_]semi[-_]space[-_]size
  * ignores it. Call it first of all: it may start Node afresh, in the same process.
  */
 export function sizeHeap(): void {
-  if (!isSized) relaunchWith(heapFlagsFor(containerLimit()));
+  if (!isSized) relaunchWith(heapFlagsFor(MEMORY_LIMIT && MEMORY_LIMIT / MEBIBYTE));
 }
 
 /** What can be set while running. */

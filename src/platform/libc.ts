@@ -1,7 +1,6 @@
-import { createRequire } from 'node:module';
 import { getSystemErrorName } from 'node:util';
-import type Koffi from 'koffi';
 import { messageOf } from '../base/errors.ts';
+import { loadKoffi } from './c-function.ts';
 
 export interface Poller {
   unref(): void;
@@ -60,7 +59,7 @@ function bindLibc(): Libc {
   if (process.platform !== 'linux' || !ARCHITECTURES.includes(process.arch)) {
     throw new Error(`batched sockets need Linux on x64 or arm64, not ${process.platform}/${process.arch}`);
   }
-  const koffi: typeof Koffi = createRequire(import.meta.url)('koffi');
+  const koffi = loadKoffi();
   const library = koffi.load(null);
   const fcntl = library.func('int fcntl(int, int, int)');
   process.once('exit', () => {

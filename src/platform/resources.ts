@@ -1,6 +1,7 @@
-import { readFileSync } from 'node:fs';
-import { availableParallelism, totalmem } from 'node:os';
-import { join } from 'node:path';
+// Not imported: that would load all of these modules' exports before `cli.ts` starts Node afresh.
+const { readFileSync } = process.getBuiltinModule('node:fs');
+const { availableParallelism, totalmem } = process.getBuiltinModule('node:os');
+const { join } = process.getBuiltinModule('node:path');
 
 /** What this process may use. */
 export interface Resources {
@@ -10,12 +11,21 @@ export interface Resources {
   readonly memory: number;
 }
 
-/** Takes the tightest limit of the machine, the process's control group and that group's ancestors. */
-export function readResources(
-  root = '/',
-  machine: Resources = { cpus: availableParallelism(), memory: totalmem() },
-): Resources {
-  let { cpus, memory } = machine;
+/** A limit that is absent shows as zero or as a huge number. */
+export function memoryLimitOf(reported = 0): number | undefined {
+  return reported > 0 && reported < totalmem() ? reported : undefined;
+}
+
+/** The container's, in bytes. */
+export const MEMORY_LIMIT: number | undefined = memoryLimitOf(process.constrainedMemory());
+
+export function readResources(): Resources {
+  return { cpus: readCpus('/', availableParallelism()), memory: MEMORY_LIMIT ?? totalmem() };
+}
+
+/** Takes the tightest quota of the machine, the process's control group and that group's ancestors. */
+export function readCpus(root: string, machineCpus: number): number {
+  let cpus = machineCpus;
   for (const line of readOrEmpty(join(root, 'proc/self/cgroup')).split('\n')) {
     // Version 2 has one hierarchy with no name. Version 1 mounts each under the names of its controllers.
     const [, controllers, path] = /^\d+:([^:]*):(\/.*)$/.exec(line) ?? [];
@@ -28,16 +38,11 @@ export function readResources(
       const [quota, period] = (
         read('cpu.max') || `${read('cpu.cfs_quota_us')} ${read('cpu.cfs_period_us')}`
       ).split(' ');
-      cpus = tighter(cpus, Number(quota) / Number(period));
-      memory = tighter(memory, Number(read('memory.max') || read('memory.limit_in_bytes')));
+      // No quota is spelt "max", -1 or not at all.
+      if (Number(quota) > 0) cpus = Math.min(cpus, Number(quota) / Number(period));
     }
   }
-  return { cpus, memory };
-}
-
-/** No limit is spelt "max", -1 or not at all. */
-function tighter(known: number, limit: number): number {
-  return limit > 0 ? Math.min(known, limit) : known;
+  return cpus;
 }
 
 function readOrEmpty(path: string): string {

@@ -1,5 +1,6 @@
 import { constants } from 'node:os';
 import type { Runtime } from '../base/runtime.ts';
+import { loadKoffi } from './c-function.ts';
 
 /**
  * Ends a process whose event loop spins. It counts the thread's own CPU time, so one that only waits
@@ -18,8 +19,8 @@ const CLOCK_THREAD_CPUTIME_ID = 3;
 const SIGEVENT_INTS = 16;
 
 /** The exit status is 14, the number of SIGALRM, since `_exit` gets the signal as its argument. */
-export async function startWatchdog({ clock, log }: Runtime): Promise<void> {
-  const { default: koffi } = await import('koffi');
+export function startWatchdog({ clock, log }: Runtime): void {
+  const koffi = loadKoffi();
   if (koffi.sizeof('long') !== 8) throw new Error('it needs a 64-bit system');
   const libc = koffi.load(null);
   const findSymbol = libc.func('uintptr_t dlsym(void *library, const char *name)');

@@ -111,7 +111,7 @@ describeWith(['tmux'], 'truename top on a terminal', () => {
     const { server, admin } = await startShop();
     const socket = join(scratchDirectory(), 'tmux');
     const tmux = (...args: string[]) => run(['tmux', '-u', '-f', '/dev/null', '-S', socket, ...args]);
-    const script = 'echo earlier; NO_COLOR= "$@"; echo "exit $?"; sleep 60';
+    const script = 'echo earlier; env -u NO_COLOR -u CI "$@"; echo "exit $?"; sleep 60';
     const words = [...TRUENAME, 'top', '--interval', '300ms', '--admin', admin.path];
     await tmux('new-session', '-d', '-x', '100', '-y', '30', 'sh', '-c', script, 'sh', ...words);
     releaseLater(() => tmux('kill-session'));

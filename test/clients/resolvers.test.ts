@@ -6,6 +6,7 @@ import { beforeAll, beforeEach, expect, it } from 'vitest';
 import { Flag } from '../../src/wire/constants.ts';
 import { decodeMessage } from '../../src/wire/decode.ts';
 import { encodeMessage } from '../../src/wire/encode.ts';
+import { framed } from '../../src/wire/frames.ts';
 import { run } from '../lab/child.ts';
 import { startUpstreamIn } from '../lab/dns-pod.ts';
 import { DnsServer } from '../lab/dns-server.ts';
@@ -14,7 +15,7 @@ import { namespaceObject, service } from '../lab/objects.ts';
 import { NAMESPACES } from '../lab/programs.ts';
 import { scratchDirectory } from '../lab/resources.ts';
 import { describeWith } from '../lab/suite.ts';
-import { dataOf, framed, makeQuery, rcodeOf } from '../support/dns-client.ts';
+import { dataOf, makeQuery, rcodeOf } from '../support/dns-client.ts';
 import { answering, denying, type MockUpstream, soa } from '../support/mock-upstream.ts';
 
 const DNS = '10.96.0.10';
@@ -96,7 +97,7 @@ describeWith([...NAMESPACES, 'gcc', 'musl-gcc'], "a pod's resolvers", () => {
     return [...new Set(lines)];
   }
 
-  it('C33: the search passes the cluster suffixes and finds an outside name', async () => {
+  it('the search passes the cluster suffixes and finds an outside name', async () => {
     for (const suffix of CLUSTER_SUFFIXES) {
       for (const type of ['A', 'AAAA'])
         expect(rcodeOf(await server.ask(`www.example.net.${suffix}`, type))).toBe('NXDOMAIN');
@@ -106,7 +107,7 @@ describeWith([...NAMESPACES, 'gcc', 'musl-gcc'], "a pod's resolvers", () => {
     expect(upstream.queries.filter(({ name }) => name.endsWith('cluster.local.'))).toEqual([]);
   });
 
-  it("C33: an upstream's NODATA is relayed as it is, where musl gives up and glibc goes on", async () => {
+  it("an upstream's NODATA is relayed as it is, where musl gives up and glibc goes on", async () => {
     upstream.script = knowsWww(() => ({ authority: [soa('corp.example')] }));
     expect(await lookUp('musl', 'www.example.net', 3)).toEqual(['not found']);
     expect(await lookUp('glibc', 'www.example.net', 3)).toEqual(['192.0.2.1']);
@@ -120,7 +121,7 @@ describeWith([...NAMESPACES, 'gcc', 'musl-gcc'], "a pod's resolvers", () => {
     expect(await lookUp('glibc', 'db.corp.example.', 3)).toEqual(['not found']);
   });
 
-  it('C34: every resolver gets both replies when it asks for A and AAAA together', async () => {
+  it('every resolver gets both replies when it asks for A and AAAA together', async () => {
     for (const library of ['glibc', 'musl', 'node'])
       expect(await lookUp(library, 'web', 1000)).toEqual(['10.96.0.20']);
     expect(await pod.run(node(NODE_RESOLVE))).toBe('10.96.0.20 ENODATA\n');
@@ -139,7 +140,7 @@ describeWith([...NAMESPACES, 'gcc', 'musl-gcc'], "a pod's resolvers", () => {
     ]);
   }
 
-  it('C34: 1,000 pairs from one UDP socket, and a pair in one TCP write, get two replies each', async () => {
+  it('1,000 pairs from one UDP socket, and a pair in one TCP write, get two replies each', async () => {
     const udp = createSocket('udp4');
     await pod.during(() => once(udp.bind(0), 'listening'));
     const datagrams = on(udp, 'message');

@@ -198,14 +198,22 @@ describeWith([], 'truename compare, between scripted servers', () => {
 });
 
 describeWith(['script'], 'truename compare, on a terminal', () => {
-  it('shows a progress bar and colour', async () => {
+  async function onTerminal(...variables: string[]) {
     const [old, fresh] = [await mock(answering()), await mock(answering('192.0.2.9'))];
     const cwd = scratchDirectory({ log: logOf('a.test.') });
-    const command = [...TRUENAME, 'compare', old.address, fresh.address, '--log', 'log'].join(' ');
-    const env = { TERM: 'xterm', NO_COLOR: '' };
-    const { stdout } = await new Child(['script', '-qec', command, '/dev/null'], { cwd, env }).exited;
+    const words = [...TRUENAME, 'compare', old.address, fresh.address, '--log', 'log'];
+    const command = ['env', '-i', ...variables, ...words].join(' ');
+    return (await new Child(['script', '-qec', command, '/dev/null'], { cwd }).exited).stdout;
+  }
+
+  it('shows a progress bar and colour', async () => {
+    const stdout = await onTerminal('TERM=xterm');
     expect(stdout).toMatch(/\[[#-]{24}\] +\d+% {2}0 questions/);
-    expect(stdout).toContain('\x1b[32ma.test. A 192.0.2.9\x1b[0m');
+    expect(stdout).toContain('\x1b[32ma.test. A 192.0.2.9\x1b[39m');
+  });
+
+  it.each(['TERM=xterm NO_COLOR=1', 'TERM=dumb'])('shows no colour with %s', async (variables) => {
+    expect(await onTerminal(variables)).toContain('  a.test. A 192.0.2.9\r\n');
   });
 });
 

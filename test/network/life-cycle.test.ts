@@ -30,28 +30,29 @@ describeServer('the server as a pod', () => {
     expect(await started.then(({ server }) => lookUp(server, API_SERVICE), String)).toBe('10.96.0.1');
   });
 
-  it('C26: after SIGTERM it serves through the lame duck period, then exits with 0', async () => {
+  it('after SIGTERM it serves through the lame duck period', async () => {
+    const corefile = kubeadmCorefile().replace('lameduck 5s', 'lameduck 10m');
+    const { server } = await startDnsPod((await sharedCluster()).dns, { corefile });
+    server.process.signal('SIGTERM');
+    await expect.poll(() => server.process.output).toContain('Going into lameduck mode');
+    for (let round = 0; round < 10; round++) {
+      expect((await server.probe('health')).status).toBe(200);
+      expect(await lookUp(server, API_SERVICE)).toBe('10.96.0.1');
+      expect(await lookUp(server, API_SERVICE, 'A', { tcp: true })).toBe('10.96.0.1');
+      await sleep(200);
+    }
+    server.process.signal('SIGKILL');
+  });
+
+  it('exits with 0 once the lame duck period is over', async () => {
     const { server } = await startDnsPod((await sharedCluster()).dns);
     const signalledAt = performance.now();
     server.process.signal('SIGTERM');
-    const elapsed = () => performance.now() - signalledAt;
-    const round = () =>
-      Promise.all([
-        server.probe('health').then(({ status }) => status),
-        lookUp(server, API_SERVICE),
-        lookUp(server, API_SERVICE, 'A', { tcp: true }),
-      ]).catch(String);
-    while (elapsed() < 4500) {
-      const outcomes = await round();
-      // On a stalled machine a round may end after the period, and then proves nothing.
-      if (elapsed() < 5000) expect(outcomes).toEqual([200, '10.96.0.1', '10.96.0.1']);
-      await sleep(200);
-    }
     expect((await server.process.exited).status).toBe(0);
-    expect(elapsed()).toBeGreaterThanOrEqual(5000);
+    expect(performance.now() - signalledAt).toBeGreaterThanOrEqual(5000);
   });
 
-  it('C26: readiness ends with SIGTERM', async () => {
+  it('readiness ends with SIGTERM', async () => {
     const corefile = kubeadmCorefile().replace('lameduck 5s', 'lameduck 10m');
     const { server } = await startDnsPod((await sharedCluster()).dns, { corefile });
     const agent = new Agent({ keepAlive: true });

@@ -65,12 +65,18 @@ describeServer('live pods are never denied, and others never served', () => {
   unlikeCoreDns('denies it in the gap')(
     'an endpoint that leaves one slice before it joins another',
     async () => {
-      const leftAt = performance.now();
-      await write('one');
-      await settle();
-      const inTheGap = await lookUp(server, host('worker'));
-      // The grace period is finite, and a stalled machine can outlast it.
-      if (performance.now() - leftAt < 1500) expect(inTheGap).toBe(ip);
+      let inTheGap: string;
+      let leftAt: number;
+      // The grace period is finite. If a stalled machine outlasts it, the endpoint leaves once more.
+      do {
+        await write('one', worker);
+        await settle();
+        leftAt = performance.now();
+        await write('one');
+        await settle();
+        inTheGap = await lookUp(server, host('worker'));
+      } while (performance.now() - leftAt >= 1500);
+      expect(inTheGap).toBe(ip);
       await write('two', worker);
       await settle();
       expect(await lookUp(server, host('worker'))).toBe(ip);

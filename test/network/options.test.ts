@@ -48,7 +48,7 @@ describeServer('the options of `kubernetes`', () => {
       server = await serverWith({ pods: 'pods verified' });
     });
 
-    it('C06: names that only have children are empty, not missing', async () => {
+    it('names that only have children are empty, not missing', async () => {
       for (const name of [`${ns}.pod`, `${ns}.svc`, 'pod', 'svc']) {
         for (const type of ['A', 'SRV']) {
           const reply = await server.ask(`${name}.cluster.local`, type);
@@ -68,14 +68,14 @@ describeServer('the options of `kubernetes`', () => {
       expect(await lookUp(server, podName(ips.finished))).toBe('NXDOMAIN');
     });
 
-    it("C09: without `endpoint_pod_names`, a pod's name is not an endpoint's", async () => {
+    it("without `endpoint_pod_names`, a pod's name is not an endpoint's", async () => {
       expect(await lookUp(server, svc('db'))).toContain(ips.unnamed);
       expect(await lookUp(server, svc('db-0.db'))).toBe('NXDOMAIN');
       expect(await lookUp(server, svc('main.db'))).toBe(ips.named);
     });
   });
 
-  it("C09: `endpoint_pod_names` uses the pod's name where there is no hostname", async () => {
+  it("`endpoint_pod_names` uses the pod's name where there is no hostname", async () => {
     const server = await serverWith({ option: 'endpoint_pod_names' });
     expect(await lookUp(server, svc('db-0.db'))).toBe(ips.unnamed);
     expect(await lookUp(server, svc('main.db'))).toBe(ips.named);

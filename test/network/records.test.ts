@@ -66,7 +66,7 @@ describeServer("cluster records, on kubeadm's Corefile", () => {
     dns = await startDnsPod(cluster.dns, { upstream });
   });
 
-  it('C01: a port needs its name on the slice, not only on the Service', async () => {
+  it('a port needs its name on the slice, not only on the Service', async () => {
     expect((await dns.server.ask(svc('_sql._tcp.unnamed'), 'SRV')).answer).toEqual([]);
     const records = dataOf((await dns.server.ask(svc('_sql._tcp.named'), 'SRV')).answer);
     expect(records).toEqual(Array(3).fill(expect.stringMatching(/^0 33 5432 /)));
@@ -84,36 +84,33 @@ describeServer("cluster records, on kubeadm's Corefile", () => {
     for (const target of targets) expect(await outcome(target)).toBe(ip(key));
   }
 
-  it('C02: a pod behind two Services has a PTR record, and each target resolves back', () =>
+  it('a pod behind two Services has a PTR record, and each target resolves back', () =>
     expectPointsBack('shared', svc('db-0.back')));
 
-  it('C02: so has a pod without a hostname', () =>
+  it('a pod without a hostname has a PTR record too', () =>
     expectPointsBack('nameless', expect.stringContaining(`.${svc('back')}`)));
 
-  unlikeCoreDns('gives the CNAME for names below it')(
-    'C03: nothing lives below an ExternalName',
-    async () => {
-      expect(await outcome(svc('www.example.org'))).toBe('NXDOMAIN');
-      expect(await outcome(svc('example.org'))).toBe('NXDOMAIN');
-    },
-  );
+  unlikeCoreDns('gives the CNAME for names below it')('nothing lives below an ExternalName', async () => {
+    expect(await outcome(svc('www.example.org'))).toBe('NXDOMAIN');
+    expect(await outcome(svc('example.org'))).toBe('NXDOMAIN');
+  });
 
-  it('C03: an ExternalName whose target is missing still gives its CNAME', async () => {
+  it('an ExternalName whose target is missing still gives its CNAME', async () => {
     expect(await outcome(svc('org'))).toBe('db.example.net.');
   });
 
-  it('C04: a long chased answer is truncated over UDP', async () => {
+  it('a long chased answer is truncated over UDP', async () => {
     const reply = await dns.server.ask(svc('pay'), 'A', { edns: false });
     expect(reply.size).toBeLessThanOrEqual(512);
     expect(reply.flags & Flag.TC).toBeTruthy();
   });
 
-  it('C04: and is whole over TCP', async () => {
+  it('a long chased answer is whole over TCP', async () => {
     const { answer } = await dns.server.ask(svc('pay'), 'A', { tcp: true, dnssecOk: true });
     expect(answer.map(({ type }) => type)).toEqual([RecordType.CNAME, ...Array(60).fill(RecordType.A)]);
   });
 
-  it('C05: the slices of two families do not displace each other', async () => {
+  it('the slices of two families do not displace each other', async () => {
     for (const name of [svc('db'), svc('db-0.db')]) {
       expect(await outcome(name)).toBe(ip('db-0'));
       expect(await outcome(name, 'AAAA')).toBe(ip('db-0 v6'));
@@ -122,7 +119,7 @@ describeServer("cluster records, on kubeadm's Corefile", () => {
       expect(await outcome(reverseName(ip(key)), 'PTR')).toBe(svc('db-0.db'));
   });
 
-  it('C07: endpoints that are unready or terminating have no records', async () => {
+  it('endpoints that are unready or terminating have no records', async () => {
     expect(await outcome(svc('db'))).toBe(ip('db-0'));
     expect(await outcome(svc('db-1.db'))).toBe('NXDOMAIN');
     expect(await outcome(svc('db-2.db'))).toBe('NXDOMAIN');

@@ -51,7 +51,7 @@ describeServer('a recreated Service, on two replicas with `cache 30`', () => {
     name = `web.${ns}.svc.cluster.local.`;
   });
 
-  itIgnoresTheCache('C08: a denial does not outlive the missing Service', async () => {
+  itIgnoresTheCache('a denial does not outlive the missing Service', async () => {
     await create(service(ns, 'web'));
     await cluster.api.delete(service(ns, 'web'));
     await settle();

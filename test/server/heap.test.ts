@@ -4,7 +4,6 @@ import { expect, test } from 'vitest';
 import { heapFlagsFor } from '../../src/platform/heap.ts';
 import { Child } from '../lab/child.ts';
 import { DnsServer, TRUENAME } from '../lab/dns-server.ts';
-import { underMemoryLimit } from '../lab/memory-limit.ts';
 import { scratchDirectory } from '../lab/resources.ts';
 import { describeWith } from '../lab/suite.ts';
 import { range } from '../lab/waiting.ts';
@@ -27,12 +26,16 @@ describeWith(['unshare'], 'a server sizes its own heap', () => {
     await server.process.waitFor('metrics', () => server.probe('metrics'));
   });
 
-  test.for([
+  test.each([
     [170, 109],
     [1024, 792],
-  ])('in a control group of %i MiB, to %i', async ([limit, expected], { skip }) => {
-    const prefix = underMemoryLimit(limit);
-    if (!prefix) skip('no control group can be made here');
+  ])('under a memory limit of %i MiB, to %i', async (limit, expected) => {
+    // The files of both versions of control groups, since not every machine lets a test make a group.
+    const script = `mount -t tmpfs none /sys/fs/cgroup && mkdir /sys/fs/cgroup/memory &&
+      for file in memory.max memory.high memory/memory.limit_in_bytes memory/memory.soft_limit_in_bytes; do
+        echo $0 >/sys/fs/cgroup/$file
+      done && exec "$@"`;
+    const prefix = ['unshare', '--mount', '--cgroup', 'sh', '-c', script, `${limit * 2 ** 20}`];
     expect(await heapLimitOf([...prefix, ...TRUENAME])).toBe(expected);
   });
 

@@ -14,7 +14,7 @@ const withHost = (address, ...lines) =>
 const addressOf = async (server) => dataOf((await server.ask('a.example')).answer).join();
 
 describe('a reload', () => {
-  it('C25: keeps the old configuration and its endpoints through a broken Corefile', async () => {
+  it('keeps the old configuration and its endpoints through a broken Corefile', async () => {
     const clock = new ManualClock();
     const port = await freePort();
     const lines = [

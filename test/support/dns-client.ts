@@ -5,6 +5,7 @@ import type { HostPort } from '../../src/base/address.ts';
 import { Flag, RecordClass } from '../../src/wire/constants.ts';
 import { decodeMessage } from '../../src/wire/decode.ts';
 import { encodeMessage } from '../../src/wire/encode.ts';
+import { framed } from '../../src/wire/frames.ts';
 import type { EdnsOption, Message, ResourceRecord } from '../../src/wire/message.ts';
 import { classNames, rcodeNames, typeNames } from '../../src/wire/mnemonics.ts';
 import { parseName } from '../../src/wire/name.ts';
@@ -59,11 +60,6 @@ export function makeQuery(text: string, type: string | number = 'A', options: As
         ? undefined
         : { version: 0, udpSize: edns, dnssecOk: options.dnssecOk ?? false, options: options.options ?? [] },
   };
-}
-
-/** With the length prefix of TCP. */
-export function framed(bytes: Uint8Array): Buffer {
-  return Buffer.concat([Uint8Array.of(bytes.length >>> 8, bytes.length & 0xff), bytes]);
 }
 
 /** Sends any bytes from a new socket and gives the first message that comes back. */

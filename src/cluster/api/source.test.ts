@@ -272,7 +272,7 @@ describeWith(CONTROL_PLANE, 'following the API server', () => {
     await expect.poll(() => [first.openWatches.length, second.openWatches.length]).toEqual([0, 3]);
   });
 
-  it('C27: starts without the API server, fails cluster names and readiness, and recovers', async () => {
+  it('starts without the API server, fails cluster names and readiness, and recovers', async () => {
     const namespace = await cluster.newNamespace();
     const web = await cluster.api.create(service(namespace, 'web'));
     const upstream = await startUpstream(answering('192.0.2.7'));

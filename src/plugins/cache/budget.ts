@@ -1,14 +1,13 @@
-import { totalmem } from 'node:os';
+import { MEMORY_LIMIT } from '../../platform/resources.ts';
 import type { CachePartition } from './partition.ts';
 
 const MEBIBYTE = 1 << 20;
 const MIN_BUDGET = 16 * MEBIBYTE;
 const MAX_BUDGET = 512 * MEBIBYTE;
 
-/** An eighth of the container's memory limit. A limit that is absent shows as zero or as a huge number. */
-export function budgetFor(memoryLimit: number = process.constrainedMemory() ?? 0): number {
-  const share = memoryLimit < totalmem() ? Math.floor(memoryLimit / 8) : 0;
-  return Math.min(Math.max(share, MIN_BUDGET), MAX_BUDGET);
+/** An eighth of the container's memory limit. */
+export function budgetFor(memoryLimit: number = MEMORY_LIMIT ?? 0): number {
+  return Math.min(Math.max(Math.floor(memoryLimit / 8), MIN_BUDGET), MAX_BUDGET);
 }
 
 /** The bytes that all caches of a server may hold together, however many blocks it has. */

@@ -16,7 +16,7 @@ const files = Object.fromEntries(
 const ttlsOf = (reply) => [...reply.answer, ...reply.authority, ...reply.additional].map(({ ttl }) => ttl);
 
 describe('what a client gets', () => {
-  it('C10: data fetched with CD never serves a client that wants checking', async () => {
+  it('data fetched with CD never serves a client that wants checking', async () => {
     const { server } = await startInFrontOf('cache 30', (query) =>
       query.message.flags & Flag.CD ? answering()(query) : { rcode: Rcode.SERVFAIL },
     );
@@ -29,7 +29,7 @@ describe('what a client gets', () => {
   });
 
   it.each([[[false, true, false, true]], [[true, false, true, false]]])(
-    'C11: AD goes to exactly those who set it, in the order %j',
+    'AD goes to exactly those who set it, in the order %j',
     async (order) => {
       const { server, asked } = await startInFrontOf('cache 30', (query) => ({
         ...answering()(query),
@@ -50,7 +50,7 @@ describe('what a client gets', () => {
     expect((await server.ask(WWW, 'A', { authenticData: true })).flags & Flag.AD).toBe(Flag.AD);
   });
 
-  it("C15: no reply echoes the client's EDNS options, and none goes upstream", async () => {
+  it("no reply echoes the client's EDNS options, and none goes upstream", async () => {
     const { server, upstream } = await startInFrontOf(
       'kubernetes cluster.local { manifests objects }; cache 30',
       undefined,
@@ -65,7 +65,7 @@ describe('what a client gets', () => {
     expect(upstream.queriesFor(WWW).map(({ message }) => message.edns.options)).toEqual([[]]);
   });
 
-  it('C16: a kept answer is truncated to each buffer, and stays whole', async () => {
+  it('a kept answer is truncated to each buffer, and stays whole', async () => {
     const name = '_rpc._tcp.example.net';
     const answer = Array.from({ length: 100 }, (_, n) =>
       parseRecord(`${name}. 60 IN SRV 0 0 80 backend-${n}.rpc.example.net.`),
@@ -176,7 +176,7 @@ describe('how long a reply is kept', () => {
   it.each([
     [8, 1800],
     [1800, 8],
-  ])('C12: a denial with SOA TTL %i and minimum %i lasts 8 s', async (ttl, minimum) => {
+  ])('a denial with SOA TTL %i and minimum %i lasts 8 s', async (ttl, minimum) => {
     const { server, upstream, clock } = await startInFrontOf('cache 3600 { denial 1000 3600 0 }', () => ({
       rcode: Rcode.NXDOMAIN,
       authority: [soa('example.net', ttl, minimum)],

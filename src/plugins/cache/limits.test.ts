@@ -2,6 +2,7 @@ import { expect, it } from 'vitest';
 import { inParallel, range } from '../../../test/lab/waiting.ts';
 import { startInFrontOf } from '../../../test/support/forwarding-server.ts';
 import { answering } from '../../../test/support/mock-upstream.ts';
+import { memoryLimitOf } from '../../platform/resources.ts';
 import { RecordType } from '../../wire/constants.ts';
 import { makeRecord, textData } from '../../wire/records.ts';
 import { budgetFor } from './budget.ts';
@@ -51,5 +52,5 @@ it.each([
   [64 * MEBIBYTE, 16],
   [170 * MEBIBYTE, 21.25],
 ])('allows, under a memory limit of %d bytes, %d MiB', (limit, mebibytes) => {
-  expect(budgetFor(limit)).toBe(mebibytes * MEBIBYTE);
+  expect(budgetFor(memoryLimitOf(limit) ?? 0)).toBe(mebibytes * MEBIBYTE);
 });

@@ -27,7 +27,7 @@ function holdReplies(upstream, script) {
 }
 
 describe.each([true, false])('prefetch, with the answer table %s', (table) => {
-  it('C14: refreshes a popular name once, while no client waits', async () => {
+  it('refreshes a popular name once, while no client waits', async () => {
     const { server, upstream, clock, metric } = await startInFrontOf(
       'cache 30 { prefetch 1 1m 50% }',
       answering('192.0.2.1', 10),
@@ -91,7 +91,7 @@ describe.each([true, false])('prefetch, with the answer table %s', (table) => {
 });
 
 describe('serve_stale', () => {
-  it('C13: a stale denial gives way to the address, for good', async () => {
+  it('a stale denial gives way to the address, for good', async () => {
     const { server, upstream, clock, metric } = await startInFrontOf('cache { serve_stale 1h }', () => ({
       rcode: Rcode.NXDOMAIN,
       authority: [soa('example.net', 5)],

@@ -205,7 +205,7 @@ describeWith(['openssl'], 'DNS over TLS', () => {
   test.each([
     ['tls://127.0.0.1:PORT', 'tls ca.pem\ntls_servername dns.example.net'],
     ['tls://127.0.0.1%dns.example.net:PORT', 'tls ca.pem'],
-  ])('C21: %s with a private authority', async (to, options) => {
+  ])('%s with a private authority', async (to, options) => {
     const { up, server } = await overTls(to, options);
     for (const _ of range(3)) expect(outcomeOf(await server.ask(WWW))).toBe('192.0.2.1');
     expect([up.connections, up.queries.map(({ protocol }) => protocol)]).toEqual([1, ['tls', 'tls', 'tls']]);
@@ -259,7 +259,7 @@ describeWith(['openssl'], 'DNS over TLS', () => {
     ['tls ca.pem\ntls_servername other.example.net', /does not match certificate's altnames/],
     ['tls ca.pem', /127.0.0.1 is not in the cert's list/],
     ['tls_servername dns.example.net', /self.signed|unable to verify/],
-  ])('C21: with %j nothing is sent, and the log says why once', async (options, fault) => {
+  ])('with %j nothing is sent, and the log says why once', async (options, fault) => {
     const { up, server } = await overTls('tls://127.0.0.1:PORT', options);
     for (const _ of range(2)) {
       const reply = await server.ask(WWW);

@@ -89,35 +89,30 @@ describe('hedging', () => {
 });
 
 describe('dead upstreams', () => {
-  test.each(['random', 'round_robin', 'sequential'])(
-    'C17: one of two is silent, under %s',
-    async (policy) => {
-      const [dead, live] = [await startUpstream(silent), await startUpstream(answering('192.0.2.2'))];
-      const server = await startForwarding([dead, live], `policy ${policy}`);
-      const { metric } = server.runtime;
-      const asked = (upstream) => upstream.queries.filter(({ type }) => type === RecordType.A).length;
-      const replies = [];
-      for (let count = 1; count <= 50; count++) {
-        replies.push(server.ask(`host-${count}.example.net`).then(outcomeOf));
-        await expect.poll(() => metric('truename_table_lookups_total'), { interval: 2 }).toBe(count);
-        await server.clock.advance(100);
-        await expect
-          .poll(() => live.queriesFor(`host-${count}.example.net`), { interval: 2 })
-          .not.toEqual([]);
-      }
-      await server.clock.advance(2000);
-      expect(new Set(await Promise.all(replies))).toEqual(new Set(['192.0.2.2']));
-      expect(statusOf(server).map(({ health }) => health)).toEqual(['down', 'up']);
+  test.each(['random', 'round_robin', 'sequential'])('one of two is silent, under %s', async (policy) => {
+    const [dead, live] = [await startUpstream(silent), await startUpstream(answering('192.0.2.2'))];
+    const server = await startForwarding([dead, live], `policy ${policy}`);
+    const { metric } = server.runtime;
+    const asked = (upstream) => upstream.queries.filter(({ type }) => type === RecordType.A).length;
+    const replies = [];
+    for (let count = 1; count <= 50; count++) {
+      replies.push(server.ask(`host-${count}.example.net`).then(outcomeOf));
+      await expect.poll(() => metric('truename_table_lookups_total'), { interval: 2 }).toBe(count);
+      await server.clock.advance(100);
+      await expect.poll(() => live.queriesFor(`host-${count}.example.net`), { interval: 2 }).not.toEqual([]);
+    }
+    await server.clock.advance(2000);
+    expect(new Set(await Promise.all(replies))).toEqual(new Set(['192.0.2.2']));
+    expect(statusOf(server).map(({ health }) => health)).toEqual(['down', 'up']);
 
-      // The clock stands still, so these would hang if they waited for the dead one.
-      const before = asked(dead);
-      for (let count = 0; count < 10; count++) expect(outcomeOf(await server.ask(WWW))).toBe('192.0.2.2');
-      expect(asked(dead)).toBe(before);
+    // The clock stands still, so these would hang if they waited for the dead one.
+    const before = asked(dead);
+    for (let count = 0; count < 10; count++) expect(outcomeOf(await server.ask(WWW))).toBe('192.0.2.2');
+    expect(asked(dead)).toBe(before);
 
-      dead.script = () => ({ rcode: Rcode.REFUSED });
-      await advanceUntil(server.clock, 500, () => statusOf(server)[0].health === 'up');
-    },
-  );
+    dead.script = () => ({ rcode: Rcode.REFUSED });
+    await advanceUntil(server.clock, 500, () => statusOf(server)[0].health === 'up');
+  });
 
   test('a closed port costs no time at all', async () => {
     const live = await startUpstream();

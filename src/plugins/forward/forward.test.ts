@@ -113,20 +113,17 @@ describe('what comes back', () => {
     expect(up.queries.map(({ protocol }) => protocol)).toEqual(['udp', 'tcp']);
   });
 
-  test.each([50, 100, 250])(
-    'C18: an upstream that sends %i records whatever the size limit',
-    async (count) => {
-      const up = await startUpstream(() => ({ answer: wide(count), ignoreSize: true }));
-      const server = await startForwarding([up]);
-      const small = await server.ask(WWW, 'A', { edns: false });
-      expect([rcodeOf(small), small.flags & Flag.TC, small.size <= 512]).toEqual(['NOERROR', Flag.TC, true]);
-      expect(up.queries.map(({ protocol }) => protocol)).toEqual(count === 50 ? ['udp'] : ['udp', 'tcp']);
-      expect((await server.ask(WWW, 'A', { tcp: true })).answer).toHaveLength(count);
-    },
-  );
+  test.each([50, 100, 250])('an upstream that sends %i records whatever the size limit', async (count) => {
+    const up = await startUpstream(() => ({ answer: wide(count), ignoreSize: true }));
+    const server = await startForwarding([up]);
+    const small = await server.ask(WWW, 'A', { edns: false });
+    expect([rcodeOf(small), small.flags & Flag.TC, small.size <= 512]).toEqual(['NOERROR', Flag.TC, true]);
+    expect(up.queries.map(({ protocol }) => protocol)).toEqual(count === 50 ? ['udp'] : ['udp', 'tcp']);
+    expect((await server.ask(WWW, 'A', { tcp: true })).answer).toHaveLength(count);
+  });
 
   test.each([false, true])(
-    'C19: replies with another ID or question are passed over, with tcp=%s',
+    'replies with another ID or question are passed over, with tcp=%s',
     async (tcp) => {
       const forged = [address(WWW, '192.0.2.66')];
       const up = await startUpstream((query) => {

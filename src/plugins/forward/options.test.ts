@@ -149,7 +149,7 @@ test('a changed resolv.conf is followed, and one that is empty or gone changes n
 });
 
 describeWith(NAMESPACES, 'in a network namespace', () => {
-  test('C20: a nameserver with an IPv6 zone', async () => {
+  test('a nameserver with an IPv6 zone', async () => {
     const resolvConf = '# by DHCP\nsearch example.org\noptions ndots:2\nnameserver fe80::53%test0\n';
     const namespace = await NetworkNamespace.create({ resolvConf });
     await namespace.ip(

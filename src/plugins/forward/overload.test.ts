@@ -30,7 +30,7 @@ async function flood(server, names: readonly string[]) {
   }
 }
 
-test('C22: refusal under max_concurrent is prompt, and is not remembered', async () => {
+test('refusal under max_concurrent is prompt, and is not remembered', async () => {
   const up = await startUpstream(silent);
   const server = await startForwarding([up], 'max_concurrent 5', CACHED_CLUSTER);
   const replies = range(20).map((index) => server.ask(`${index}.example.net`));
@@ -52,7 +52,7 @@ test.each([
   ['', MAX_WAITERS, 'truename_forward_overload_rejects_total'],
   ['max_concurrent 1000', 1000, 'coredns_forward_max_concurrent_rejects_total'],
 ])(
-  'C32: with %j a burst is cut at %i, counted, and does not keep out a quiet client',
+  'with %j a burst is cut at %i, counted, and does not keep out a quiet client',
   async (options, bound, counter) => {
     const up = await startUpstream(
       (query) => (query.name.startsWith('quiet') ? answering()(query) : undefined),

@@ -83,34 +83,30 @@ test.each([
   ['loop\ncache 30', false],
   ['', false],
   ['', true],
-])(
-  'C24: a loop that forms later is contained and ends by itself, with %j and tcp=%s',
-  async (others, tcp) => {
-    const up = await startUpstream();
-    const server = await startForwarding([up], '', inCluster(others));
-    expect(outcomeOf(await server.ask('before.example.net'))).toBe('192.0.2.1');
-    await server.clock.advance(60_000);
+])('a loop that forms later is contained and ends by itself, with %j and tcp=%s', async (others, tcp) => {
+  const up = await startUpstream();
+  const server = await startForwarding([up], '', inCluster(others));
+  expect(outcomeOf(await server.ask('before.example.net'))).toBe('192.0.2.1');
+  await server.clock.advance(60_000);
 
-    up.script = relayingTo(server);
-    expect(outcomeOf(await askIntoLoop(server, WWW, { tcp }))).toBe('SERVFAIL');
-    for (const index of range(20))
-      expect(outcomeOf(await server.ask(`${index}.example.net`))).toBe('SERVFAIL');
-    expect(range(20).map((index) => up.queriesFor(`${index}.example.net`).length)).toEqual(Array(20).fill(1));
-    const before = up.received;
-    expect(outcomeOf(await server.ask(SERVICE_NAME))).toBe(SERVICE_ADDRESS);
+  up.script = relayingTo(server);
+  expect(outcomeOf(await askIntoLoop(server, WWW, { tcp }))).toBe('SERVFAIL');
+  for (const index of range(20)) expect(outcomeOf(await server.ask(`${index}.example.net`))).toBe('SERVFAIL');
+  expect(range(20).map((index) => up.queriesFor(`${index}.example.net`).length)).toEqual(Array(20).fill(1));
+  const before = up.received;
+  expect(outcomeOf(await server.ask(SERVICE_NAME))).toBe(SERVICE_ADDRESS);
 
-    // Neither a reload nor a later probe makes it forget the loop or repeats the line.
-    await server.reload(forwardCorefile([up], '', inCluster(`${others}\nnsid`).others));
-    await advanceUntil(server.clock, 100, () => up.received - before >= 2);
-    expect([quarantined(server), loopLines(server)]).toEqual([1, [expect.stringContaining(up.address)]]);
+  // Neither a reload nor a later probe makes it forget the loop or repeats the line.
+  await server.reload(forwardCorefile([up], '', inCluster(`${others}\nnsid`).others));
+  await advanceUntil(server.clock, 100, () => up.received - before >= 2);
+  expect([quarantined(server), loopLines(server)]).toEqual([1, [expect.stringContaining(up.address)]]);
 
-    up.script = answering();
-    const repairedAt = server.clock.now();
-    await advanceUntil(server.clock, 500, () => !quarantined(server));
-    expect(server.clock.now() - repairedAt).toBeLessThan(30_000);
-    expect(outcomeOf(await server.ask('after.example.net'))).toBe('192.0.2.1');
-  },
-);
+  up.script = answering();
+  const repairedAt = server.clock.now();
+  await advanceUntil(server.clock, 500, () => !quarantined(server));
+  expect(server.clock.now() - repairedAt).toBeLessThan(30_000);
+  expect(outcomeOf(await server.ask('after.example.net'))).toBe('192.0.2.1');
+});
 
 test('a repaired upstream returns even if it never answers a probe', async () => {
   const up = await startUpstream();
@@ -122,7 +118,7 @@ test('a repaired upstream returns even if it never answers a probe', async () =>
   expect([outcomeOf(await server.ask(WWW)), quarantined(server)]).toEqual(['192.0.2.1', 0]);
 });
 
-test('C23: silence is not a loop', async () => {
+test('silence is not a loop', async () => {
   const up = await startUpstream(silent);
   const server = await startForwarding([up], '', inCluster('loop'));
   const replies = [];

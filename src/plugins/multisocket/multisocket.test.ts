@@ -3,13 +3,13 @@ import { tmpdir } from 'node:os';
 import { dirname, join } from 'node:path';
 import { expect, onTestFinished, test } from 'vitest';
 import { checkCorefile } from '../../../test/support/test-server.ts';
-import { readResources } from '../../platform/resources.ts';
+import { readCpus } from '../../platform/resources.ts';
 import { automaticSockets, mostSockets } from './plugin.ts';
 
 const MIB = 1 << 20;
 const MACHINE = { cpus: 64, memory: 65_536 * MIB };
 
-function resourcesUnder(membership: string, files: Record<string, string>) {
+function cpusUnder(membership: string, files: Record<string, string>) {
   const root = mkdtempSync(join(tmpdir(), 'truename-'));
   onTestFinished(() => rmSync(root, { recursive: true }));
   const limits = Object.entries(files).map(([path, text]) => [`sys/fs/cgroup/${path}`, text]);
@@ -17,38 +17,23 @@ function resourcesUnder(membership: string, files: Record<string, string>) {
     mkdirSync(dirname(join(root, path)), { recursive: true });
     writeFileSync(join(root, path), `${text}\n`);
   }
-  return readResources(root, MACHINE);
+  return readCpus(root, MACHINE.cpus);
 }
 
-test('cgroup v2 limits are read, and the tightest ancestor counts', () => {
-  expect(resourcesUnder('0::/', { 'cpu.max': '250000 100000', 'memory.max': `${170 * MIB}` })).toEqual({
-    cpus: 2.5,
-    memory: 170 * MIB,
-  });
-  const nested = {
-    'pod/cpu.max': '300000 100000',
-    'pod/dns/cpu.max': 'max 100000',
-    'pod/memory.max': 'max',
-    'pod/dns/memory.max': `${MIB}`,
-  };
-  expect(resourcesUnder('0::/pod/dns', nested)).toEqual({ cpus: 3, memory: MIB });
+test('a cgroup v2 quota is read, and the tightest ancestor counts', () => {
+  expect(cpusUnder('0::/', { 'cpu.max': '250000 100000' })).toBe(2.5);
+  expect(cpusUnder('0::/pod/dns', { 'pod/cpu.max': '300000 100000', 'pod/dns/cpu.max': 'max 100000' })).toBe(
+    3,
+  );
 });
 
-test("cgroup v1 limits are read where the container's own group is mounted as the top", () => {
-  const files = {
-    'cpu,cpuacct/cpu.cfs_quota_us': '400000',
-    'cpu,cpuacct/cpu.cfs_period_us': '100000',
-    'memory/memory.limit_in_bytes': `${256 * MIB}`,
-  };
+test("a cgroup v1 quota is read where the container's own group is mounted as the top", () => {
+  const files = { 'cpu,cpuacct/cpu.cfs_quota_us': '400000', 'cpu,cpuacct/cpu.cfs_period_us': '100000' };
   const membership = '5:cpu,cpuacct:/kubepods/a\n4:memory:/kubepods/a\n1:name=systemd:/kubepods/a';
-  expect(resourcesUnder(membership, files)).toEqual({ cpus: 4, memory: 256 * MIB });
-  const unlimited = {
-    ...files,
-    'cpu,cpuacct/cpu.cfs_quota_us': '-1',
-    'memory/memory.limit_in_bytes': '9223372036854771712',
-  };
-  expect(resourcesUnder(membership, unlimited)).toEqual(MACHINE);
-  expect(resourcesUnder('', {})).toEqual(MACHINE);
+  expect(cpusUnder(membership, files)).toBe(4);
+  const unlimited = { ...files, 'cpu,cpuacct/cpu.cfs_quota_us': '-1' };
+  expect(cpusUnder(membership, unlimited)).toBe(MACHINE.cpus);
+  expect(cpusUnder('', {})).toBe(MACHINE.cpus);
 });
 
 test.each([

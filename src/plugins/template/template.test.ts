@@ -9,7 +9,7 @@ test.each([
   ['', 'SERVFAIL', []],
   ['fallthrough other.org', 'SERVFAIL', []],
   ['fallthrough', 'NOERROR', ['192.0.2.99']],
-])('C30: a name in the zone misses the pattern, with %j', async (option, rcode, data) => {
+])('a name in the zone misses the pattern, with %j', async (option, rcode, data) => {
   const upstream = await startUpstream(answering('192.0.2.99'));
   const server = await startServer(`. {
     template IN A example.com {

@@ -1,11 +1,12 @@
 import { once } from 'node:events';
 import { connect } from 'node:net';
 import { expect, it } from 'vitest';
-import { framed, makeQuery } from '../../../test/support/dns-client.ts';
+import { makeQuery } from '../../../test/support/dns-client.ts';
 import { ManualClock } from '../../../test/support/manual-clock.ts';
 import { expectSameWithTableOnAndOff } from '../../../test/support/table-property.ts';
 import { checkCorefile, startServer } from '../../../test/support/test-server.ts';
 import { encodeMessage } from '../../wire/encode.ts';
+import { framed } from '../../wire/frames.ts';
 
 const block = (options) => `. {\ntimeouts {\n${options}\n}\nlocal\n}`;
 const QUERY = framed(encodeMessage(makeQuery('localhost')));

@@ -1,17 +1,11 @@
+import { styleText } from 'node:util';
 import { printable } from '../../base/log.ts';
 
-const STYLES = { bold: 1, dim: 2, red: 31, green: 32, yellow: 33, cyan: 36 } as const;
+export type Style = 'bold' | 'dim' | 'red' | 'green' | 'yellow' | 'cyan';
 
-export type Style = keyof typeof STYLES;
-
-/** Makes text printable and, on a terminal, gives it a style. */
-export type Paint = (text: string, style?: Style) => string;
-
-export function painterFor(stream: { readonly isTTY?: boolean } = process.stdout): Paint {
-  const { NO_COLOR, TERM } = process.env;
-  const hasColour = stream.isTTY === true && !NO_COLOR && TERM !== 'dumb';
-  return (text, style) =>
-    hasColour && style ? `\x1b[${STYLES[style]}m${printable(text)}\x1b[0m` : printable(text);
+/** Makes text printable and, if standard output is a terminal, gives it a style. */
+export function paint(text: string, style?: Style): string {
+  return style ? styleText(style, printable(text)) : printable(text);
 }
 
 export type TableCell = string | { readonly text: string; readonly style: Style | undefined };
@@ -33,7 +27,6 @@ export function clip(text: string, width: number): string {
 /** One line for each row, in aligned columns. */
 export function formatTable(
   rows: readonly (readonly TableCell[])[],
-  paint: Paint,
   { alignRight = [], width = Number.POSITIVE_INFINITY }: TableLayout = {},
 ): string[] {
   const textOf = (cell: TableCell): string => printable(typeof cell === 'string' ? cell : cell.text);
@@ -64,16 +57,4 @@ export function formatTable(
 /** JSON on one line. `JSON.stringify` leaves some characters that steer a terminal; these escapes parse back. */
 export function formatJson(value: unknown): string {
   return printable(JSON.stringify(value));
-}
-
-/** Breaks text between words. A word that is longer than `width` stays whole, so that it can be copied. */
-export function wrap(text: string, width: number): string[] {
-  const lines: string[] = [];
-  for (const word of text.split(' ')) {
-    const last = lines.at(-1);
-    if (last !== undefined && last.length + 1 + word.length <= width)
-      lines[lines.length - 1] = `${last} ${word}`;
-    else lines.push(word);
-  }
-  return lines;
 }

@@ -1,5 +1,5 @@
 import { open } from 'node:fs/promises';
-import { StringDecoder } from 'node:string_decoder';
+import { getBOMEncoding, TextDecoder } from '@exodus/bytes/encoding-lite.js';
 import { FileError, fileErrorOf } from '../../base/text-file.ts';
 
 /** The rest of a longer line is dropped. A query's line, with the longest name escaped twice, is far shorter. */
@@ -38,16 +38,13 @@ export class TextStream {
 
   /** Without the blank ones. @throws FileError */
   async *lines(): AsyncGenerator<string> {
-    let decode: ((bytes: Buffer) => string) | undefined;
-    let head = Buffer.alloc(0);
+    let decoder: InstanceType<typeof TextDecoder> | undefined;
     let unfinished = '';
-    for await (let chunk of this.#chunks) {
-      if (!decode) {
-        chunk = head = Buffer.concat([head, chunk]);
-        if (head.length < 2) continue;
-        decode = this.#decoderFor(head);
-      }
-      const lines = (unfinished + decode(chunk)).split(/[\r\n]+/);
+    for await (const chunk of this.#chunks) {
+      if (!decoder && chunk[0] === 0x1f && chunk[1] === 0x8b)
+        throw new FileError(this.name, 'it is compressed; pipe it through "gzip -dc"');
+      decoder ??= new TextDecoder(getBOMEncoding(chunk) ?? 'utf-8');
+      const lines = (unfinished + decoder.decode(chunk, { stream: true })).split(/[\r\n]+/);
       unfinished = (lines.pop() as string).slice(0, MAX_LINE_LENGTH);
       const start = this.position;
       for (const [index, line] of lines.entries()) {
@@ -58,20 +55,6 @@ export class TextStream {
       this.position = start + chunk.length;
     }
     if (unfinished.trim()) yield unfinished.trim();
-  }
-
-  /** A byte order mark stays in the text, where `trim` takes it for a space. */
-  #decoderFor(head: Buffer): (bytes: Buffer) => string {
-    const mark = head.readUInt16BE(0);
-    if (mark === 0x1f8b) throw new FileError(this.name, 'it is compressed; pipe it through "gzip -dc"');
-    const decoder = new StringDecoder(mark === 0xfffe || mark === 0xfeff ? 'utf16le' : 'utf8');
-    if (mark !== 0xfeff) return (bytes) => decoder.write(bytes);
-    let odd = Buffer.alloc(0);
-    return (bytes) => {
-      const all = Buffer.concat([odd, bytes]);
-      odd = all.subarray(all.length & ~1);
-      return decoder.write(all.subarray(0, all.length & ~1).swap16());
-    };
   }
 }
 

@@ -1,42 +1,44 @@
+import { SingleBar } from 'cli-progress';
 import type { Clock, Timer } from '../../base/clock.ts';
-import { clip } from '../common/terminal.ts';
 import { counted } from '../common/words.ts';
 import type { CompareCounts } from './comparison.ts';
 import type { QuestionSource } from './source.ts';
 
 const INTERVAL = 200;
-const BAR_WIDTH = 24;
-const CLEAR_LINE = '\r\x1b[K';
+const LOOK = {
+  barsize: 24,
+  barCompleteChar: '#',
+  barIncompleteChar: '-',
+  linewrap: true,
+  clearOnComplete: true,
+};
 
 /** One line on standard error, and only if that is a terminal. */
 export class Progress {
-  readonly #timer: Timer | undefined;
+  readonly #bar: SingleBar;
+  readonly #timer: Timer;
 
-  constructor(source: QuestionSource, tally: CompareCounts, clock: Clock) {
-    const { stderr } = process;
-    if (!stderr.isTTY || process.env.TERM === 'dumb') return;
+  constructor(source: QuestionSource, counts: CompareCounts, clock: Clock) {
+    const format = source.progress() === undefined ? '{counts}' : '[{bar}] {percentage}%  {counts}';
+    const bar = new SingleBar({ ...LOOK, format });
+    this.#bar = bar;
     this.#timer = clock.every(INTERVAL, () => {
-      stderr.write(CLEAR_LINE + clip(lineOf(source.progress(), tally), (stderr.columns || 80) - 1));
+      const done = counts.same + counts.different + counts.unanswered;
+      // The source has been read ahead by the questions that are still open.
+      const share = ((source.progress() ?? 0) * done) / (done + counts.open) || 0;
+      const words = { counts: `${counted(done, 'question')}, ${counts.different} different` };
+      if (bar.isActive) bar.update(share, words);
+      else bar.start(1, share, words);
     });
   }
 
   /** Makes room for other output. The line comes back by itself. */
   clear(): void {
-    if (this.#timer) process.stderr.write(CLEAR_LINE);
+    this.#bar.stop();
   }
 
   stop(): void {
-    this.#timer?.cancel();
+    this.#timer.cancel();
     this.clear();
   }
-}
-
-function lineOf(progress: number | undefined, { same, different, unanswered, open }: CompareCounts): string {
-  const done = same + different + unanswered;
-  const counts = `${counted(done, 'question')}, ${different} different`;
-  if (progress === undefined) return counts;
-  // The source has been read ahead by the questions that are still open.
-  const share = Math.min((progress * done) / (done + open), 1) || 0;
-  const bar = '#'.repeat(Math.floor(share * BAR_WIDTH)).padEnd(BAR_WIDTH, '-');
-  return `[${bar}] ${String(Math.floor(share * 100)).padStart(3)}%  ${counts}`;
 }

@@ -1,7 +1,7 @@
 import { RecordClass } from '../../wire/constants.ts';
 import { classNames, typeNames } from '../../wire/mnemonics.ts';
 import type { ComparedField, Outline } from '../common/outline.ts';
-import { formatJson, formatTable, type Paint } from '../common/terminal.ts';
+import { formatJson, formatTable, paint } from '../common/terminal.ts';
 import { counted } from '../common/words.ts';
 import { type CompareCounts, describeQuestion } from './comparison.ts';
 import type { Difference } from './judge.ts';
@@ -46,7 +46,7 @@ function peculiarTo(own: Outline, other: Outline, field: ComparedField): string[
   return [shared === 0 ? 'no records' : `only ${counted(shared, 'record')} that both have`];
 }
 
-export function textReport(paint: Paint): CompareReport {
+export function textReport(): CompareReport {
   function side(label: 'old' | 'new', lines: readonly string[]): string[] {
     const rest = lines.length - MAX_RECORDS_SHOWN;
     return [...lines.slice(0, MAX_RECORDS_SHOWN), ...(rest > 0 ? [`and ${rest} more`] : [])].map(
@@ -70,7 +70,7 @@ export function textReport(paint: Paint): CompareReport {
       const counts = `${counted(same + different + unanswered, 'question')}: ${same} the same, ${different} different`;
       const isClean = different + unanswered === 0 && !error;
       return [
-        ...(rows.length > 0 ? ['Ignored:', ...formatTable(rows, paint, { alignRight: [0] }), ''] : []),
+        ...(rows.length > 0 ? ['Ignored:', ...formatTable(rows, { alignRight: [0] }), ''] : []),
         paint(source + (skipped > 0 ? ` Repeated or left out: ${skipped}.` : '')),
         paint(
           `${counts}${unanswered > 0 ? `, ${unanswered} answered by neither` : ''}.`,

@@ -1,4 +1,6 @@
-import { type Paint, type Style, wrap } from '../common/terminal.ts';
+import wrapAnsi from 'wrap-ansi';
+import { printable } from '../../base/log.ts';
+import { paint, type Style } from '../common/terminal.ts';
 import { counted } from '../common/words.ts';
 import type { Diagnosis } from './examine.ts';
 import { AREAS, type Finding } from './findings.ts';
@@ -21,11 +23,12 @@ const INDENT = ' '.repeat(2 + LABEL_WIDTH);
  * The worst comes last, where a small screen still shows it. `columns` is undefined for a pipe, where each
  * finding keeps to one line.
  */
-export function formatDiagnosis(diagnosis: Diagnosis, paint: Paint, columns: number | undefined): string {
+export function formatDiagnosis(diagnosis: Diagnosis, columns: number | undefined): string {
   const { program, findings, incidents, sent } = diagnosis;
   const width = columns ? Math.max(columns - INDENT.length - 2, 30) : Number.POSITIVE_INFINITY;
   const paragraph = (text: string, style?: Style, hang = ''): string =>
-    wrap(text, width)
+    wrapAnsi(printable(text), width)
+      .split('\n')
       .map((line) => paint(line, style))
       .join(`\n${INDENT}${hang}`);
   const labelled = (label: keyof typeof STYLES, text: string): string =>
