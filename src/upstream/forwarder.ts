@@ -44,12 +44,12 @@ const CAME_BACK = makeReply('forward', {
 });
 
 /**
- * The work of one `forward` line. A query is given a place in the waiting room, and boards the flight
+ * The work of one `forward` line. A query is given a place in the waiting room, and joins the flight
  * of an identical question or starts one. The flight makes attempts on upstreams, each over a channel.
  */
 export class Forwarder implements SharedFlightOwner, UpstreamOwner {
   readonly context: UpstreamContext;
-  readonly alarms: DeadlineQueue;
+  readonly deadlines: DeadlineQueue;
   readonly room: WaitingRoom;
   readonly flights = new Map<string, SharedFlight>();
   readonly timeouts = new RecentTimeouts();
@@ -66,7 +66,7 @@ export class Forwarder implements SharedFlightOwner, UpstreamOwner {
     const { runtime, settings } = context;
     const count = (name: string, help: string): Cell => counter(runtime.metrics, name, help);
     this.context = context;
-    this.alarms = new DeadlineQueue(runtime.clock);
+    this.deadlines = new DeadlineQueue(runtime.clock);
     this.room = new WaitingRoom(settings.maxConcurrent, occupancy);
     this.probeSender = randomToken(runtime.random);
     this.setsLabel = setsLabel;
@@ -119,7 +119,7 @@ export class Forwarder implements SharedFlightOwner, UpstreamOwner {
     if (limit) return this.refuse(limit, trail);
     let flight = this.flights.get(key);
     if (flight) {
-      if (flight.passengerCount >= MAX_PASSENGERS && this.room.isHeavy(address))
+      if (flight.waiterCount >= MAX_PASSENGERS && this.room.isHeavy(address))
         return this.refuse('server', trail);
       this.#shared.value++;
       trail.explain?.('forward', 'joins an identical query that is already waiting for an upstream');
@@ -134,9 +134,9 @@ export class Forwarder implements SharedFlightOwner, UpstreamOwner {
       flight = new SharedFlight(key, { query, zone, transport, asker: address, upstreams }, this);
     }
     return new Promise((resolve) => {
-      const passenger = new WaitingQuery(flight, query, trail, resolve);
-      this.room.enter(passenger, address);
-      flight.board(passenger);
+      const waiter = new WaitingQuery(flight, query, trail, resolve);
+      this.room.enter(waiter, address);
+      flight.join(waiter);
     });
   }
 
@@ -150,10 +150,10 @@ export class Forwarder implements SharedFlightOwner, UpstreamOwner {
   /** Queries that came back before the way was known are waiting here, as if they were clients. */
   foundWayBack(upstream: Upstream): void {
     for (const flight of this.flights.values()) {
-      for (const passenger of [...flight.passengers]) {
-        if (!this.#isOurs(this.#arrival(passenger.query, passenger.trail.client()))) continue;
-        this.room.leave(passenger);
-        flight.turnAway(passenger, CAME_BACK);
+      for (const waiter of [...flight.waiters]) {
+        if (!this.#isOurs(this.#arrival(waiter.query, waiter.trail.client()))) continue;
+        this.room.leave(waiter);
+        flight.turnAway(waiter, CAME_BACK);
       }
     }
     for (const flight of this.flights.values()) flight.markQueriesTo(upstream);

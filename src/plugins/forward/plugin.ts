@@ -60,18 +60,18 @@ async function startRule(
   const zones = forwardedZones(options, block);
   const setsLabel = block.directives.includes('metadata');
   const sources = await resolveHostNames(options);
-  const commons = await host.share('forward', (runtime) => new SharedLimits(runtime));
+  const limits = await host.share('forward', (runtime) => new SharedLimits(runtime));
   const key = `forward ${JSON.stringify([zones, sources, settings, tls?.fingerprint, setsLabel])}`;
   const { forwarder } = await host.share(key, (runtime) => {
-    const { openLink, connections } = commons;
+    const { openLink, connections } = limits;
     const context = { runtime, settings, openLink, connections, connectTls: tls?.connect };
-    const forwarder = new Forwarder(context, commons.occupancy, setsLabel);
+    const forwarder = new Forwarder(context, limits.occupancy, setsLabel);
     const following = followSources(sources, forwarder);
-    commons.forwarders.set(forwarder, zones);
+    limits.forwarders.set(forwarder, zones);
     return {
       forwarder,
       close(): void {
-        commons.forwarders.delete(forwarder);
+        limits.forwarders.delete(forwarder);
         following.cancel();
         forwarder.close();
       },

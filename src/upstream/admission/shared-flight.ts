@@ -103,44 +103,44 @@ export class WaitingQuery extends Waiter {
 export class SharedFlight extends Flight implements Delivery {
   readonly #key: string;
   readonly #owner: SharedFlightOwner;
-  #passengers: WaitingQuery[] | undefined;
+  #waiters: WaitingQuery[] | undefined;
   #reply: Reply | undefined;
 
-  constructor(key: string, errand: FlightPlan, owner: SharedFlightOwner) {
-    super(errand, owner);
+  constructor(key: string, plan: FlightPlan, owner: SharedFlightOwner) {
+    super(plan, owner);
     this.#key = key;
     this.#owner = owner;
   }
 
-  get passengers(): readonly WaitingQuery[] {
-    return this.#passengers ?? [];
+  get waiters(): readonly WaitingQuery[] {
+    return this.#waiters ?? [];
   }
 
-  get passengerCount(): number {
-    return this.#passengers?.length ?? 0;
+  get waiterCount(): number {
+    return this.#waiters?.length ?? 0;
   }
 
-  /** The first passenger starts the flight. */
-  board(passenger: WaitingQuery): void {
-    if (this.#passengers) {
-      this.#passengers.push(passenger);
+  /** The first waiter starts the flight. */
+  join(waiter: WaitingQuery): void {
+    if (this.#waiters) {
+      this.#waiters.push(waiter);
       return;
     }
-    this.#passengers = [passenger];
+    this.#waiters = [waiter];
     this.#owner.flights.set(this.#key, this);
     this.start();
   }
 
-  evict(passenger: WaitingQuery, limit: Limit): void {
-    this.turnAway(passenger, this.#owner.refuse(limit, passenger.trail));
+  evict(waiter: WaitingQuery, limit: Limit): void {
+    this.turnAway(waiter, this.#owner.refuse(limit, waiter.trail));
   }
 
   /** For one that has left the waiting room. */
-  turnAway(passenger: WaitingQuery, reply: Reply): void {
-    const passengers = this.#passengers as WaitingQuery[];
-    passengers.splice(passengers.lastIndexOf(passenger), 1);
-    passenger.resolve(reply);
-    if (passengers.length > 0 || this.#reply) return;
+  turnAway(waiter: WaitingQuery, reply: Reply): void {
+    const waiters = this.#waiters as WaitingQuery[];
+    waiters.splice(waiters.lastIndexOf(waiter), 1);
+    waiter.resolve(reply);
+    if (waiters.length > 0 || this.#reply) return;
     this.#owner.flights.delete(this.#key);
     this.cancel();
   }
@@ -148,31 +148,31 @@ export class SharedFlight extends Flight implements Delivery {
   /** Those who still wait keep their places in the waiting room. */
   deliverOne(): number | undefined {
     const reply = this.#reply as Reply;
-    const passenger = this.#passengers?.shift();
-    if (!passenger) {
+    const waiter = this.#waiters?.shift();
+    if (!waiter) {
       // A Map's outgrown tables point at this flight until a full collection, and would keep all these alive.
-      this.#passengers = undefined;
+      this.#waiters = undefined;
       this.#reply = undefined;
       return undefined;
     }
-    this.#owner.room.leave(passenger);
-    passenger.resolve(maskedFor(passenger.query, reply));
+    this.#owner.room.leave(waiter);
+    waiter.resolve(maskedFor(waiter.query, reply));
     return reply.answer.length + reply.authority.length + reply.additional.length;
   }
 
   protected hasSecondClient(): boolean {
-    return this.passengers.some(({ party }) => party?.address !== this.errand.asker);
+    return this.waiters.some(({ queue }) => queue?.address !== this.plan.asker);
   }
 
-  protected landed(winner: UpstreamAttempt | undefined, now: number): void {
+  protected finished(winner: UpstreamAttempt | undefined, now: number): void {
     const { flights, deliveries, timeouts, setsLabel } = this.#owner;
     const reply = winner?.message ? replyFrom(winner.peer, winner.message) : failureFrom(this.attempts);
     if (!winner && this.attempts.some(({ fault }) => isTimeout(fault as Fault)))
       timeouts.add(this.#key, reply, now);
     flights.delete(this.#key);
-    // A query that loops comes back as a passenger, and the hedge that answers it would hide the loop.
-    if (this.passengerCount > 1 && winner !== this.attempts[0]) this.suspectLoops();
-    for (const { trail } of this.passengers) {
+    // A query that loops comes back as a waiter, and the hedge that answers it would hide the loop.
+    if (this.waiterCount > 1 && winner !== this.attempts[0]) this.suspectLoops();
+    for (const { trail } of this.waiters) {
       if (trail.explain) this.#explain(trail, winner);
       if (setsLabel && winner) setLabel(trail, winner.peer.address);
     }

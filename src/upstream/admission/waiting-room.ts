@@ -62,7 +62,7 @@ class ClientQueue implements Ranked {
 /** One client query that waits for an upstream. */
 export abstract class Waiter {
   /** These belong to the room. */
-  party: ClientQueue | undefined = undefined;
+  queue: ClientQueue | undefined = undefined;
   older: Waiter | undefined = undefined;
   newer: Waiter | undefined = undefined;
 
@@ -86,7 +86,7 @@ export class WaitingRoom implements Ranked {
   rank = 0;
   readonly #capacity: number;
   readonly #occupancy: Occupancy;
-  readonly #parties = new Map<Address, ClientQueue>();
+  readonly #queues = new Map<Address, ClientQueue>();
   readonly #ranking = new Ranking<ClientQueue>();
 
   constructor(capacity: number, occupancy: Occupancy) {
@@ -107,42 +107,42 @@ export class WaitingRoom implements Ranked {
 
   /** Whether the client has at least half as many places as the heaviest. */
   isHeavy(client: Address): boolean {
-    return 2 * (this.#parties.get(client)?.count ?? 0) >= (this.#ranking.highest?.count ?? 0);
+    return 2 * (this.#queues.get(client)?.count ?? 0) >= (this.#ranking.highest?.count ?? 0);
   }
 
   enter(waiter: Waiter, client: Address): void {
-    let party = this.#parties.get(client);
-    if (!party) {
-      party = new ClientQueue(client);
-      this.#parties.set(client, party);
+    let queue = this.#queues.get(client);
+    if (!queue) {
+      queue = new ClientQueue(client);
+      this.#queues.set(client, queue);
     }
-    waiter.party = party;
-    waiter.older = party.newest;
-    if (party.newest) party.newest.newer = waiter;
-    party.newest = waiter;
-    this.#ranking.raise(party);
+    waiter.queue = queue;
+    waiter.older = queue.newest;
+    if (queue.newest) queue.newest.newer = waiter;
+    queue.newest = waiter;
+    this.#ranking.raise(queue);
     this.#occupancy.rooms.raise(this);
     this.#occupancy.waiters++;
   }
 
   leave(waiter: Waiter): void {
     const { older, newer } = waiter;
-    const party = waiter.party as ClientQueue;
+    const queue = waiter.queue as ClientQueue;
     if (older) older.newer = newer;
     if (newer) newer.older = older;
-    else party.newest = older;
+    else queue.newest = older;
     // A dead waiter in the old generation would otherwise keep its young neighbours alive.
     waiter.older = undefined;
     waiter.newer = undefined;
-    this.#ranking.lower(party);
-    if (party.count === 0) this.#parties.delete(party.address);
+    this.#ranking.lower(queue);
+    if (queue.count === 0) this.#queues.delete(queue.address);
     this.#occupancy.rooms.lower(this);
     this.#occupancy.waiters--;
   }
 
   #displaceFor(client: Address, limit: Limit): Limit | undefined {
     const heaviest = this.#ranking.highest?.count ?? 0;
-    if (heaviest <= (this.#parties.get(client)?.count ?? 0) + 1) return limit;
+    if (heaviest <= (this.#queues.get(client)?.count ?? 0) + 1) return limit;
     this.#evictHeaviest(limit);
     return undefined;
   }

@@ -71,7 +71,7 @@ export class Attempt<P extends AttemptTarget = AttemptTarget> implements Transmi
   late = false;
   message: Message | undefined = undefined;
   fault: Fault | undefined = undefined;
-  readonly #manner: AttemptOptions;
+  readonly #options: AttemptOptions;
   #owner: AttemptOwner<P> | undefined;
   #loopMark: EdnsOption | undefined;
   #sent: Transmission[] = [];
@@ -82,17 +82,17 @@ export class Attempt<P extends AttemptTarget = AttemptTarget> implements Transmi
   #rejected = false;
   #cameBack = false;
 
-  constructor(peer: P, query: Query, manner: AttemptOptions, owner: AttemptOwner<P>, now: number) {
+  constructor(peer: P, query: Query, options: AttemptOptions, owner: AttemptOwner<P>, now: number) {
     this.peer = peer;
     this.query = query;
     this.startedAt = now;
     this.sentAt = now;
-    this.#manner = manner;
+    this.#options = options;
     this.#owner = owner;
-    this.#loopMark = manner.loopMark;
-    const isPlain = manner.withoutEdns || (peer.edns.isLacking(now) && !this.#needsEdns);
+    this.#loopMark = options.loopMark;
+    const isPlain = options.withoutEdns || (peer.edns.isLacking(now) && !this.#needsEdns);
     peer.retries.earn();
-    this.#ask(peer.encrypted ? 'tcp' : manner.transport, isPlain ? PLAIN : UDP_SIZE, now);
+    this.#ask(peer.encrypted ? 'tcp' : options.transport, isPlain ? PLAIN : UDP_SIZE, now);
   }
 
   get transport(): Transport {
@@ -100,12 +100,12 @@ export class Attempt<P extends AttemptTarget = AttemptTarget> implements Transmi
   }
 
   get wakeAt(): number {
-    return Math.min(this.#stepAt, this.sentAt + this.#manner.timeout);
+    return Math.min(this.#stepAt, this.sentAt + this.#options.timeout);
   }
 
   /** A reply may still come. */
   get listening(): boolean {
-    return this.#sent.some(({ carrier }) => carrier);
+    return this.#sent.some(({ holder }) => holder);
   }
 
   /** It has carried the loop mark from the start. */
@@ -115,7 +115,7 @@ export class Attempt<P extends AttemptTarget = AttemptTarget> implements Transmi
 
   /** For an attempt that waits, once `wakeAt` has come. */
   wake(now: number): void {
-    if (now >= this.sentAt + this.#manner.timeout) {
+    if (now >= this.sentAt + this.#options.timeout) {
       this.timeOut(now);
       return;
     }
@@ -135,7 +135,7 @@ export class Attempt<P extends AttemptTarget = AttemptTarget> implements Transmi
 
   /** With nothing held it goes on listening until cancelled, since a late reply is better than none. */
   timeOut(now: number): void {
-    const faults = this.#sent.map((transmission) => transmission.carrier?.timedOut(transmission));
+    const faults = this.#sent.map((transmission) => transmission.holder?.timedOut(transmission));
     if (this.#held) {
       this.#finish(this.#held, this.#heldIsPlain, now);
     } else {
@@ -201,7 +201,7 @@ export class Attempt<P extends AttemptTarget = AttemptTarget> implements Transmi
   }
 
   get #latestRepeat(): number {
-    return Math.min(LAST_REPEAT, this.#manner.timeout / 2);
+    return Math.min(LAST_REPEAT, this.#options.timeout / 2);
   }
 
   /** One slow name can lift the measure of what is overdue past the timeout. */
@@ -232,7 +232,7 @@ export class Attempt<P extends AttemptTarget = AttemptTarget> implements Transmi
   #ask(transport: Transport, udpSize: number, now: number): Transmission {
     this.sentAt = now;
     this.waiting = true;
-    this.#schedule('repeat', this.#manner.repeats ? now + this.#repeatAfter : NEVER);
+    this.#schedule('repeat', this.#options.repeats ? now + this.#repeatAfter : NEVER);
     return this.#send(transport, udpSize);
   }
 
@@ -249,7 +249,7 @@ export class Attempt<P extends AttemptTarget = AttemptTarget> implements Transmi
       this.#schedule('repeat', dueAt);
       return;
     }
-    if (overdue.carrier?.mayHaveLost(overdue) && retries.spend()) {
+    if (overdue.holder?.mayHaveLost(overdue) && retries.spend()) {
       this.#send(overdue.transport, overdue.udpSize, overdue).budgeted = true;
     }
     const isSoon = overdue.transport === 'udp' && !edns.works(now);
@@ -317,14 +317,14 @@ export class Attempt<P extends AttemptTarget = AttemptTarget> implements Transmi
     }
     if (rcode <= MAX_PLAIN_RCODE) this.#hold(transmission, message);
     const isPlain = transmission.udpSize === PLAIN;
-    const isPlainOut = this.#sent.some(({ udpSize, carrier }) => udpSize === PLAIN && carrier);
+    const isPlainOut = this.#sent.some(({ udpSize, holder }) => udpSize === PLAIN && holder);
     if (!isPlain && isPlainOut && (this.#rejected || !this.peer.edns.works(now))) return;
     if (!isPlain && !this.#rejected && this.#mayBeAboutEdns(message, now)) {
       this.#rejected = true;
       if (isPlainOut) return;
       const udpSize = this.#mayDropEdns(now) ? PLAIN : transmission.udpSize;
       this.#ask(transmission.transport, udpSize, now).budgeted = true;
-    } else if (!transmission.original?.carrier) {
+    } else if (!transmission.original?.holder) {
       // Otherwise the upstream may have turned down a repeat of a query that it is still working on.
       this.#settle(fault, now);
     }
@@ -357,7 +357,7 @@ export class Attempt<P extends AttemptTarget = AttemptTarget> implements Transmi
   /** It took the query, and replied with nonsense or hung up. */
   #mayHaveChoked({ transport, hasLeft }: Transmission, fault: Fault, now: number): boolean {
     const tookIt = fault === MALFORMED || (transport === 'tcp' && (hasLeft || this.#hasTried('udp')));
-    return tookIt && this.#manner.repeats && this.#mayDropEdns(now);
+    return tookIt && this.#options.repeats && this.#mayDropEdns(now);
   }
 
   #hold({ udpSize }: Transmission, message: Message): void {

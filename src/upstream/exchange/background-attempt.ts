@@ -48,8 +48,8 @@ export class BackgroundAttempt {
 export function askOnce(
   peer: AttemptTarget,
   query: Query,
-  manner: AttemptOptions,
+  options: AttemptOptions,
   done: (attempt: Attempt) => void,
 ): BackgroundAttempt {
-  return new BackgroundAttempt(new Attempt(peer, query, manner, NOBODY, peer.clock.now()), done);
+  return new BackgroundAttempt(new Attempt(peer, query, options, NOBODY, peer.clock.now()), done);
 }

@@ -7,7 +7,7 @@ import type { Fault } from './fault.ts';
 export interface UpstreamRequest {
   /** These four belong to the channel. `sentAt` is NaN until the request is on a socket. */
   id: number;
-  carrier: Carrier | undefined;
+  holder: RequestHolder | undefined;
   sentAt: number;
   /** How many connections were lost under it. */
   moves: number;
@@ -15,13 +15,13 @@ export interface UpstreamRequest {
   readonly original: UpstreamRequest | undefined;
   /** The message with the current ID. The bytes are good until the next request is encoded. */
   encode(): Uint8Array;
-  /** Bytes that bear its ID. It stays with its carrier until it removes itself. False if they are not its reply. */
+  /** Bytes that bear its ID. It stays with its holder until it removes itself. False if they are not its reply. */
   receive(bytes: Uint8Array, start: number, end: number): boolean;
   fail(fault: Fault): void;
 }
 
 /** Where a request is: on a socket, or in the queue for one. */
-export interface Carrier {
+export interface RequestHolder {
   remove(request: UpstreamRequest): void;
   /** Whether an overdue request may be lost or held up on the way, and not just slow to answer. */
   mayHaveLost(request: UpstreamRequest): boolean;
@@ -35,7 +35,7 @@ export interface UpstreamChannel {
 }
 
 /** One socket and the requests that wait on it. Once retired it takes no more, and closes after the last. */
-export abstract class Line implements Carrier {
+export abstract class UpstreamSocket implements RequestHolder {
   protected readonly requests = new Map<number, UpstreamRequest>();
   #retired = false;
   #closed = false;
@@ -45,7 +45,7 @@ export abstract class Line implements Carrier {
   }
 
   remove(request: UpstreamRequest): void {
-    request.carrier = undefined;
+    request.holder = undefined;
     this.requests.delete(request.id);
     if (this.#retired && this.requests.size === 0) this.#close();
   }
@@ -63,7 +63,7 @@ export abstract class Line implements Carrier {
   protected add(request: UpstreamRequest, random: Random, now: number): void {
     do request.id = random.below(0x10000);
     while (this.requests.has(request.id));
-    request.carrier = this;
+    request.holder = this;
     request.sentAt = now;
     this.requests.set(request.id, request);
   }

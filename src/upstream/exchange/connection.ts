@@ -3,7 +3,7 @@ import type { HostPort } from '../../base/address.ts';
 import type { Timer } from '../../base/clock.ts';
 import { FrameReader, framed } from '../../wire/frames.ts';
 import type { Target, UpstreamContext } from '../settings.ts';
-import { Line, type UpstreamRequest } from './channel.ts';
+import { type UpstreamRequest, UpstreamSocket } from './channel.ts';
 import { CLOSED, type Fault, handshakeFault, networkFault, type SocketEnds, timeoutFault } from './fault.ts';
 
 /** An upstream that leaves this many bytes unread has stopped working. */
@@ -31,7 +31,7 @@ export interface ConnectionEvents {
 }
 
 /** One TCP or TLS connection. Replies may come in any order (RFC 7766 §7). */
-export class Connection extends Line {
+export class Connection extends UpstreamSocket {
   readonly openedAt: number;
   /** Nothing is written before the peer has proved who it is. */
   ready = false;

@@ -1,6 +1,6 @@
 import type { PoolCounters, UpstreamMetrics } from '../metrics.ts';
 import type { Target, UpstreamContext } from '../settings.ts';
-import type { Carrier, UpstreamChannel, UpstreamRequest } from './channel.ts';
+import type { RequestHolder, UpstreamChannel, UpstreamRequest } from './channel.ts';
 import { Connection, type ConnectionEvents } from './connection.ts';
 import { type Fault, timeoutFault } from './fault.ts';
 import { RoundTrips } from './round-trips.ts';
@@ -36,7 +36,7 @@ const firstOf = <T>(set: ReadonlySet<T>): T | undefined => set.values().next().v
  * one, so each query gets a connection to itself: an idle one, or else the first to become idle or to
  * finish its handshake. Queries share a connection only when no more can be had.
  */
-export class StreamChannel implements UpstreamChannel, Carrier, ConnectionEvents {
+export class StreamChannel implements UpstreamChannel, RequestHolder, ConnectionEvents {
   readonly target: Target;
   readonly context: UpstreamContext;
   readonly #metrics: UpstreamMetrics;
@@ -75,7 +75,7 @@ export class StreamChannel implements UpstreamChannel, Carrier, ConnectionEvents
 
   send(request: UpstreamRequest): void {
     const { original } = request;
-    const stuckOn = original?.carrier;
+    const stuckOn = original?.holder;
     if (!original || !(stuckOn instanceof Connection)) {
       this.#place(
         request,
@@ -98,7 +98,7 @@ export class StreamChannel implements UpstreamChannel, Carrier, ConnectionEvents
   }
 
   remove(request: UpstreamRequest): void {
-    request.carrier = undefined;
+    request.holder = undefined;
     if (!this.#queue.delete(request)) this.#queueForNew.delete(request);
   }
 
@@ -131,7 +131,7 @@ export class StreamChannel implements UpstreamChannel, Carrier, ConnectionEvents
   }
 
   replied(connection: Connection, request: UpstreamRequest | undefined, isFirst: boolean): void {
-    const overtaken = request?.original?.carrier;
+    const overtaken = request?.original?.holder;
     if (isFirst) {
       this.#served.push(connection);
       this.#accepted();
@@ -180,7 +180,7 @@ export class StreamChannel implements UpstreamChannel, Carrier, ConnectionEvents
     // The handshakes that go on may serve as many requests.
     const doomed = [...this.#queueForNew, ...this.#queue].slice(this.#connecting.size - this.#overdue.size);
     for (const request of doomed) {
-      if (request.carrier !== this) continue;
+      if (request.holder !== this) continue;
       this.remove(request);
       const connection = this.#takeServed();
       if (connection) connection.send(request);
@@ -236,7 +236,7 @@ export class StreamChannel implements UpstreamChannel, Carrier, ConnectionEvents
       connection.send(request);
       return;
     }
-    request.carrier = this;
+    request.holder = this;
     request.sentAt = Number.NaN;
     queue.add(request);
     this.#dialsLeft = Math.min(

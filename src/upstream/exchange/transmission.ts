@@ -1,7 +1,7 @@
 import type { Query } from '../../chain/query.ts';
 import type { EdnsOption, Message } from '../../wire/message.ts';
 import type { Transport } from '../settings.ts';
-import type { Carrier, UpstreamRequest } from './channel.ts';
+import type { RequestHolder, UpstreamRequest } from './channel.ts';
 import type { Fault } from './fault.ts';
 import { encodeQuery, readReply } from './messages.ts';
 
@@ -15,7 +15,7 @@ export interface TransmissionOwner {
 /** One sending of a question, with an ID of its own, so a reply tells which sending it answers. */
 export class Transmission implements UpstreamRequest {
   id = 0;
-  carrier: Carrier | undefined = undefined;
+  holder: RequestHolder | undefined = undefined;
   sentAt = Number.NaN;
   moves = 0;
   readonly transport: Transport;
@@ -62,6 +62,6 @@ export class Transmission implements UpstreamRequest {
   }
 
   cancel(): void {
-    this.carrier?.remove(this);
+    this.holder?.remove(this);
   }
 }

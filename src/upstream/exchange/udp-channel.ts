@@ -2,7 +2,7 @@ import type { Timer } from '../../base/clock.ts';
 import type { DatagramLink, DatagramReceiver } from '../../transport/datagram-link.ts';
 import type { PoolCounters, UpstreamMetrics } from '../metrics.ts';
 import type { Target, UpstreamContext } from '../settings.ts';
-import { Line, type UpstreamChannel, type UpstreamRequest } from './channel.ts';
+import { type UpstreamChannel, type UpstreamRequest, UpstreamSocket } from './channel.ts';
 import { type Fault, networkFault, type SocketEnds, timeoutFault } from './fault.ts';
 
 /** A source port is given up after this many queries or milliseconds, before a forger can find it (RFC 5452 §9.2). */
@@ -11,7 +11,7 @@ const PORT_LIFETIME = 2000;
 /** Per upstream. With this many still waiting for replies, the newest serves on. */
 const MAX_SOCKETS = 64;
 
-class UdpConnection extends Line implements DatagramReceiver {
+class UdpConnection extends UpstreamSocket implements DatagramReceiver {
   readonly #channel: UdpChannel;
   readonly #link: DatagramLink;
   readonly #lifetime: Timer;
@@ -88,7 +88,7 @@ export class UdpChannel implements UpstreamChannel {
 
   send(request: UpstreamRequest): void {
     // Connection tracking may tie the port of an overdue request to a server that is gone.
-    if (request.original?.carrier === this.#current) this.#current?.giveUpPort();
+    if (request.original?.holder === this.#current) this.#current?.giveUpPort();
     this.#pool.count(this.#current?.retired === false);
     if (!this.#current || this.#current.retired) this.#current = new UdpConnection(this);
     this.#current.send(request);

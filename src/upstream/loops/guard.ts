@@ -110,8 +110,8 @@ export class LoopGuard {
   }
 
   #send(nonce: string, query: Query, transport: Transport, earlier?: Probe): void {
-    const manner = { transport, timeout: PROBE_TIMEOUT, repeats: false, loopMark: this.#listener.mark };
-    const watch = askOnce(this.#peer, query, manner, (attempt) => {
+    const options = { transport, timeout: PROBE_TIMEOUT, repeats: false, loopMark: this.#listener.mark };
+    const watch = askOnce(this.#peer, query, options, (attempt) => {
       this.#probes.delete(nonce);
       this.#ended(probe, attempt, earlier);
     });

@@ -3,7 +3,7 @@ import { expect, test } from 'vitest';
 import { ManualClock } from '../../../test/support/manual-clock.ts';
 import { DeadlineQueue } from './deadline-queue.ts';
 
-test('each alarm that is not cleared rings once, at its time, and one timer serves all', async () => {
+test('each deadline that is not cleared expires once, at its time, and one timer serves all', async () => {
   const step = fc.record({
     who: fc.nat(15),
     delay: fc.option(fc.integer({ min: 1, max: 60 })),
@@ -11,11 +11,11 @@ test('each alarm that is not cleared rings once, at its time, and one timer serv
   });
   const property = fc.asyncProperty(fc.array(step, { maxLength: 80, size: 'max' }), async (steps) => {
     const clock = new ManualClock();
-    const alarms = new DeadlineQueue(clock);
+    const queue = new DeadlineQueue(clock);
     const due = new Map<number, number>();
-    const sleepers = Array.from({ length: 16 }, (_, who) => ({
-      alarmAt: 0,
-      alarmIndex: -1,
+    const deadlines = Array.from({ length: 16 }, (_, who) => ({
+      dueAt: 0,
+      heapIndex: -1,
       wake(now: number) {
         expect(now).toBe(due.get(who));
         due.delete(who);
@@ -23,10 +23,10 @@ test('each alarm that is not cleared rings once, at its time, and one timer serv
     }));
     for (const { who, delay, pause } of steps) {
       if (delay === null) {
-        alarms.clear(sleepers[who]);
+        queue.clear(deadlines[who]);
         due.delete(who);
       } else {
-        alarms.set(sleepers[who], clock.now() + delay);
+        queue.set(deadlines[who], clock.now() + delay);
         due.set(who, clock.now() + delay);
       }
       expect(clock.pendingTimers).toBeLessThanOrEqual(1);
@@ -38,12 +38,12 @@ test('each alarm that is not cleared rings once, at its time, and one timer serv
   await fc.assert(property, { seed: 4, numRuns: 60 });
 });
 
-test('a sleeper with a bug does not silence the others', async () => {
+test('a deadline with a bug does not silence the others', async () => {
   const clock = new ManualClock();
-  const alarms = new DeadlineQueue(clock);
+  const queue = new DeadlineQueue(clock);
   const woken: number[] = [];
-  alarms.set({ alarmAt: 0, alarmIndex: -1, wake: () => JSON.parse('{') }, clock.now() + 10);
-  alarms.set({ alarmAt: 0, alarmIndex: -1, wake: (now) => woken.push(now) }, clock.now() + 20);
+  queue.set({ dueAt: 0, heapIndex: -1, wake: () => JSON.parse('{') }, clock.now() + 10);
+  queue.set({ dueAt: 0, heapIndex: -1, wake: (now) => woken.push(now) }, clock.now() + 20);
   await expect(clock.advance(10)).rejects.toThrow(SyntaxError);
   await clock.advance(10);
   expect(woken).toEqual([clock.now()]);

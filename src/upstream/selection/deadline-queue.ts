@@ -2,8 +2,8 @@ import type { Clock, Timer } from '../../base/clock.ts';
 
 export interface Deadline {
   /** Both fields belong to `DeadlineQueue`. The index starts as -1. */
-  alarmAt: number;
-  alarmIndex: number;
+  dueAt: number;
+  heapIndex: number;
   wake(now: number): void;
 }
 
@@ -21,66 +21,66 @@ export class DeadlineQueue {
     this.#clock = clock;
   }
 
-  /** Replaces the sleeper's earlier alarm, if it has one. */
-  set(sleeper: Deadline, time: number): void {
-    sleeper.alarmAt = time;
-    this.#settle(sleeper, sleeper.alarmIndex < 0 ? this.#heap.push(sleeper) - 1 : sleeper.alarmIndex);
+  /** Replaces the earlier time, if there is one. */
+  set(deadline: Deadline, time: number): void {
+    deadline.dueAt = time;
+    this.#settle(deadline, deadline.heapIndex < 0 ? this.#heap.push(deadline) - 1 : deadline.heapIndex);
     if (time < this.#timerAt) this.#arm(time);
   }
 
-  clear(sleeper: Deadline): void {
-    const index = sleeper.alarmIndex;
+  clear(deadline: Deadline): void {
+    const index = deadline.heapIndex;
     if (index < 0) return;
-    sleeper.alarmIndex = -1;
+    deadline.heapIndex = -1;
     const last = this.#heap.pop() as Deadline;
-    if (last !== sleeper) this.#settle(last, index);
+    if (last !== deadline) this.#settle(last, index);
   }
 
   #arm(time: number): void {
     this.#timer?.cancel();
     this.#timerAt = time;
-    this.#timer = this.#clock.after(Math.max(Math.ceil(time - this.#clock.now()), 0), () => this.#ring());
+    this.#timer = this.#clock.after(Math.max(Math.ceil(time - this.#clock.now()), 0), () => this.#expire());
   }
 
-  #ring(): void {
+  #expire(): void {
     const now = this.#clock.now();
     try {
-      for (let first = this.#heap[0]; first && first.alarmAt <= now; first = this.#heap[0]) {
+      for (let first = this.#heap[0]; first && first.dueAt <= now; first = this.#heap[0]) {
         this.clear(first);
         first.wake(now);
       }
     } finally {
       // The process outlives an error, and without a timer no query would ever time out again.
       this.#timerAt = Number.POSITIVE_INFINITY;
-      if (this.#heap[0]) this.#arm(this.#heap[0].alarmAt);
+      if (this.#heap[0]) this.#arm(this.#heap[0].dueAt);
     }
   }
 
-  /** Moves the sleeper from `start`, up or down, to where the heap is in order. */
-  #settle(sleeper: Deadline, start: number): void {
+  /** Moves the deadline from `start`, up or down, to where the heap is in order. */
+  #settle(deadline: Deadline, start: number): void {
     const heap = this.#heap;
     let index = start;
-    while (index > 0 && this.#timeAt((index - 1) >> 1) > sleeper.alarmAt) {
+    while (index > 0 && this.#timeAt((index - 1) >> 1) > deadline.dueAt) {
       index = this.#move((index - 1) >> 1, index);
     }
     for (let child = 2 * index + 1; index >= start && child < heap.length; child = 2 * index + 1) {
       if (child + 1 < heap.length && this.#timeAt(child + 1) < this.#timeAt(child)) child++;
-      if (this.#timeAt(child) >= sleeper.alarmAt) break;
+      if (this.#timeAt(child) >= deadline.dueAt) break;
       index = this.#move(child, index);
     }
-    heap[index] = sleeper;
-    sleeper.alarmIndex = index;
+    heap[index] = deadline;
+    deadline.heapIndex = index;
   }
 
   #timeAt(index: number): number {
-    return (this.#heap[index] as Deadline).alarmAt;
+    return (this.#heap[index] as Deadline).dueAt;
   }
 
   /** Returns the place that is now free. */
   #move(from: number, to: number): number {
-    const sleeper = this.#heap[from] as Deadline;
-    this.#heap[to] = sleeper;
-    sleeper.alarmIndex = to;
+    const deadline = this.#heap[from] as Deadline;
+    this.#heap[to] = deadline;
+    deadline.heapIndex = to;
     return from;
   }
 }

@@ -27,7 +27,7 @@ const NO_ATTEMPTS: readonly UpstreamAttempt[] = [];
 
 export interface FlightOwner {
   readonly context: UpstreamContext;
-  readonly alarms: DeadlineQueue;
+  readonly deadlines: DeadlineQueue;
 }
 
 /** What is asked, and of whom. */
@@ -48,9 +48,9 @@ export interface FlightPlan {
  * `sequential` its reply is held until all before it have failed, and otherwise an error is.
  */
 export abstract class Flight implements Deadline, AttemptOwner<Upstream> {
-  alarmAt = 0;
-  alarmIndex = -1;
-  readonly errand: FlightPlan;
+  dueAt = 0;
+  heapIndex = -1;
+  readonly plan: FlightPlan;
   attempts: readonly UpstreamAttempt[] = NO_ATTEMPTS;
   readonly #owner: FlightOwner;
   #deadline = 0;
@@ -58,17 +58,17 @@ export abstract class Flight implements Deadline, AttemptOwner<Upstream> {
   /** Counts on through the rounds. */
   #turn = 0;
 
-  constructor(errand: FlightPlan, owner: FlightOwner) {
-    this.errand = errand;
+  constructor(plan: FlightPlan, owner: FlightOwner) {
+    this.plan = plan;
     this.#owner = owner;
   }
 
-  abstract get passengerCount(): number;
+  abstract get waiterCount(): number;
 
   protected abstract hasSecondClient(): boolean;
 
   /** Called once, with the attempt whose message is the answer, or with none. */
-  protected abstract landed(winner: UpstreamAttempt | undefined, now: number): void;
+  protected abstract finished(winner: UpstreamAttempt | undefined, now: number): void;
 
   start(): void {
     const { runtime, settings } = this.#owner.context;
@@ -79,7 +79,7 @@ export abstract class Flight implements Deadline, AttemptOwner<Upstream> {
   }
 
   cancel(): void {
-    this.#owner.alarms.clear(this);
+    this.#owner.deadlines.clear(this);
     for (const attempt of this.attempts)
       if (!attempt.waiting || !attempt.peer.hearOut(attempt)) attempt.cancel();
     this.attempts = NO_ATTEMPTS;
@@ -87,7 +87,7 @@ export abstract class Flight implements Deadline, AttemptOwner<Upstream> {
 
   /** Tells whether a query for this question is one of our own that an upstream sent back, and if so takes note. */
   recognise(arrival: Arrival): boolean {
-    const { zone, asker } = this.errand;
+    const { zone, asker } = this.plan;
     const attempt = this.attempts.findLast(
       (one) => one.listening && one.peer.sentBack(one, zone, arrival, arrival.from === asker),
     );
@@ -95,13 +95,13 @@ export abstract class Flight implements Deadline, AttemptOwner<Upstream> {
     const { clock, roundTrips } = attempt.peer;
     const patience = attempt.peer.loopsFor(zone) ? roundTrips.overdueAfter + LOOP_PATIENCE : DEADLINE;
     attempt.cameBack(clock.now() + patience);
-    this.#owner.alarms.set(this, Math.min(this.alarmAt, clock.now() + patience));
+    this.#owner.deadlines.set(this, Math.min(this.dueAt, clock.now() + patience));
     return true;
   }
 
   /** For an upstream that has just been found to send queries back. */
   markQueriesTo(upstream: Upstream): void {
-    const mark = upstream.loopMarkFor(this.errand.zone);
+    const mark = upstream.loopMarkFor(this.plan.zone);
     for (const attempt of this.attempts)
       if (mark && attempt.peer === upstream && attempt.waiting) attempt.mark(mark);
   }
@@ -131,12 +131,12 @@ export abstract class Flight implements Deadline, AttemptOwner<Upstream> {
   /** Probes each upstream that still owes a reply. */
   protected suspectLoops(): void {
     for (const { listening, peer, transport } of this.attempts) {
-      if (listening) peer.suspectLoop(this.errand.zone, transport);
+      if (listening) peer.suspectLoop(this.plan.zone, transport);
     }
   }
 
   #discountStall(now: number): void {
-    const stall = stallSince(this.alarmAt, now);
+    const stall = stallSince(this.dueAt, now);
     if (stall === 0) return;
     this.#deadline += stall;
     this.#probeAt += stall;
@@ -177,7 +177,7 @@ export abstract class Flight implements Deadline, AttemptOwner<Upstream> {
 
   /** Moves the turn to an upstream worth asking, and tells when to ask it. Infinity if there is none. */
   #nextAttemptAt(waiting: boolean): number {
-    const { upstreams } = this.errand;
+    const { upstreams } = this.plan;
     const { maxAttempts = 2 * upstreams.length, readTimeout } = this.#owner.context.settings;
     const last = this.attempts.at(-1);
     if (!last) return Number.NEGATIVE_INFINITY;
@@ -192,7 +192,7 @@ export abstract class Flight implements Deadline, AttemptOwner<Upstream> {
   }
 
   #upstreamInTurn(): Upstream {
-    const { upstreams } = this.errand;
+    const { upstreams } = this.plan;
     return upstreams[this.#turn % upstreams.length] as Upstream;
   }
 
@@ -204,20 +204,20 @@ export abstract class Flight implements Deadline, AttemptOwner<Upstream> {
 
   #ask(isHedge: boolean, now: number): void {
     const upstream = this.#upstreamInTurn();
-    const { query, zone, transport } = this.errand;
+    const { query, zone, transport } = this.plan;
     // Later rounds are themselves the repeats.
-    const repeats = this.#turn++ < this.errand.upstreams.length;
+    const repeats = this.#turn++ < this.plan.upstreams.length;
     upstream.metrics.requests.value++;
     if (isHedge) upstream.metrics.hedges.value++;
     // If the hedge wins, the overdue attempt never times out, so its upstream is checked now.
     for (const { waiting, peer, sentAt } of this.attempts) if (waiting) peer.missed(sentAt);
-    const manner = {
+    const options = {
       transport,
       timeout: upstream.settings.readTimeout,
       repeats,
       loopMark: upstream.loopMarkFor(zone),
     };
-    const attempt = new Attempt(upstream, query, manner, this, now);
+    const attempt = new Attempt(upstream, query, options, this, now);
     this.attempts = this.attempts.length === 0 ? [attempt] : [...this.attempts, attempt];
   }
 
@@ -225,7 +225,7 @@ export abstract class Flight implements Deadline, AttemptOwner<Upstream> {
     let time = Math.min(nextAttemptAt, this.#probeAt, this.#deadline);
     for (const { waiting, wakeAt } of this.attempts) if (waiting) time = Math.min(time, wakeAt);
     // A time in the past would look like a stall.
-    this.#owner.alarms.set(this, Math.max(time, now));
+    this.#owner.deadlines.set(this, Math.max(time, now));
   }
 
   #land(winner: UpstreamAttempt | undefined, now: number): void {
@@ -234,10 +234,10 @@ export abstract class Flight implements Deadline, AttemptOwner<Upstream> {
     for (const attempt of this.attempts) {
       const { peer, message, late, startedAt, endedAt } = attempt;
       if (message && !late && (attempt === winner || failoverRcodes.includes(message.rcode))) {
-        peer.metrics.countReply(message.rcode, endedAt - startedAt, this.passengerCount);
+        peer.metrics.countReply(message.rcode, endedAt - startedAt, this.waiterCount);
       }
     }
-    this.landed(winner, now);
+    this.finished(winner, now);
     this.cancel();
   }
 }

@@ -68,13 +68,13 @@ export class Health {
     if (this.#checks.size >= MAX_OPEN_CHECKS) return;
     const { healthName, healthRecursion, transport = 'udp', readTimeout } = this.#context.settings;
     const query = ownQuery(healthName, RecordType.NS, healthRecursion);
-    const manner = {
+    const options = {
       transport,
       timeout: Math.max(readTimeout, MIN_TIMEOUT),
       repeats: false,
       withoutEdns: true,
     };
-    const check = askOnce(this.#peer, query, manner, ({ fault }) => {
+    const check = askOnce(this.#peer, query, options, ({ fault }) => {
       if (this.#checks.delete(check) && fault) this.#failed(fault);
     });
     this.#checks.add(check);
