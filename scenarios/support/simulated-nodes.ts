@@ -3,7 +3,7 @@ import { Agent, get } from 'node:https';
 import { createSecureContext } from 'node:tls';
 import { BackOff } from '../../src/base/back-off.ts';
 import { secureRandom } from '../../src/base/random.ts';
-import type { Kind } from '../../src/cluster/objects.ts';
+import type { Kind } from '../../src/cluster/kinds.ts';
 import { decodeFrame, FrameSplitter } from '../../src/relay/frames.ts';
 import { FEED_PATH, formatSubscription, OFFER_HEADER, type Position } from '../../src/relay/protocol.ts';
 import { releaseLater } from '../../test/lab/resources.ts';

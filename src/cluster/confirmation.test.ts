@@ -7,10 +7,10 @@ import { formatAddress } from '../base/address.ts';
 import { pause } from '../base/back-off.ts';
 import { StatusError } from '../net/http-errors.ts';
 import { AWAY_AFTER, Confirmation } from './confirmation.ts';
+import { slim } from './kinds.ts';
 import type { Slice } from './objects.ts';
 import { OVERLAY_LIFE } from './overlay.ts';
 import { BUDGET, DEADLINE, LONGEST_WAIT, type ReadSlices } from './shared-reads.ts';
-import { slim } from './slim.ts';
 import { EndpointSelection } from './store/selection.ts';
 import { ClusterStore } from './store/store.ts';
 

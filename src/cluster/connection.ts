@@ -1,7 +1,14 @@
 import type { Runtime } from '../base/runtime.ts';
+import type { Capability, Host } from '../chain/plugin.ts';
+import type { ApiSettings } from './api/settings.ts';
 import { Confirmation } from './confirmation.ts';
 import type { Source, Wanted } from './feed.ts';
+import { CLUSTER_SOURCE, EVERYTHING, type SourceProvider } from './feed.ts';
+import { loadKind, type ObjectsByKind, type OptionalKind } from './kinds.ts';
+import type { ObjectName } from './objects.ts';
+import { SYNC_KEY } from './store/collection.ts';
 import { ClusterStore } from './store/store.ts';
+import type { DependencyTracker } from './view.ts';
 
 /** A store and the source that feeds it. Server blocks that want the same data share one, across reloads. */
 export class ClusterConnection {
@@ -23,4 +30,66 @@ export class ClusterConnection {
     this.store.close();
     await this.#source.close();
   }
+}
+
+/** Provided by `kubernetes`: the source that its options chose. */
+export const CHOSEN_SOURCE: Capability<SourceProvider> = { name: 'chosen cluster source' };
+
+/** `server` tells apart the servers that equal settings can lead to. */
+export function apiProvider(api: ApiSettings, server?: string): SourceProvider {
+  return {
+    key: JSON.stringify([api, server]),
+    origin: 'the API server',
+    open: async (runtime) => (await import('./api/source.ts')).openApiSource(api, runtime),
+  };
+}
+
+/** Joins the store that already holds what is wanted, or opens one. */
+export function shareConnection(
+  host: Host,
+  provider: SourceProvider,
+  wanted: Wanted,
+): Promise<ClusterConnection> {
+  return host.share(`cluster ${provider.key} ${JSON.stringify(wanted)}`, async (shared) => {
+    const runtime = { ...shared, log: shared.log.forPlugin('kubernetes') };
+    return new ClusterConnection(await provider.open(runtime), wanted, runtime);
+  });
+}
+
+/** Reads one kind. A reply made from a read dies with the next change to what was read. */
+export interface Lister<T> {
+  /** False while the kind is missing, and the rest is incomplete until it is true. */
+  isSynced(reader: DependencyTracker): boolean;
+  get(name: ObjectName, reader: DependencyTracker): T | undefined;
+  list(reader: DependencyTracker): Iterable<T>;
+  /** Differs after any change, so that an index made from `list` can be kept until then. */
+  revision(reader: DependencyTracker): number;
+}
+
+/**
+ * Follows a kind from the source of a `kubernetes` later in this chain or in an earlier block, or else from the relay
+ * or as the pod's service account. All who ask share one watch. It has its own store, so its absence holds up no other.
+ */
+export async function watchKind<K extends OptionalKind>(
+  host: Host,
+  kind: K,
+): Promise<Lister<ObjectsByKind[K]>> {
+  await loadKind(kind);
+  const [provider = apiProvider({})] = [
+    ...host.provided(CHOSEN_SOURCE),
+    ...host.provided(CHOSEN_SOURCE, 'server'),
+    ...host.provided(CLUSTER_SOURCE, 'server'),
+  ];
+  const { store } = await shareConnection(host, provider, { ...EVERYTHING, kinds: [kind] });
+  const table = store.tableOf(kind);
+  function read<T>(reader: DependencyTracker, key: string, value: T): T {
+    reader.dependOn(store.synced ? key : SYNC_KEY);
+    return value;
+  }
+  return {
+    isSynced: (reader) => store.synced || read(reader, SYNC_KEY, false),
+    get: (name, reader) => read(reader, table.keyOf(name), table.get(table.keyOf(name))),
+    list: (reader) => read(reader, table.key, table.values()),
+    revision: (reader) => read(reader, table.key, table.revision),
+  };
 }

@@ -1,6 +1,7 @@
 import type { Runtime } from '../base/runtime.ts';
 import type { Capability } from '../chain/plugin.ts';
-import type { Kind, ObjectName, ObjectsByKind, Slice } from './objects.ts';
+import type { Kind, ObjectsByKind } from './kinds.ts';
+import type { ObjectName, Slice } from './objects.ts';
 
 /**
  * The one way in which cluster data travels, whether from the API server, from files or from a relay.
@@ -18,6 +19,13 @@ export interface Wanted {
   readonly podsOnNode: string;
   readonly podLabels: boolean;
 }
+
+export const EVERYTHING: Omit<Wanted, 'kinds'> = {
+  labelSelector: '',
+  namespaceSelector: '',
+  podsOnNode: '',
+  podLabels: false,
+};
 
 /** Every object of one kind, gathered aside while the old ones are still served. */
 export interface Snapshot<T> {

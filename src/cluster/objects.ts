@@ -1,4 +1,6 @@
 import type { Address } from '../base/address.ts';
+import type { Fields } from '../base/json-fields.ts';
+import type { Schema } from './api/protobuf.ts';
 import type { PackedEndpoints } from './packed-endpoints.ts';
 
 /**
@@ -74,16 +76,28 @@ export interface Pod extends ClusterObject {
   readonly labels: Readonly<Record<string, string>>;
 }
 
-export interface ObjectsByKind {
-  readonly services: Service;
-  readonly endpointslices: Slice;
-  readonly pods: Pod;
-  readonly namespaces: ClusterObject;
-  readonly serviceimports: Service;
+/** All that the API server, `manifests`, the relay and `doctor` need to know of a kind of object. */
+export interface KindDescriptor<T extends ClusterObject = ClusterObject> {
+  /** Empty for the core group. A role needs `list` and `watch` on the resource in this group. */
+  readonly group: string;
+  readonly version: string;
+  /** The `kind` of a manifest. */
+  readonly type: string;
+  /** Its objects have no namespace, so the name alone is their key. */
+  readonly isClusterScoped?: boolean;
+  /** Its names stand in domain names, so each must be one label. */
+  readonly isNamedByLabel?: boolean;
+  /** Every field that `slim` reads, for lists in protobuf. Without it they come as JSON, as a custom resource's must. */
+  readonly schema?: Schema;
+  /** Gives what is kept of an object. @throws InvalidFieldError, upon which the object is skipped. */
+  slim(head: ClusterObject, object: Fields, metadata: Fields, details: SlimDetails): T;
+  /** What an API server or a controller would have filled in, and a manifest has to say itself. */
+  omissionIn?(object: T): string | undefined;
 }
 
-/** The resource's name in the API. */
-export type Kind = keyof ObjectsByKind;
+export interface SlimDetails {
+  readonly podLabels: boolean;
+}
 
 /** `name.namespace`, as the two stand in a domain name. A namespace holds no dot, so it is unique. */
 export function idOf({ namespace, name }: ObjectName): string {

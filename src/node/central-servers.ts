@@ -1,6 +1,7 @@
 import { formatAddress, type HostPort } from '../base/address.ts';
 import type { Sink, Snapshot } from '../cluster/feed.ts';
-import type { ClusterObject, Kind, ObjectName, ObjectsByKind, Service, Slice } from '../cluster/objects.ts';
+import type { Kind, ObjectsByKind } from '../cluster/kinds.ts';
+import type { ClusterObject, ObjectName, Service, Slice } from '../cluster/objects.ts';
 import { unpackEndpoints } from '../cluster/packed-endpoints.ts';
 
 /** Picks the central servers' Service and its slices out of a feed, whatever the Corefile shows or hides. */

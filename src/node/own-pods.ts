@@ -1,7 +1,8 @@
 import type { Address } from '../base/address.ts';
 import type { Versions } from '../base/versions.ts';
 import type { Sink, Snapshot, Source } from '../cluster/feed.ts';
-import { idOf, type Kind, type ObjectName, type ObjectsByKind, type Pod } from '../cluster/objects.ts';
+import type { Kind, ObjectsByKind } from '../cluster/kinds.ts';
+import { idOf, type ObjectName, type Pod } from '../cluster/objects.ts';
 
 /** One version for them all, since working out a pod's class again costs little. */
 export const OWN_PODS_KEY = 'own pods';

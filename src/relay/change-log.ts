@@ -1,4 +1,5 @@
-import { isOlder, type Kind } from '../cluster/objects.ts';
+import type { Kind } from '../cluster/kinds.ts';
+import { isOlder } from '../cluster/objects.ts';
 import { encodeFrames } from './frames.ts';
 import type { FeedMessage } from './protocol.ts';
 

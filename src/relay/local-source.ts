@@ -18,7 +18,7 @@ function deliver(relays: Relays, request: FeedRequest, sink: Sink, { clock, log 
   async function follow(): Promise<void> {
     while (!signal.aborted) {
       try {
-        const relay = relays.of(selection, true);
+        const relay = relays.forFeed(request, true);
         await relay.prepare(kinds);
         const pipe = new PassThrough({ signal });
         relay.feed(receiver.reconnect(), '', pipe);

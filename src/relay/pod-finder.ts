@@ -3,8 +3,8 @@ import { listOf } from '../base/json-fields.ts';
 import type { Runtime } from '../base/runtime.ts';
 import type { ApiClient } from '../cluster/api/api-client.ts';
 import { RequestLimits } from '../cluster/api/request-limits.ts';
+import { pathOf, Skipped, slim } from '../cluster/kinds.ts';
 import type { Pod } from '../cluster/objects.ts';
-import { Skipped, slim } from '../cluster/slim.ts';
 import { Refusal } from './protocol.ts';
 
 const LIMITS = { qps: 2, burst: 4, maxInflight: 1 } as const;
@@ -25,7 +25,7 @@ export function podFinder(
       // From the API server's cache, which has an index by node.
       const query = { fieldSelector: `spec.nodeName=${node}`, resourceVersion: '0' };
       const { items } = await client.json({
-        path: '/api/v1/pods',
+        path: pathOf('pods'),
         query,
         signal,
         patience: 5000,

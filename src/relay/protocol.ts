@@ -1,4 +1,5 @@
-import { type ClusterObject, isVersion, type Kind, type ObjectName, type Pod } from '../cluster/objects.ts';
+import { KINDS, type Kind } from '../cluster/kinds.ts';
+import { type ClusterObject, isVersion, type ObjectName, type Pod } from '../cluster/objects.ts';
 
 /** What relay and node say to each other. docs/relay.md has the requests, and `FeedMessage` the messages. */
 
@@ -15,7 +16,6 @@ export const HEARTBEAT_INTERVAL = 2000;
 
 /** What every relay watches, and every node follows. */
 export const BASE_KINDS: readonly Kind[] = ['namespaces', 'services', 'endpointslices'];
-const KINDS: readonly Kind[] = [...BASE_KINDS, 'serviceimports', 'pods'];
 
 /** A run of the old packed endpoints, as start and length, or new text. */
 export type PatchPart = readonly [start: number, length: number] | string;
@@ -61,15 +61,20 @@ export function formatSubscription(subscription: Subscription): Record<string, s
   );
 }
 
-export function parseSubscription(query: URLSearchParams): Subscription | undefined {
+/** @throws Refusal */
+export function parseSubscription(query: URLSearchParams): Subscription {
   const subscription = new Map<Kind, Position | undefined>();
   for (const [name, value] of query) {
     const kind = KINDS.find((known) => known === name);
     const [, version, digest] = /^(\d+)\.(\d{1,10})$/.exec(value) ?? [];
-    if (!kind || (value !== 'all' && !isVersion(version))) return undefined;
+    if (!kind)
+      throw new Refusal(400, `the relay does not know the kind ${JSON.stringify(name.slice(0, 64))}`);
+    if (value !== 'all' && !isVersion(version))
+      throw new Refusal(400, `the position in ${kind} is malformed`);
     subscription.set(kind, version ? { version, digest: Number(digest) } : undefined);
   }
-  return subscription.size > 0 ? subscription : undefined;
+  if (subscription.size === 0) throw new Refusal(400, 'the subscription names no kind');
+  return subscription;
 }
 
 /** A request that the relay turns down. The message goes to the node, and so into its log. */

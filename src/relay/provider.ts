@@ -4,7 +4,8 @@ import { messageOf } from '../base/errors.ts';
 import type { Fields } from '../base/json-fields.ts';
 import type { Runtime } from '../base/runtime.ts';
 import type { Sink, Source, SourceProvider } from '../cluster/feed.ts';
-import type { Kind, Pod } from '../cluster/objects.ts';
+import { isOptional, type Kind } from '../cluster/kinds.ts';
+import type { Pod } from '../cluster/objects.ts';
 import { parseServerUrl, readBearer, readPem } from '../net/credentials.ts';
 import type { HttpClient } from '../net/http-client.ts';
 import type { Offer } from './offer.ts';
@@ -45,6 +46,7 @@ interface FeedState {
 export class RelayProvider implements SourceProvider {
   readonly key: string;
   readonly #access: RelayAccess;
+  /** Those that readiness waits for. */
   readonly #feeds = new Set<RelayFeed>();
   #clients: Promise<readonly HttpClient[]> | undefined;
   #mainFeed: FeedState | undefined;
@@ -140,7 +142,7 @@ export class RelayProvider implements SourceProvider {
   #openFeed(request: FeedRequest, sink: Sink, clients: readonly HttpClient[], runtime: Runtime): SinkRoute {
     const feed = new RelayFeed(this.#access.urls, clients, runtime);
     feed.start(request, sink);
-    this.#feeds.add(feed);
+    if (!request.kinds.every(isOptional)) this.#feeds.add(feed);
     return {
       kinds: request.kinds,
       readSlices: (...read) => feed.readSlices(...read),

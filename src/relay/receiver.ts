@@ -1,14 +1,8 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import type { Clock } from '../base/clock.ts';
 import type { Sink } from '../cluster/feed.ts';
-import {
-  type ClusterObject,
-  isOlder,
-  type Kind,
-  type ObjectsByKind,
-  type Pod,
-  type Slice,
-} from '../cluster/objects.ts';
+import type { Kind, ObjectsByKind } from '../cluster/kinds.ts';
+import { type ClusterObject, isOlder, type Pod, type Slice } from '../cluster/objects.ts';
 import { decodeFrame, FrameSplitter } from './frames.ts';
 import { Mirror } from './mirror.ts';
 import type { OfferReceiver } from './offer-feed.ts';

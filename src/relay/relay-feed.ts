@@ -4,7 +4,8 @@ import { messageOf } from '../base/errors.ts';
 import type { Fields } from '../base/json-fields.ts';
 import type { Runtime } from '../base/runtime.ts';
 import type { Sink } from '../cluster/feed.ts';
-import type { Kind, ObjectName, Pod, Slice } from '../cluster/objects.ts';
+import { isOptional, type Kind } from '../cluster/kinds.ts';
+import type { ObjectName, Pod, Slice } from '../cluster/objects.ts';
 import { readBearer, readPem } from '../net/credentials.ts';
 import { type Call, collectJson, HttpClient } from '../net/http-client.ts';
 import { StatusError } from '../net/http-errors.ts';
@@ -161,7 +162,10 @@ export class RelayFeed {
       if (acceptedAt !== undefined) open.value--;
       if (signal.aborted) return;
       restarts.value++;
-      if (complaints.get(origin) !== messageOf(error)) log.warning(`relay ${origin}: ${messageOf(error)}`);
+      // A relay of an earlier release does not say which kind it refuses.
+      const feed = kinds.every(isOptional) ? `no ${kinds.join(', ')}: ` : '';
+      if (complaints.get(origin) !== messageOf(error))
+        log.warning(`relay ${origin}: ${feed}${messageOf(error)}`);
       complaints.set(origin, messageOf(error));
       if (acceptedAt !== undefined && clock.now() - acceptedAt > HEALTHY_AFTER) retries.reset();
       this.#current = (this.#current + 1) % this.#clients.length;

@@ -5,7 +5,8 @@ import type { ApiClient } from '../cluster/api/api-client.ts';
 import { Reflector } from '../cluster/api/reflector.ts';
 import { SliceReader } from '../cluster/api/slice-reader.ts';
 import type { Wanted } from '../cluster/feed.ts';
-import { isOlder, type Kind, type ObjectName, type Service, type Slice } from '../cluster/objects.ts';
+import type { Kind } from '../cluster/kinds.ts';
+import { isOlder, type ObjectName, type Service, type Slice } from '../cluster/objects.ts';
 import { SharedReads, TIMED_OUT } from '../cluster/shared-reads.ts';
 import { FanOut } from './fan-out.ts';
 import { Hub } from './hub.ts';
@@ -25,7 +26,7 @@ export class Relay {
   readonly #hub: Hub;
   readonly #fanOut: FanOut;
   readonly #reads: SharedReads;
-  readonly #watched = new Set<Kind>();
+  readonly #watched = new Map<Kind, Reflector>();
 
   /** It runs until `signal` aborts. */
   constructor(client: ApiClient, runtime: Runtime, signal: AbortSignal, selection: FeedSelection) {
@@ -79,8 +80,10 @@ export class Relay {
     for (const kind of kinds) this.watch(kind);
     for (const kind of kinds) {
       while (!this.#hub.isSynced(kind)) {
-        if (clock.now() > deadline || this.#signal.aborted)
-          throw new Refusal(503, `the relay has yet to list ${kind}`);
+        if (clock.now() > deadline || this.#signal.aborted) {
+          const complaint = this.#watched.get(kind)?.complaint;
+          throw new Refusal(503, `the relay has yet to list ${kind}${complaint ? `: ${complaint}` : ''}`);
+        }
         await pause(clock, SYNC_POLL_INTERVAL, this.#signal);
       }
     }
@@ -118,7 +121,8 @@ export class Relay {
 
   watch(kind: Kind): void {
     if (this.#watched.has(kind)) return;
-    this.#watched.add(kind);
-    void new Reflector(this.#client, this.#runtime, kind, this.#wanted, this.#hub, this.#signal).run();
+    const reflector = new Reflector(this.#client, this.#runtime, kind, this.#wanted, this.#hub, this.#signal);
+    this.#watched.set(kind, reflector);
+    void reflector.run();
   }
 }

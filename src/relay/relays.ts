@@ -1,8 +1,10 @@
 import { setMaxListeners } from 'node:events';
 import type { Runtime } from '../base/runtime.ts';
 import type { ApiClient } from '../cluster/api/api-client.ts';
+import { isOptional } from '../cluster/kinds.ts';
 import { BASE_KINDS, Refusal } from './protocol.ts';
 import { Relay } from './relay.ts';
+import type { FeedRequest } from './selection.ts';
 import { type FeedSelection, keyOf, PLAIN } from './selection.ts';
 
 /** Beside the plain one and those of the relay's own Corefile. Each may be a copy of the whole cluster. */
@@ -52,9 +54,15 @@ export class Relays {
     });
   }
 
+  /** An optional kind has a log of its own, so its changes reach only the nodes that want it. @throws Refusal */
+  forFeed({ selection, kinds }: FeedRequest, isOwn = false): Relay {
+    const [kind, other] = kinds;
+    const isApart = kind && !other && isOptional(kind) && keyOf(selection) === keyOf(PLAIN);
+    return isApart ? this.of(selection, true, kind) : this.of(selection, isOwn);
+  }
+
   /** `isOwn`: the relay's Corefile needs it, so it is never refused. @throws Refusal */
-  of(selection: FeedSelection, isOwn = false): Relay {
-    const key = keyOf(selection);
+  of(selection: FeedSelection, isOwn = false, key: string = keyOf(selection)): Relay {
     if (key === keyOf(PLAIN)) return this.plain;
     const opened = this.#others.get(key) ?? this.#open(selection, isOwn);
     opened.isOwn ||= isOwn;

@@ -91,12 +91,12 @@ export function relayRoutes({
     const selection = takeSelection(query);
     if (!selection) throw new Refusal(400, 'the relay does not understand this selection');
     if (method === 'GET' && path === FEED_PATH) {
-      const relay = relays.of(selection);
       const subscription = parseSubscription(query);
-      if (!subscription) throw new Refusal(400, 'the relay does not understand this subscription');
+      const kinds = [...subscription.keys()];
+      const relay = relays.forFeed({ selection, kinds });
       if (subscription.has('pods') && selection.pods === 'own' && !identity.node)
         log.warning(`${socket.remoteAddress} gets no pods: its token names no node`);
-      await relay.prepare([...subscription.keys()]);
+      await relay.prepare(kinds);
       // Without chunked encoding, the same bytes can go straight to every socket.
       response.removeHeader('transfer-encoding');
       response

@@ -1,6 +1,7 @@
 import type { Sink, Source, Wanted } from '../cluster/feed.ts';
+import type { Kind } from '../cluster/kinds.ts';
 import { parseLabelSelector } from '../cluster/label-selector.ts';
-import type { Kind, ObjectName, Slice } from '../cluster/objects.ts';
+import type { ObjectName, Slice } from '../cluster/objects.ts';
 
 /** Which objects a feed carries. A relay has one set of watches for each selection that is in use. */
 export interface FeedSelection {

@@ -1,6 +1,7 @@
 import type { Clock } from '../base/clock.ts';
 import type { Sink, Snapshot } from '../cluster/feed.ts';
-import type { Kind, ObjectName, ObjectsByKind } from '../cluster/objects.ts';
+import type { Kind, ObjectsByKind } from '../cluster/kinds.ts';
+import type { ObjectName } from '../cluster/objects.ts';
 
 /** Passes one feed on to sinks that come and go, each of which gets the kinds that it wants. */
 export class SharedSink implements Sink {

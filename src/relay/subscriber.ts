@@ -1,7 +1,7 @@
 import type { Writable } from 'node:stream';
 import type { Clock } from '../base/clock.ts';
 import type { Cell } from '../base/metrics.ts';
-import type { Kind } from '../cluster/objects.ts';
+import type { Kind } from '../cluster/kinds.ts';
 import { encodeFrame, encodeFrames } from './frames.ts';
 import type { Hub } from './hub.ts';
 import type { Mirror } from './mirror.ts';

@@ -2,6 +2,7 @@ import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, it } from 'vitest';
 import { parse } from 'yaml';
+import { descriptorOf, KINDS, loadKind } from '../../src/cluster/kinds.ts';
 import { CHART, helm, render } from '../lab/chart.ts';
 import { run } from '../lab/child.ts';
 import { scratchDirectory } from '../lab/resources.ts';
@@ -23,6 +24,23 @@ async function rightsOf(values: object) {
 }
 
 describeWith(['helm', 'promtool'], 'the chart', () => {
+  it('can let each role watch every kind of object, and no other', async () => {
+    await Promise.all(KINDS.map(loadKind));
+    const switches = Object.keys(parse(read('values.yaml')).rbac).filter((name) => name.startsWith('watch'));
+    const rbac = Object.fromEntries(switches.map((name) => [name, true]));
+    const roles = (await render({ shape: 'both', rbac })).filter(({ kind }) => kind === 'ClusterRole');
+    const needed = KINDS.map((kind) => `list,watch ${descriptorOf(kind).group}/${kind}`).sort();
+    const granted = roles.map(({ rules }) =>
+      rules
+        .filter(({ verbs }) => verbs.includes('watch'))
+        .flatMap(({ apiGroups, resources, verbs }) =>
+          resources.map((name) => `${verbs} ${apiGroups}/${name}`),
+        )
+        .sort(),
+    );
+    expect(granted).toEqual([needed, needed]);
+  });
+
   it.each(['deployment', 'daemonset', 'both'])('passes helm lint as %s', async (shape) => {
     expect(await helm(['lint', '--strict'], { shape })).toContain('0 chart(s) failed');
   });

@@ -1,7 +1,6 @@
 import type { Capability } from '../../src/chain/plugin.ts';
 import { CLUSTER_SOURCE, type Sink, type Source, type Wanted } from '../../src/cluster/feed.ts';
-import type { Kind, ObjectsByKind } from '../../src/cluster/objects.ts';
-import { Skipped, slim } from '../../src/cluster/slim.ts';
+import { type Kind, type ObjectsByKind, Skipped, slim } from '../../src/cluster/kinds.ts';
 import { type Answer, dataOf, rcodeOf } from './dns-client.ts';
 
 /** An object as the API server would send it. */

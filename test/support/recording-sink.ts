@@ -1,5 +1,6 @@
 import type { Sink, Snapshot } from '../../src/cluster/feed.ts';
-import type { ClusterObject, Kind, ObjectName, ObjectsByKind } from '../../src/cluster/objects.ts';
+import type { Kind, ObjectsByKind } from '../../src/cluster/kinds.ts';
+import type { ClusterObject, ObjectName } from '../../src/cluster/objects.ts';
 
 const keyOf = ({ namespace, name }: ObjectName): string => `${namespace}/${name}`;
 

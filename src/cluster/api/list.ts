@@ -1,18 +1,11 @@
 import type { Call } from '../../net/http-client.ts';
 import { parseReply, ReplyError } from '../../net/http-errors.ts';
-import { isVersion, type Kind } from '../objects.ts';
+import { descriptorOf, type Kind } from '../kinds.ts';
+import { isVersion } from '../objects.ts';
 import type { ApiClient } from './api-client.ts';
 import { JsonList } from './json-list.ts';
+import type { Schema } from './protobuf.ts';
 import { PROTOBUF_MAGIC, ProtobufList } from './protobuf-list.ts';
-import { NAME_AND_VERSION, SCHEMAS } from './protobuf-schemas.ts';
-
-const GROUPS: Readonly<Record<Kind, string>> = {
-  services: '/api/v1',
-  pods: '/api/v1',
-  namespaces: '/api/v1',
-  endpointslices: '/apis/discovery.k8s.io/v1',
-  serviceimports: '/apis/multicluster.x-k8s.io/v1alpha1',
-};
 
 const PAGE_SIZE = 500;
 /** Several times the pods of the largest supported cluster. With `MAX_PAGES`, it ends a list that does not. */
@@ -26,9 +19,9 @@ export const METADATA_ONLY: Readonly<Record<string, string>> = {
   accept: `application/vnd.kubernetes.protobuf;${AS_METADATA},application/json;${AS_METADATA},application/json`,
 };
 
-export function pathOf(kind: Kind, namespace?: string): string {
-  return `${GROUPS[kind]}${namespace ? `/namespaces/${encodeURIComponent(namespace)}` : ''}/${kind}`;
-}
+const NAME_AND_VERSION: Schema = {
+  1: ['metadata', { 1: ['name', 'string'], 6: ['resourceVersion', 'string'] }],
+};
 
 /** Gets undefined in place of an item that is too large to read. */
 type ItemReader = (item: unknown) => void;
@@ -40,7 +33,7 @@ export async function listPage(
   call: Call,
   onItem: ItemReader,
 ): Promise<{ version: string; next: string }> {
-  const schema = call.headers === METADATA_ONLY ? NAME_AND_VERSION : SCHEMAS[kind];
+  const schema = call.headers === METADATA_ONLY ? NAME_AND_VERSION : descriptorOf(kind).schema;
   let list: JsonList | ProtobufList | undefined;
   await client.stream({ headers: schema && PROTOBUF_OR_JSON, ...call }, (piece) => {
     list ??=

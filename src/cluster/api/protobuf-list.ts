@@ -1,13 +1,13 @@
 import type { Fields } from '../../base/json-fields.ts';
 import { MAX_OBJECT_BYTES } from './json-list.ts';
 import { malformed, ProtobufReader, type Schema } from './protobuf.ts';
-import { LIST_METADATA } from './protobuf-schemas.ts';
 
 export const PROTOBUF_MAGIC = 'k8s\0';
 /** Tags of delimited fields: the list inside its envelope, and the list's own two. */
 const LIST = 0x12;
 const METADATA = 0x0a;
 const ITEM = 0x12;
+const LIST_METADATA: Schema = { 2: ['resourceVersion', 'string'], 3: ['continue', 'string'] };
 const NOTHING = Buffer.alloc(0);
 
 /**

@@ -16,16 +16,13 @@ import { CONTROL_PLANE } from '../../../test/lab/programs.ts';
 import { sharedCluster } from '../../../test/lab/shared-cluster.ts';
 import { describeWith } from '../../../test/lab/suite.ts';
 import { ReplyError } from '../../net/http-errors.ts';
-import type { Kind } from '../objects.ts';
-import { Skipped, slim } from '../slim.ts';
-import { pathOf } from './list.ts';
+import { descriptorOf, isOptional, KINDS, type Kind, pathOf, Skipped, slim } from '../kinds.ts';
 import type { Schema } from './protobuf.ts';
 import { ProtobufList } from './protobuf-list.ts';
-import { SCHEMAS } from './protobuf-schemas.ts';
 
 function read(kind: Kind, bytes: Buffer, pieceSize = bytes.length) {
   const items: unknown[] = [];
-  const list = new ProtobufList(SCHEMAS[kind] as Schema, (item) =>
+  const list = new ProtobufList(descriptorOf(kind).schema as Schema, (item) =>
     items.push(item && slim(kind, item, { podLabels: true })),
   );
   for (let at = 0; at < bytes.length; at += pieceSize) list.push(bytes.subarray(at, at + pieceSize));
@@ -100,7 +97,7 @@ describeWith(CONTROL_PLANE, "the API server's lists in protobuf", () => {
     );
   });
 
-  it.each(Object.keys(SCHEMAS) as Kind[])(
+  it.each(KINDS.filter((kind) => !isOptional(kind) && descriptorOf(kind).schema))(
     'gives the same %s as JSON does, wherever the pieces end',
     async (kind) => {
       const { items } = JSON.parse((await fetchList(kind, 'application/json')).toString());

@@ -5,12 +5,12 @@ import type { Runtime } from '../../base/runtime.ts';
 import type { Call } from '../../net/http-client.ts';
 import { parseReply, ReplyError, SilenceError, StatusError, statusOf } from '../../net/http-errors.ts';
 import type { Sink, Wanted } from '../feed.ts';
-import { isOlder, isVersion, type Kind } from '../objects.ts';
-import { nameOf, Skipped, slim } from '../slim.ts';
+import { isOptional, type Kind, loadKind, nameOf, pathOf, remedyFor, Skipped, slim } from '../kinds.ts';
+import { isOlder, isVersion } from '../objects.ts';
 import type { ApiClient } from './api-client.ts';
 import { MAX_OBJECT_BYTES } from './json-list.ts';
 import { LineSplitter } from './line-splitter.ts';
-import { listAll, listPage, METADATA_ONLY, pathOf } from './list.ts';
+import { listAll, listPage, METADATA_ONLY } from './list.ts';
 
 /**
  * A dead watch is silent, so each asks the server to end it after 5 to 8 s, and is given up 3 s after
@@ -87,8 +87,14 @@ export class Reflector {
     return this.#version;
   }
 
+  /** Why the last list or watch failed. Empty once a watch has run its course. */
+  get complaint(): string {
+    return this.#lastComplaint;
+  }
+
   /** Ends only when the signal aborts. */
   async run(): Promise<void> {
+    if (isOptional(this.#kind)) await loadKind(this.#kind);
     while (!this.#signal.aborted) {
       let step: 'list' | 'check' | 'watch' = this.#isListDue ? 'list' : 'watch';
       if (this.#interrupted && this.#version) step = 'check';
@@ -232,7 +238,8 @@ export class Reflector {
   #recover(step: 'list' | 'check' | 'watch', error: unknown): number {
     const reason = reasonOf(error);
     this.#restarts.with(this.#kind, reason).value++;
-    const complaint = `cannot ${step === 'list' ? 'list' : 'watch'} ${this.#kind}: ${messageOf(error)}`;
+    const remedy = remedyFor(this.#kind, statusOf(error));
+    const complaint = `cannot ${step === 'list' ? 'list' : 'watch'} ${this.#kind}: ${messageOf(error)}${remedy ? `; ${remedy}` : ''}`;
     if (complaint !== this.#lastComplaint)
       this.#runtime.log.at(reason === 'expired' ? 'INFO' : 'WARNING', complaint);
     this.#lastComplaint = complaint;

@@ -1,11 +1,12 @@
 import type { Clock } from '../../base/clock.ts';
 import type { Call } from '../../net/http-client.ts';
 import { StatusError } from '../../net/http-errors.ts';
+import { SERVICE_NAME_LABEL } from '../core-kinds.ts';
+import { pathOf, Skipped, slim } from '../kinds.ts';
 import { idOf, type ObjectName, type Slice } from '../objects.ts';
 import { READ_LIMIT, THROTTLED } from '../shared-reads.ts';
-import { SERVICE_NAME_LABEL, Skipped, slim } from '../slim.ts';
 import type { ApiClient } from './api-client.ts';
-import { listAll, METADATA_ONLY, pathOf } from './list.ts';
+import { listAll, METADATA_ONLY } from './list.ts';
 
 /** The caller ends a read first, so silence is an error only while connecting. */
 const PATIENCE = 2 * READ_LIMIT;

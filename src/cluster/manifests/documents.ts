@@ -2,7 +2,7 @@ import { messageOf } from '../../base/errors.ts';
 import { type Fields, fieldsOf, textOf } from '../../base/json-fields.ts';
 import { readTextFile } from '../../base/text-file.ts';
 import { requireHeapRoom } from '../../platform/heap.ts';
-import type { Kind } from '../objects.ts';
+import { type Kind, kindOfManifest } from '../kinds.ts';
 
 /** Parsing holds up the event loop, and YAML takes about a second for each megabyte. */
 const MAX_YAML_BYTES = 2 * 1024 * 1024;
@@ -13,16 +13,6 @@ const JSON_EXPANSION = 4;
 /** A file that needs less is never refused. */
 const NEGLIGIBLE_BYTES = 4 << 20;
 const MAX_LIST_DEPTH = 4;
-
-const KINDS: Readonly<Record<string, Kind>> = {
-  Service: 'services',
-  Pod: 'pods',
-  Namespace: 'namespaces',
-  'discovery.k8s.io/EndpointSlice': 'endpointslices',
-  EndpointSlice: 'endpointslices',
-  'multicluster.x-k8s.io/ServiceImport': 'serviceimports',
-  ServiceImport: 'serviceimports',
-};
 
 export interface Manifest {
   /** As written, behind its API group if it has one. */
@@ -78,7 +68,7 @@ function flatten(document: unknown, implied: Fields, depth: number): Manifest[] 
   return [
     {
       type,
-      kind: Object.hasOwn(KINDS, type) ? KINDS[type] : undefined,
+      kind: kindOfManifest(type),
       object: { ...object, metadata: { ...metadata, namespace: metadata.namespace || 'default' } },
     },
   ];

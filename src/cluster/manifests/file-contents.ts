@@ -1,8 +1,8 @@
 import { type Fields, NO_FIELDS } from '../../base/json-fields.ts';
 import type { Wanted } from '../feed.ts';
+import { descriptorOf, type Kind, Skipped, slim } from '../kinds.ts';
 import { parseLabelSelector } from '../label-selector.ts';
-import { type ClusterObject, idOf, type Kind, type Pod, type Service, type Slice } from '../objects.ts';
-import { SERVICE_NAME_LABEL, Skipped, slim } from '../slim.ts';
+import { type ClusterObject, idOf, type Pod } from '../objects.ts';
 import type { Manifest } from './documents.ts';
 
 export interface FileObject {
@@ -28,23 +28,10 @@ export function selects(wanted: Wanted, kind: Kind, object: ClusterObject, label
   return parseLabelSelector(wanted.labelSelector)?.(labels) ?? false;
 }
 
-/** What an API server or a controller would have filled in, and a file has to say itself. */
-function omissionIn(kind: Kind, object: ClusterObject): string | undefined {
-  if (kind === 'services') {
-    const { headless, clusterAddresses, externalName } = object as Service;
-    if (!headless && !externalName && clusterAddresses.length === 0)
-      return 'it needs a spec.clusterIP, or "None"';
-  }
-  if (kind === 'endpointslices' && !(object as Slice).service && !(object as Slice).importedService) {
-    return `it needs the label ${SERVICE_NAME_LABEL}`;
-  }
-  return undefined;
-}
-
 function slimManifest(kind: Kind, { object }: Manifest, wanted: Wanted): ClusterObject | Skipped {
   const slimmed = slim(kind, object, wanted);
   if (slimmed instanceof Skipped) return slimmed;
-  const omission = omissionIn(kind, slimmed);
+  const omission = descriptorOf(kind).omissionIn?.(slimmed);
   return omission ? new Skipped(`${slimmed.namespace}/${slimmed.name}: ${omission}`, slimmed) : slimmed;
 }
 

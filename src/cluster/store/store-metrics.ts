@@ -1,5 +1,5 @@
 import { type Cell, doublingBounds, type Family, type Histogram, type Metrics } from '../../base/metrics.ts';
-import type { Kind } from '../objects.ts';
+import { isOptional, type Kind } from '../kinds.ts';
 
 export interface Measured {
   readonly kinds: readonly Kind[];
@@ -56,14 +56,16 @@ export class StoreMetrics {
 
     metrics.beforeCollect(() => {
       for (const family of [age, objects, inGrace, synced]) family.clear();
-      for (const store of this.stores) {
+      // An optional kind that is missing must not raise the alerts about cluster names.
+      const stores = [...this.stores].filter((store) => store.synced || !store.kinds.every(isOptional));
+      for (const store of stores) {
         raise(inGrace.with(), store.endpointsInGrace);
         for (const kind of store.kinds) {
           raise(age.with(kind), store.ageOf(kind) / 1000);
           raise(objects.with(kind), store.countOf(kind));
         }
       }
-      if (this.stores.size > 0) synced.with().value = Number([...this.stores].every((store) => store.synced));
+      if (stores.length > 0) synced.with().value = Number(stores.every((store) => store.synced));
     });
   }
 }

@@ -2,9 +2,11 @@ import { NONE } from '../../base/json-fields.ts';
 import type { Runtime } from '../../base/runtime.ts';
 import { dropStartUpGarbage } from '../../platform/heap.ts';
 import type { Sink, Snapshot } from '../feed.ts';
-import { idOf, isOlder, type Kind, type ObjectName, type ObjectsByKind, type Slice } from '../objects.ts';
+import type { Kind, ObjectsByKind, OptionalKind } from '../kinds.ts';
+import type { ClusterObject } from '../objects.ts';
+import { idOf, isOlder, type ObjectName, type Slice } from '../objects.ts';
 import { type Changes, type Collection, diffSnapshot, SYNC_KEY } from './collection.ts';
-import { NamespaceTable } from './namespace-table.ts';
+import { ObjectTable } from './object-table.ts';
 import { PodTable } from './pod-table.ts';
 import { Directory, SliceTable } from './slice-table.ts';
 import { type Measured, StoreMetrics } from './store-metrics.ts';
@@ -20,13 +22,13 @@ export class ClusterStore implements Sink, Measured {
   readonly kinds: readonly Kind[];
   readonly local: Directory;
   readonly imported: Directory;
-  readonly namespaces: NamespaceTable;
+  readonly namespaces: ObjectTable;
   readonly pods: PodTable;
   readonly whenSynced: Promise<void>;
   readonly #runtime: Runtime;
   readonly #metrics: StoreMetrics;
   readonly #slices: SliceTable;
-  readonly #collections: { readonly [K in Kind]: Collection<ObjectsByKind[K]> };
+  readonly #collections: Readonly<Record<Kind, Collection<ClusterObject>>>;
   readonly #awaited: Set<Kind>;
   readonly #heardAt = new Map<Kind, number>();
   #resolveSynced: () => void = () => {};
@@ -57,10 +59,14 @@ export class ClusterStore implements Sink, Measured {
     };
     this.local = new Directory(clock, changes, (address) => this.pods.at(address));
     this.imported = new Directory(clock, changes, () => NONE);
-    this.namespaces = new NamespaceTable(changes);
+    this.namespaces = new ObjectTable('namespaces', changes);
     this.pods = new PodTable(changes, (pod) => this.local.grace.podArrived(pod));
     this.#slices = new SliceTable(changes, this.local, this.imported);
     this.#collections = {
+      ...(Object.fromEntries(kinds.map((kind) => [kind, new ObjectTable(kind, changes)])) as Record<
+        Kind,
+        ObjectTable
+      >),
       services: this.local.services,
       serviceimports: this.imported.services,
       endpointslices: this.#slices,
@@ -116,6 +122,10 @@ export class ClusterStore implements Sink, Measured {
 
   ageOf(kind: Kind): number {
     return this.#runtime.clock.now() - (this.#heardAt.get(kind) ?? 0);
+  }
+
+  tableOf<K extends OptionalKind>(kind: K): ObjectTable<ObjectsByKind[K]> {
+    return this.#collections[kind] as Collection<ClusterObject> as ObjectTable<ObjectsByKind[K]>;
   }
 
   countOf(kind: Kind): number {

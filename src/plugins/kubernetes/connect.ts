@@ -1,7 +1,7 @@
 import type { Host } from '../../chain/plugin.ts';
-import { ClusterConnection } from '../../cluster/connection.ts';
+import { apiProvider } from '../../cluster/connection.ts';
 import { CLUSTER_SOURCE, type SourceProvider, type Wanted } from '../../cluster/feed.ts';
-import type { Kind } from '../../cluster/objects.ts';
+import type { Kind } from '../../cluster/kinds.ts';
 import type { KubernetesOptions } from './options.ts';
 import type { SourceOptions } from './source-options.ts';
 
@@ -20,49 +20,16 @@ export function wantedBy(options: KubernetesOptions, podLabels: boolean): Wanted
   };
 }
 
-function providerOf({ manifests, api, server }: SourceOptions): SourceProvider {
-  if (manifests !== undefined) {
-    return {
-      key: manifests,
-      open: async (runtime) =>
-        new (await import('../../cluster/manifests/source.ts')).ManifestSource(manifests, runtime),
-    };
-  }
-  return {
-    key: JSON.stringify([api, server]),
-    open: async (runtime) => (await import('../../cluster/api/source.ts')).openApiSource(api, runtime),
-  };
-}
-
-export interface Connected {
-  readonly connection: ClusterConnection;
-  /** In words. */
-  readonly origin: string;
-}
-
-/** Joins the store that already holds what these options need, or opens one. */
-export async function connect(
-  host: Host,
-  options: KubernetesOptions,
-  podLabels: boolean,
-): Promise<Connected> {
-  const { endpoint, kubeconfig } = options.source.api;
+/** A relay takes the place of the Corefile's own access. */
+export function providerOf(host: Host, { manifests, api, server }: SourceOptions): SourceProvider {
   const relay = host
     .provided(CLUSTER_SOURCE, 'server')
-    .find((source) => !((endpoint || kubeconfig) && source.yieldsToCorefile?.()));
-  const provider = relay ?? providerOf(options.source);
-  const wanted = wantedBy(options, podLabels);
-  const connection = await host.share(`cluster ${provider.key} ${JSON.stringify(wanted)}`, async (shared) => {
-    const runtime = { ...shared, log: shared.log.forPlugin('kubernetes') };
-    return new ClusterConnection(await provider.open(runtime), wanted, runtime);
-  });
-  const { manifests } = options.source;
+    .find((source) => !((api.endpoint || api.kubeconfig) && source.yieldsToCorefile?.()));
+  if (relay || manifests === undefined) return relay ?? apiProvider(api, server);
   return {
-    connection,
-    origin: relay
-      ? (relay.origin ?? 'a relay')
-      : manifests
-        ? `the manifests in ${manifests}`
-        : 'the API server',
+    key: manifests,
+    origin: `the manifests in ${manifests}`,
+    open: async (runtime) =>
+      new (await import('../../cluster/manifests/source.ts')).ManifestSource(manifests, runtime),
   };
 }

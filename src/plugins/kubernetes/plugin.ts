@@ -6,6 +6,7 @@ import {
   type ZoneSource,
 } from '../../chain/capabilities.ts';
 import type { Configure, Host } from '../../chain/plugin.ts';
+import { CHOSEN_SOURCE, shareConnection } from '../../cluster/connection.ts';
 import { PLUGIN } from '../../cluster/names/lookup-result.ts';
 import type { ClusterStore } from '../../cluster/store/store.ts';
 import { CLUSTER_VIEW } from '../../cluster/view.ts';
@@ -13,7 +14,7 @@ import { onlyOne } from '../../corefile/arguments.ts';
 import type { ResourceRecord } from '../../wire/message.ts';
 import type { LowerName } from '../../wire/name.ts';
 import { Catalog } from './catalog.ts';
-import { connect } from './connect.ts';
+import { providerOf, wantedBy } from './connect.ts';
 import { labelProvider } from './labels.ts';
 import { findLocalAddresses } from './name-servers.ts';
 import { KUBERNETES_OPTIONS, parseOptions } from './options.ts';
@@ -29,7 +30,9 @@ export const configure: Configure = async (directives, block) => {
   const clientLabels = block.labelsUnder('kubernetes/client-label/');
 
   return async (host) => {
-    const { connection, origin } = await connect(host, options, clientLabels.length > 0);
+    const provider = providerOf(host, options.source);
+    const { origin = 'a relay' } = provider;
+    const connection = await shareConnection(host, provider, wantedBy(options, clientLabels.length > 0));
     const { store } = connection;
     const catalog = new Catalog(
       connection,
@@ -41,6 +44,7 @@ export const configure: Configure = async (directives, block) => {
     const view = viewOf(catalog, origin);
 
     host.use((next) => (query, trail) => server.answer(query, trail, next));
+    host.provide(CHOSEN_SOURCE, provider);
     host.provide(CLUSTER_VIEW, view);
     host.provide(READINESS, { plugin: PLUGIN, isReady: () => store.synced });
     host.provide(ZONE_SOURCE, zoneSourceOf(catalog, server));

@@ -1,10 +1,9 @@
 import type { Runtime } from '../../base/runtime.ts';
 import { loadAccess } from '../../cluster/api/access.ts';
 import type { ApiClient } from '../../cluster/api/api-client.ts';
-import { listPage, listPages, pathOf } from '../../cluster/api/list.ts';
+import { listPage, listPages } from '../../cluster/api/list.ts';
 import type { ApiSettings } from '../../cluster/api/settings.ts';
-import type { Kind, ObjectsByKind } from '../../cluster/objects.ts';
-import { Skipped, slim } from '../../cluster/slim.ts';
+import { type Kind, type ObjectsByKind, pathOf, Skipped, slim } from '../../cluster/kinds.ts';
 import { type Call, collectJson, HttpClient } from '../../net/http-client.ts';
 
 export interface ListFilter {

@@ -1,5 +1,5 @@
 import { messageOf } from '../../base/errors.ts';
-import type { Kind } from '../../cluster/objects.ts';
+import { type Kind, remedyFor } from '../../cluster/kinds.ts';
 import { statusOf } from '../../net/http-errors.ts';
 import { wantedBy } from '../../plugins/kubernetes/connect.ts';
 import type { ApiReader } from '../common/api-reader.ts';
@@ -32,10 +32,8 @@ export async function checkAccess(
     } catch (error) {
       const status = statusOf(error);
       const text = `${account.title} cannot list and watch ${kind} at ${api.url}: ${messageOf(error)}`;
-      if (status === 403)
-        notes.problem('api', text, `allow "list" and "watch" on ${kind} in the server's ClusterRole`);
-      else if (status === 404)
-        notes.problem('api', text, `install the API for ${kind}, or drop the option that needs it`);
+      const missing = remedyFor(kind, status);
+      if (missing) notes.problem('api', text, missing);
       else {
         const remedy =
           status === 401

@@ -1,9 +1,9 @@
 import { type Address, formatAddress } from '../../base/address.ts';
 import { isHostLabel } from '../../base/json-fields.ts';
+import { SERVICE_NAME_LABEL } from '../../cluster/core-kinds.ts';
 import { hostOf } from '../../cluster/names/host-names.ts';
 import { idOf, type ObjectName, type Service, type Slice } from '../../cluster/objects.ts';
 import { type Endpoint, unpackEndpoints } from '../../cluster/packed-endpoints.ts';
-import { SERVICE_NAME_LABEL } from '../../cluster/slim.ts';
 import type { RecordOptions } from '../../plugins/kubernetes/options.ts';
 import { RecordType } from '../../wire/constants.ts';
 import { closestZone, type LowerName, toName } from '../../wire/name.ts';

@@ -13,14 +13,12 @@ import {
   textOf,
 } from '../base/json-fields.ts';
 import { parseLowerName } from '../wire/name.ts';
-import type { Wanted } from './feed.ts';
+import type { Schema } from './api/protobuf.ts';
+import type { KindDescriptor, SlimDetails } from './objects.ts';
 import {
   type ClusterObject,
   type DnsConfig,
   hashText,
-  type Kind,
-  type ObjectName,
-  type ObjectsByKind,
   type Pod,
   type Port,
   type Service,
@@ -37,74 +35,121 @@ const PROTOCOLS: readonly string[] = ['tcp', 'udp', 'sctp'];
 /** What a label's value may be, which is wider than a DNS label. */
 const LABEL_VALUE = /^[\w.-]{1,63}$/;
 
-/** What `slim` gives for an object that makes no sense. */
-export class Skipped {
-  /** Names the object and the field. */
-  readonly reason: string;
-  /** Undefined if not even the name could be read. */
-  readonly name: ObjectName | undefined;
-
-  constructor(reason: string, name: ObjectName | undefined) {
-    this.reason = reason;
-    this.name = name;
-  }
-}
-
-type Details = Pick<Wanted, 'podLabels'>;
-type Slimmer<T> = (head: ClusterObject, object: Fields, metadata: Fields, details: Details) => T;
-
-const SLIMMERS: { readonly [K in Kind]: Slimmer<ObjectsByKind[K]> } = {
-  services: slimService,
-  endpointslices: slimSlice,
-  pods: slimPod,
-  namespaces: (head) => head,
-  serviceimports: slimServiceImport,
+// Fields go by their numbers in the API's generated.proto files, which never change.
+const METADATA: Schema = {
+  1: ['name', 'string'],
+  3: ['namespace', 'string'],
+  5: ['uid', 'string'],
+  6: ['resourceVersion', 'string'],
+  11: ['labels', 'map'],
 };
 
-/**
- * Turns an object as the API server sends it into what is kept of it. It never throws. A list delivers
- * only the fields that api/protobuf-schemas.ts names.
- */
-export function slim<K extends Kind>(
-  kind: K,
-  json: unknown,
-  details: Details = { podLabels: false },
-): ObjectsByKind[K] | Skipped {
-  const name = nameOf(kind, json);
-  if (!name) {
-    const { namespace, name: given } = Object(Object(json).metadata);
-    const [left, right] = [namespace, given].map((part) =>
-      typeof part === 'string' ? part.slice(0, 80) : '',
-    );
-    const shown = JSON.stringify(`${left}/${right}`);
-    return new Skipped(`${shown} is no valid metadata.namespace and metadata.name`, undefined);
-  }
-  try {
-    const object = json as Fields;
-    const metadata = object.metadata as Fields;
-    const version = textOf(metadata.resourceVersion, 'metadata.resourceVersion');
-    return SLIMMERS[kind]({ namespace: name.namespace, name: name.name, version }, object, metadata, details);
-  } catch (error) {
-    if (!(error instanceof InvalidFieldError)) throw error;
-    return new Skipped(`${name.namespace}${name.namespace && '/'}${name.name}: ${error.message}`, name);
-  }
-}
+const PORT: Schema = { 1: ['name', 'string'], 2: ['protocol', 'string'], 3: ['port', 'number'] };
 
-/** All that a deletion needs. Undefined if the object has no valid name. */
-export function nameOf(kind: Kind, json: unknown): ObjectName | undefined {
-  try {
-    const metadata = fieldsOf(fieldsOf(json, 'the object').metadata, 'metadata');
-    const name = (kind === 'pods' || kind === 'endpointslices' ? objectNameOf : labelOf)(
-      metadata.name,
-      'name',
-    );
-    if (kind === 'namespaces') return name ? { namespace: '', name } : undefined;
-    const namespace = labelOf(metadata.namespace, 'namespace');
-    return name && namespace ? { namespace, name } : undefined;
-  } catch {
-    return undefined;
-  }
-}
+const SERVICE_SPEC: Schema = {
+  1: ['ports', [PORT]],
+  3: ['clusterIP', 'string'],
+  4: ['type', 'string'],
+  5: ['externalIPs', ['string']],
+  10: ['externalName', 'string'],
+  18: ['clusterIPs', ['string']],
+};
+
+const LOAD_BALANCER: Schema = { 1: ['ingress', [{ 1: ['ip', 'string'], 2: ['hostname', 'string'] }]] };
+
+const SLICE_METADATA: Schema = {
+  ...METADATA,
+  12: ['annotations', 'map'],
+  13: ['ownerReferences', [{ 1: ['kind', 'string'], 4: ['uid', 'string'] }]],
+};
+
+const ENDPOINT: Schema = {
+  1: ['addresses', ['string']],
+  2: ['conditions', { 1: ['ready', 'boolean'], 3: ['terminating', 'boolean'] }],
+  3: ['hostname', 'string'],
+  4: ['targetRef', { 3: ['name', 'string'] }],
+  7: ['zone', 'string'],
+};
+
+const DNS_CONFIG: Schema = {
+  1: ['nameservers', ['string']],
+  2: ['searches', ['string']],
+  3: ['options', [{ 1: ['name', 'string'], 2: ['value', 'string'] }]],
+};
+
+const POD_SPEC: Schema = {
+  6: ['dnsPolicy', 'string'],
+  10: ['nodeName', 'string'],
+  11: ['hostNetwork', 'boolean'],
+  26: ['dnsConfig', DNS_CONFIG],
+};
+
+const POD_STATUS: Schema = {
+  1: ['phase', 'string'],
+  6: ['podIP', 'string'],
+  12: ['podIPs', [{ 1: ['ip', 'string'] }]],
+};
+
+const namespaces: KindDescriptor = {
+  group: '',
+  version: 'v1',
+  type: 'Namespace',
+  isClusterScoped: true,
+  isNamedByLabel: true,
+  schema: { 1: ['metadata', METADATA] },
+  slim: (head) => head,
+};
+
+const services: KindDescriptor<Service> = {
+  group: '',
+  version: 'v1',
+  type: 'Service',
+  isNamedByLabel: true,
+  schema: {
+    1: ['metadata', METADATA],
+    2: ['spec', SERVICE_SPEC],
+    3: ['status', { 1: ['loadBalancer', LOAD_BALANCER] }],
+  },
+  slim: slimService,
+  omissionIn: ({ headless, clusterAddresses, externalName }) =>
+    headless || externalName || clusterAddresses.length > 0
+      ? undefined
+      : 'it needs a spec.clusterIP, or "None"',
+};
+
+const endpointslices: KindDescriptor<Slice> = {
+  group: 'discovery.k8s.io',
+  version: 'v1',
+  type: 'EndpointSlice',
+  schema: {
+    1: ['metadata', SLICE_METADATA],
+    2: ['endpoints', [ENDPOINT]],
+    3: ['ports', [PORT]],
+    4: ['addressType', 'string'],
+  },
+  slim: slimSlice,
+  omissionIn: ({ service, importedService }) =>
+    service || importedService ? undefined : `it needs the label ${SERVICE_NAME_LABEL}`,
+};
+
+const pods: KindDescriptor<Pod> = {
+  group: '',
+  version: 'v1',
+  type: 'Pod',
+  schema: { 1: ['metadata', METADATA], 2: ['spec', POD_SPEC], 3: ['status', POD_STATUS] },
+  slim: slimPod,
+};
+
+const serviceimports: KindDescriptor<Service> = {
+  group: 'multicluster.x-k8s.io',
+  version: 'v1alpha1',
+  type: 'ServiceImport',
+  isNamedByLabel: true,
+  slim: slimServiceImport,
+};
+
+/** The kinds that cluster names are made from, by their resource's name in the API. */
+export const CORE_KINDS = { namespaces, services, endpointslices, pods, serviceimports } as const;
 
 /** Shares the empty list, and trims the spare room of any other. */
 function compact<T>(items: readonly T[]): readonly T[] {
@@ -253,7 +298,7 @@ function endpointsOf(value: unknown, mayBeNames: boolean): Endpoint[] {
   return endpoints;
 }
 
-function slimPod(head: ClusterObject, object: Fields, metadata: Fields, { podLabels }: Details): Pod {
+function slimPod(head: ClusterObject, object: Fields, metadata: Fields, { podLabels }: SlimDetails): Pod {
   const spec = fieldsOf(object.spec, 'spec');
   const status = fieldsOf(object.status, 'status');
   const others = listOf(status.podIPs, 'status.podIPs').map((item) => fieldsOf(item, 'status.podIPs').ip);

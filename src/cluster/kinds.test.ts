@@ -3,8 +3,8 @@ import { expect, test } from 'vitest';
 import { endpoint, pod, service, slice } from '../../test/lab/objects.ts';
 import { testRuntime } from '../../test/support/test-runtime.ts';
 import { formatAddress, parseAddress } from '../base/address.ts';
+import { Skipped, slim } from './kinds.ts';
 import { unpackEndpoints } from './packed-endpoints.ts';
-import { Skipped, slim } from './slim.ts';
 import { ClusterStore } from './store/store.ts';
 
 const SAMPLES = {
