@@ -1,12 +1,12 @@
 import { existsSync } from 'node:fs';
 import { resolve } from 'node:path';
+import type { SecureContextOptions, TLSSocket, TlsOptions } from 'node:tls';
 import type { HostPort } from '../base/address.ts';
 import type { DataFiles } from '../base/data-files.ts';
 import type { Runtime } from '../base/runtime.ts';
 import type { ServerKey } from '../corefile/corefile.ts';
 import type { Directive } from '../corefile/directive.ts';
 import type { LowerName } from '../wire/name.ts';
-import type { BlockSettings, ListenerTls } from './block-settings.ts';
 import type { Observer } from './exchange.ts';
 import type { Slot } from './order.ts';
 import type { Query } from './query.ts';
@@ -129,4 +129,42 @@ export interface Host extends Runtime {
 /** For a path to which CoreDNS does not apply `root`: the working directory comes first. */
 export function locate(path: string, block: Block): string {
   return existsSync(path) ? resolve(path) : block.resolvePath(path);
+}
+
+export interface TcpLimits {
+  /** Milliseconds that a new connection has for its first query, and any query has to arrive whole. */
+  readTimeout: number;
+  /** Milliseconds that replies may wait for the client to read them. */
+  writeTimeout: number;
+  idleTimeout: number;
+  /** Per connection. */
+  maxQueries: number;
+}
+
+export interface ListenerTls
+  extends SecureContextOptions,
+    Pick<TlsOptions, 'requestCert' | 'rejectUnauthorized'> {
+  /** Asked after the handshake. A client that it turns down is disconnected before any query is read. */
+  readonly admits?: (client: TLSSocket) => boolean;
+}
+
+export interface View {
+  readonly name: string;
+  matches(query: Query, trail: Trail): boolean;
+}
+
+/** What directives decide about a block apart from its chain. They fill it in while they are configured. */
+export interface BlockSettings {
+  /** IP addresses as text. A block without `bind` has none, and listens on all. */
+  readonly bindAddresses: string[];
+  /** Where blocks share a listener, the last one that sets a limit decides. */
+  readonly tcpLimits: Partial<TcpLimits>;
+  /** Where blocks share a listener, the largest number decides. */
+  udpSockets: number;
+  tls: ListenerTls | undefined;
+  view: View | undefined;
+  /** The base of relative paths. */
+  root: string;
+  /** Lets classes other than IN into every block of the listener. */
+  allowsAnyClass: boolean;
 }

@@ -4,7 +4,7 @@ import type { LowerName } from '../wire/name.ts';
 
 /** All that a reply may depend on without saying so: the answer table's key. */
 export interface Query {
-  /** The asker's letter case is put back when the reply is sent. */
+  /** The client's letter case is put back when the reply is sent. */
   readonly name: LowerName;
   readonly type: number;
   readonly class: number;

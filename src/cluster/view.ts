@@ -1,7 +1,6 @@
 import type { Address } from '../base/address.ts';
-import type { SerialSource } from '../chain/dependencies.ts';
 import type { Capability } from '../chain/plugin.ts';
-import type { Trail } from '../chain/trail.ts';
+import type { SerialSource, Trail } from '../chain/trail.ts';
 import type { LowerName } from '../wire/name.ts';
 import type { Confirmed, Finder } from './confirmation.ts';
 import type { ObjectName, Pod, Port, Service } from './objects.ts';

@@ -1,15 +1,13 @@
 import { resolve } from 'node:path';
 import { DataFiles, DISK } from '../base/data-files.ts';
-import type { BlockSettings } from '../chain/block-settings.ts';
 import { CLIENT_USE } from '../chain/capabilities.ts';
 import { type ClientUse, traitsOf } from '../chain/order.ts';
-import type { Block, Fact, Start } from '../chain/plugin.ts';
+import type { Block, BlockSettings, Fact, Start } from '../chain/plugin.ts';
 import type { ServerBlock } from '../corefile/corefile.ts';
 import { type Directive, warningInto, wordsOf } from '../corefile/directive.ts';
 import type { Problems } from '../corefile/problems.ts';
-import type { Directives } from './directives.ts';
+import { type Directives, IGNORED_DIRECTIVES, REFUSED_DIRECTIVES } from './directives.ts';
 import { modernise } from './legacy.ts';
-import { IGNORED_DIRECTIVES, REFUSED_DIRECTIVES } from './unbuilt-directives.ts';
 
 export interface PluginPlan {
   readonly name: string;

@@ -1,4 +1,4 @@
-import type { Dependencies } from '../chain/dependencies.ts';
+import type { Dependencies } from '../chain/trail.ts';
 import { sameItems } from '../cluster/store/collection.ts';
 import type { Companions } from '../table/answer-table.ts';
 

@@ -11,7 +11,6 @@ import type { ListenerPlan } from './listener-plan.ts';
 import { pacer } from './pacing.ts';
 import type { Plan } from './plan.ts';
 import { type ChainRoute, Router } from './router.ts';
-import type { SharedResources } from './shared-resources.ts';
 
 export type Provision = readonly [capability: Capability<unknown>, value: unknown];
 
@@ -45,7 +44,7 @@ export class Configuration {
   /** Of the servers without a socket, by name. */
   readonly innerRouters = new Map<string, Router>();
   readonly unmetNeeds = new Set<Need>();
-  readonly #surroundings: ServerResources;
+  readonly #resources: ServerResources;
   readonly #provisions: { readonly provision: Provision; readonly block: BlockPlan | undefined }[];
   readonly #unroutedReporters = new Map<string, Reporter>();
   readonly #sharedKeys: string[] = [];
@@ -53,16 +52,16 @@ export class Configuration {
   readonly #onShutdown: Action[] = [];
   readonly #onStop: Action[] = [];
 
-  constructor(plan: Plan, surroundings: ServerResources) {
+  constructor(plan: Plan, resources: ServerResources) {
     this.plan = plan;
-    this.#surroundings = surroundings;
-    this.#provisions = surroundings.provisions.map((provision) => ({ provision, block: undefined }));
+    this.#resources = resources;
+    this.#provisions = resources.provisions.map((provision) => ({ provision, block: undefined }));
   }
 
   /** Resolves once every plugin has started. If it fails, `stop` and `release` undo what did start. */
   async start(): Promise<void> {
     const { blocks, inner, slots } = this.plan;
-    const { role, runtime } = this.#surroundings;
+    const { role, runtime } = this.#resources;
     const listeners = [...this.plan.listeners, ...inner.values()];
     const chains: ChainBuilder[] = [];
     const routes = new Map<ListenerPlan, ChainRoute[]>(listeners.map((listener) => [listener, []]));
@@ -131,7 +130,7 @@ export class Configuration {
 
   /** Waits, for a bounded time, until its waiting queries are answered. */
   async drain(cancelled: () => boolean): Promise<void> {
-    const { clock } = this.#surroundings.runtime;
+    const { clock } = this.#resources.runtime;
     const deadline = clock.now() + DRAIN_LIMIT;
     while (!this.isIdle && clock.now() < deadline && !cancelled()) await sleep(clock, DRAIN_POLL_INTERVAL);
   }
@@ -143,7 +142,7 @@ export class Configuration {
   /** After `stop`. Lets go of what it shares with other configurations. */
   async release(): Promise<void> {
     for (const key of this.#sharedKeys.splice(0).reverse())
-      await this.#attempt(() => this.#surroundings.shared.release(key));
+      await this.#attempt(() => this.#resources.shared.release(key));
     // A shared resource may keep the host that opened it, and with it this object.
     this.plan = { ...this.plan, blocks: [], listeners: [], inner: new Map() };
     this.routers.clear();
@@ -155,15 +154,13 @@ export class Configuration {
     try {
       await action();
     } catch (error) {
-      this.#surroundings.runtime.log.error(
-        `a plugin failed as the server changed state: ${messageOf(error)}`,
-      );
+      this.#resources.runtime.log.error(`a plugin failed as the server changed state: ${messageOf(error)}`);
     }
   }
 
   #hostFor(plugin: string, block: BlockPlan, chain: ChainBuilder, routes: readonly ChainRoute[]): Host {
-    const { shared, serveHttp, reloadIfChanged } = this.#surroundings;
-    const runtime = runtimeFor(plugin, this.#surroundings.runtime);
+    const { shared, serveHttp, reloadIfChanged } = this.#resources;
+    const runtime = runtimeFor(plugin, this.#resources.runtime);
     return {
       // Spelled out: with a spread, each of these objects would take several times the memory.
       clock: runtime.clock,
@@ -197,4 +194,30 @@ export class Configuration {
 
 function runtimeFor(plugin: string, { clock, random, log, metrics, versions }: Runtime): Runtime {
   return { clock, random, log: log.forPlugin(plugin), metrics, versions };
+}
+
+interface SharedResource {
+  readonly resource: Promise<Closable>;
+  users: number;
+}
+
+/** Things that outlive a configuration, such as the cluster store. Each closes when its last user lets go. */
+export class SharedResources {
+  readonly #entries = new Map<string, SharedResource>();
+
+  /** Every call needs its `release`, even if opening fails. */
+  acquire<T extends Closable>(key: string, open: () => T | Promise<T>): Promise<T> {
+    const entry = this.#entries.get(key) ?? { resource: (async () => open())(), users: 0 };
+    this.#entries.set(key, entry);
+    entry.users++;
+    return entry.resource as Promise<T>;
+  }
+
+  async release(key: string): Promise<void> {
+    const entry = this.#entries.get(key);
+    if (!entry || --entry.users > 0) return;
+    this.#entries.delete(key);
+    const resource = await entry.resource.catch(() => undefined);
+    await resource?.close();
+  }
 }

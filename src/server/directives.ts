@@ -40,3 +40,42 @@ export class Directives {
     return plugin.configure;
   }
 }
+
+/** Directives that change no answer. The server starts without them, and says what it lacks. */
+export const IGNORED_DIRECTIVES: Readonly<Record<string, string>> = {
+  pprof: "there is no Go runtime to profile; remove it, and profile with Node's --cpu-prof",
+  trace: 'no spans are exported; remove it, and use "log" or "truename explain"',
+  dnstap: 'no dnstap stream is written; remove it, and use "log" or "truename top"',
+  shed: 'replies that the socket cannot take are always dropped and counted; remove it',
+  grpc_server: 'it only tunes a transport that is not served; remove it',
+  https: 'it only tunes a transport that is not served; remove it',
+  https3: 'it only tunes a transport that is not served; remove it',
+  quic: 'it only tunes a transport that is not served; remove it',
+};
+
+const keepCoreDns = (zones: string): string =>
+  `serve ${zones} from another server, such as CoreDNS, and "forward" to it`;
+
+/** Directives that would change answers. Starting without them would serve something else than was asked. */
+export const REFUSED_DIRECTIVES: Readonly<Record<string, string>> = {
+  alternate: 'use the "next" or "failover" option of "forward"',
+  fallback: 'use the "next" or "failover" option of "forward"',
+  fanout: 'list the upstreams in one "forward", which hedges between them',
+  federation: 'Kubernetes retired federation v1; remove it, or use the "multicluster" option of "kubernetes"',
+  kubernetai: 'give each cluster a server block of its own with one "kubernetes"',
+  k8s_gateway: `use "k8s_external" for Services, or ${keepCoreDns('that zone')}`,
+  secondary: `load the zone with "file", or ${keepCoreDns('it')}`,
+  dnssec: `sign the zone beforehand and load it with "file", or ${keepCoreDns('it')}`,
+  sign: `sign the zone beforehand and load it with "file", or ${keepCoreDns('it')}`,
+  tsig: `restrict transfers by address with "transfer" or "acl", or ${keepCoreDns('those zones')}`,
+  proxyproto: 'turn the PROXY protocol off in the load balancer and remove it',
+  erratic: 'it exists for tests; remove it',
+  geoip: 'select clients by address with "view" or "acl"',
+  on: 'run the command outside the server, such as in a container hook',
+  grpc: 'use "forward", with tls:// for an encrypted upstream',
+  route53: keepCoreDns('those zones'),
+  azure: keepCoreDns('those zones'),
+  clouddns: keepCoreDns('those zones'),
+  etcd: keepCoreDns('those zones'),
+  nomad: keepCoreDns('those zones'),
+};

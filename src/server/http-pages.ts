@@ -1,11 +1,10 @@
 import type { HostPort } from '../base/address.ts';
 import type { Logger } from '../base/log.ts';
-import type { ListenerTls } from '../chain/block-settings.ts';
-import type { Host, HttpHandler } from '../chain/plugin.ts';
+import type { Host, HttpHandler, ListenerTls } from '../chain/plugin.ts';
+import { SharedResources } from './configuration.ts';
 import { HttpEndpoint } from './http-endpoint.ts';
 import { socketKey } from './listener-plan.ts';
 import { bindError, type Network } from './network.ts';
-import { SharedResources } from './shared-resources.ts';
 
 /** Opens a port for the first page that needs it and closes it after the last. */
 export class HttpPages {

@@ -1,5 +1,5 @@
 import { formatHostPort, type HostPort } from '../base/address.ts';
-import type { ListenerTls, TcpLimits } from '../chain/block-settings.ts';
+import type { ListenerTls, TcpLimits } from '../chain/plugin.ts';
 import type { ServerKey } from '../corefile/corefile.ts';
 import type { Problems } from '../corefile/problems.ts';
 import { isWildcard } from '../transport/channel.ts';

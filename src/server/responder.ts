@@ -1,11 +1,10 @@
 import type { Clock } from '../base/clock.ts';
 import type { Cell, Family } from '../base/metrics.ts';
 import type { Runtime } from '../base/runtime.ts';
-import type { Dependencies } from '../chain/dependencies.ts';
 import type { Exchange } from '../chain/exchange.ts';
 import type { Query } from '../chain/query.ts';
 import { headerWord, type Reply } from '../chain/reply.ts';
-import { Trail } from '../chain/trail.ts';
+import { type Dependencies, Trail } from '../chain/trail.ts';
 import { type AnswerTable, type Companions, NOT_FOUND } from '../table/answer-table.ts';
 import { ClientClasses } from '../table/client-classes.ts';
 import { ImageCompiler } from '../table/compile.ts';
@@ -40,7 +39,7 @@ interface Miss {
   readonly router: Router;
   readonly query: Query;
   readonly trail: Trail;
-  readonly asker: QueryClient;
+  readonly client: QueryClient;
   readonly receivedAt: number;
 }
 
@@ -228,12 +227,12 @@ export class Responder {
 
   #askChain(router: Router, channel: Channel, receivedAt: number): void {
     this.#misses.value++;
-    const asker = new QueryClient(this.#request, channel, router.port);
+    const client = new QueryClient(this.#request, channel, router.port);
     const miss: Miss = {
       router,
       query: queryOf(this.#request),
-      trail: new Trail(router, asker),
-      asker,
+      trail: new Trail(router, client),
+      client,
       receivedAt,
     };
     let reply: Reply | Promise<Reply>;
@@ -261,7 +260,7 @@ export class Responder {
       const isShared = this.#queuedAnswers.has(answer);
       const isQueued = this.scheduler.defer({
         client: channel.clientAddress(),
-        size: miss.asker.requestSize + (isShared ? 0 : answer.length * RECORD_MEMORY),
+        size: miss.client.requestSize + (isShared ? 0 : answer.length * RECORD_MEMORY),
         isCostly: () => true,
         run: () => this.#resume(miss, reply, channel),
       });
@@ -276,7 +275,7 @@ export class Responder {
   #resume(miss: Miss, reply: Reply, channel: HeldChannel): void {
     try {
       const startedAt = this.#clock.now();
-      this.#reread(miss.asker.packet);
+      this.#reread(miss.client.packet);
       this.#finish(miss, reply, channel);
       this.#charge(startedAt);
     } catch (error) {
@@ -316,7 +315,7 @@ export class Responder {
   }
 
   #transfer(miss: Miss, reply: Reply, records: Iterable<ResourceRecord>, channel: Channel): void {
-    const { router, query, trail, asker, receivedAt } = miss;
+    const { router, query, trail, client, receivedAt } = miss;
     // Over UDP, an empty truncated reply sends the client to TCP.
     const overUdp = channel.protocol === 'udp';
     this.#compiler.compile(query, { ...reply, truncated: overUdp }, trail.dependencies);
@@ -338,7 +337,7 @@ export class Responder {
     this.#observe(trail.dependencies, channel, receivedAt, this.#clock.now());
     const held = channel.hold();
     router.pending++;
-    streamRecords(records, asker.request, headerWord(query, reply), held)
+    streamRecords(records, client.request, headerWord(query, reply), held)
       .catch((error) => this.#panics.record(error))
       .finally(() => {
         router.pending--;

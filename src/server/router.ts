@@ -1,6 +1,5 @@
 import type { Versions } from '../base/versions.ts';
-import type { View } from '../chain/block-settings.ts';
-import type { Reporter } from '../chain/plugin.ts';
+import type { Reporter, View } from '../chain/plugin.ts';
 import type { Query } from '../chain/query.ts';
 import { extendedError, makeReply, type Reply } from '../chain/reply.ts';
 import type { Handler, Route, Trail, TrailOrigin } from '../chain/trail.ts';

@@ -7,7 +7,7 @@ import type { Capability } from '../chain/plugin.ts';
 import type { Corefile } from '../corefile/corefile.ts';
 import { ConfigurationError } from '../corefile/problems.ts';
 import { AnswerTable } from '../table/answer-table.ts';
-import { Configuration, type Provision, type ServerResources } from './configuration.ts';
+import { Configuration, type Provision, type ServerResources, SharedResources } from './configuration.ts';
 import { type CustomPlugin, Directives } from './directives.ts';
 import { DnsPort, type OpenPort } from './dns-port.ts';
 import { HttpPages } from './http-pages.ts';
@@ -16,7 +16,6 @@ import { Network } from './network.ts';
 import { lostFiles, makePlan } from './plan.ts';
 import { Responder } from './responder.ts';
 import type { Router } from './router.ts';
-import { SharedResources } from './shared-resources.ts';
 import type { Tap } from './tap.ts';
 import type { WorkerPool } from './workers/worker-pool.ts';
 
@@ -58,7 +57,7 @@ export class Server {
   readonly #pages: HttpPages;
   readonly #table: AnswerTable;
   readonly #responder: Responder;
-  readonly #surroundings: ServerResources;
+  readonly #resources: ServerResources;
   readonly #failedReloads: Cell;
   /** Replaced configurations that still answer their last queries, with the ports that went with them. */
   readonly #retiring = new Map<Configuration, readonly OpenPort[]>();
@@ -85,7 +84,7 @@ export class Server {
     this.#table = new AnswerTable(runtime.versions);
     this.#responder = new Responder(runtime, options.table === false ? undefined : this.#table);
     this.#pages = new HttpPages(this.#network, runtime.log, !this.#listening);
-    this.#surroundings = {
+    this.#resources = {
       runtime,
       shared: new SharedResources(),
       provisions: options.provisions ?? [],
@@ -229,7 +228,7 @@ export class Server {
     if (errors.length > 0) throw new ConfigurationError(errors);
     for (const warning of plan.warnings) runtime.log.warning(warning);
 
-    const next = new Configuration(plan, this.#surroundings);
+    const next = new Configuration(plan, this.#resources);
     let ports = new Map<string, OpenPort>();
     let lacksData: boolean;
     try {

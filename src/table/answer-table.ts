@@ -1,6 +1,6 @@
 import type { Versions } from '../base/versions.ts';
-import type { SerialSource } from '../chain/dependencies.ts';
 import type { Observer } from '../chain/exchange.ts';
+import type { SerialSource } from '../chain/trail.ts';
 import { HEADER_SIZE } from '../wire/constants.ts';
 import { EXPIRES_AT, Half, IMAGE_HEADER_SIZE, ImageMemory, Word } from './image.ts';
 import { sameOctets } from './octets.ts';

@@ -1,6 +1,6 @@
-import type { Dependencies } from '../chain/dependencies.ts';
 import type { Query } from '../chain/query.ts';
 import { headerWord, type Reply } from '../chain/reply.ts';
+import type { Dependencies } from '../chain/trail.ts';
 import { Flag, MAX_MESSAGE_SIZE, OPT_SIZE, RecordType } from '../wire/constants.ts';
 import type { ResourceRecord, Sections } from '../wire/message.ts';
 import { isAddressType, SOA_NUMBERS_SIZE } from '../wire/records.ts';

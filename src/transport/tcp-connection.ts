@@ -1,7 +1,7 @@
 import type { Socket } from 'node:net';
 import type { Address } from '../base/address.ts';
 import type { Clock } from '../base/clock.ts';
-import type { TcpLimits } from '../chain/block-settings.ts';
+import type { TcpLimits } from '../chain/plugin.ts';
 import { sharedInput } from '../platform/direct-stream.ts';
 import type { Libc } from '../platform/libc.ts';
 import { type HeldChannel, MAX_QUERY_SIZE, PATIENCE, peerAddress, type Receiver } from './channel.ts';

@@ -2,7 +2,7 @@ import { createServer, Socket } from 'node:net';
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import type { Server as TlsServer } from 'node:tls';
 import type { Runtime } from '../base/runtime.ts';
-import type { ListenerTls, TcpLimits } from '../chain/block-settings.ts';
+import type { ListenerTls, TcpLimits } from '../chain/plugin.ts';
 import { reopen, sharedInput } from '../platform/direct-stream.ts';
 import type { Libc } from '../platform/libc.ts';
 import { acceptSocket } from '../platform/native-socket.ts';

@@ -1,12 +1,14 @@
 import { ZONE_SOURCE } from '../chain/capabilities.ts';
 import { andThen } from '../chain/maybe-async.ts';
 import type { Host } from '../chain/plugin.ts';
-import type { Query } from '../chain/query.ts';
-import { extendedError, makeReply, type Reply } from '../chain/reply.ts';
+import { askInstead, type Query } from '../chain/query.ts';
+import { extendedError, failure, makeReply, type Reply } from '../chain/reply.ts';
+import type { Trail } from '../chain/trail.ts';
 import { ExtendedError, Rcode, RecordType } from '../wire/constants.ts';
 import { closestZone, type LowerName, parentOf, ROOT } from '../wire/name.ts';
-import { answerFromZone } from './answer.ts';
+import { isProof } from '../wire/records.ts';
 import { locate } from './locate.ts';
+import { addressesFor, lookUpInZone, type ZoneAnswer } from './lookup.ts';
 import type { ZoneOptions } from './options.ts';
 import { ZONES_VERSION, type ZoneLoader } from './zone-loader.ts';
 
@@ -69,5 +71,68 @@ export function serveZones(
       const zone = inScope(apex) ? catalog.get(apex)?.loader.zone : undefined;
       return zone && { soa: zone.soa, records: zone.recordsButSoa() };
     },
+  });
+}
+
+/** Undefined passes the query on. */
+export function answerFromZone(
+  plugin: string,
+  { apex, path, zone }: ZoneLoader,
+  fallthrough: readonly LowerName[],
+  query: Query,
+  trail: Trail,
+): Reply | Promise<Reply> | undefined {
+  if (!zone) {
+    trail.explain?.(plugin, `the zone ${apex} could not be loaded from ${path} yet`);
+    return failure(plugin, Rcode.SERVFAIL, ExtendedError.NOT_READY, `the zone ${apex} is not loaded`);
+  }
+  if (query.type === RecordType.AXFR || query.type === RecordType.IXFR) {
+    trail.explain?.(plugin, `no "transfer" directive offers ${query.name}`);
+    const options = [extendedError(ExtendedError.PROHIBITED, 'this name is not offered for transfer')];
+    return makeReply(plugin, { rcode: Rcode.REFUSED, options });
+  }
+  const outcome = lookUpInZone(zone, query);
+  const { rcode, answer, authority, additional, unresolved, wildcard } = outcome;
+  if (wildcard) trail.setLabel('zone/wildcard', () => wildcard);
+  trail.explain?.(plugin, `the zone ${apex} (${path}, serial ${zone.serial}) ${outcome.finding}`);
+  if (rcode === Rcode.SERVFAIL)
+    return failure(plugin, rcode, ExtendedError.INVALID_DATA, `the zone ${apex} ${outcome.finding}`);
+  if (outcome.isUnlisted && closestZone(query.name, fallthrough) !== undefined) {
+    trail.explain?.(plugin, 'the query falls through');
+    return undefined;
+  }
+  if (unresolved !== undefined) {
+    return andThen(trail.lookUp(askInstead(query, unresolved)), (rest) => {
+      if (rest.error !== undefined) trail.doNotStore();
+      return joinAlias(
+        plugin,
+        { ...outcome, additional: addressesFor(zone, rest.answer, query.dnssecOk) },
+        rest,
+      );
+    });
+  }
+  return makeReply(plugin, { rcode, authoritative: !outcome.isReferral, answer, authority, additional });
+}
+
+/**
+ * The last name of the chain decides the rcode (RFC 6604 §3). If this server does not answer for that
+ * name at all, the client gets the alias alone and follows it itself.
+ */
+function joinAlias(plugin: string, alias: ZoneAnswer, rest: Reply): Reply {
+  const isReferral = rest.answer.length === 0 && rest.authority.some(({ type }) => type === RecordType.NS);
+  const isDenial =
+    rest.rcode === Rcode.NXDOMAIN || rest.authority.some(({ type }) => type === RecordType.SOA);
+  const failed = rest.rcode === Rcode.SERVFAIL;
+  const ours = isDenial || isReferral ? alias.authority.filter(isProof) : alias.authority;
+  const theirs = isDenial || isReferral ? rest.authority : rest.authority.filter(isProof);
+  return makeReply(plugin, {
+    rcode: failed || rest.rcode === Rcode.NXDOMAIN ? rest.rcode : Rcode.NOERROR,
+    authoritative: true,
+    truncated: rest.truncated,
+    answer: alias.answer.concat(rest.answer),
+    authority: [...new Set([...ours, ...theirs])],
+    additional: isReferral ? rest.additional : alias.additional,
+    options: failed ? rest.options : [],
+    error: failed ? rest.error : undefined,
   });
 }

@@ -1,7 +1,7 @@
 import { readFileSync } from 'node:fs';
 import { beforeAll, describe, expect, it } from 'vitest';
 import { CHAIN_ORDER } from '../../src/chain/order.ts';
-import { IGNORED_DIRECTIVES, REFUSED_DIRECTIVES } from '../../src/server/unbuilt-directives.ts';
+import { IGNORED_DIRECTIVES, REFUSED_DIRECTIVES } from '../../src/server/directives.ts';
 import { writeKubeconfig } from '../lab/api-access.ts';
 import { DnsServer, TRUENAME } from '../lab/dns-server.ts';
 import { NetworkNamespace } from '../lab/namespace.ts';
@@ -38,8 +38,12 @@ describe('the manual', () => {
         .flatMap(([, names]) => names.match(/(?<=`)\w+(?=`)/g))
         .sort();
     expect(listed('built')).toEqual([...CHAIN_ORDER, 'import'].sort());
-    expect(listed('ignored')).toEqual(Object.keys(IGNORED_DIRECTIVES).sort());
-    expect(listed('refused')).toEqual(Object.keys(REFUSED_DIRECTIVES).sort());
+    const unbuilt = (names) =>
+      Object.keys(names)
+        .filter((name) => !CHAIN_ORDER.includes(name))
+        .sort();
+    expect(listed('ignored')).toEqual(unbuilt(IGNORED_DIRECTIVES));
+    expect(listed('refused')).toEqual(unbuilt(REFUSED_DIRECTIVES));
   });
 });
 

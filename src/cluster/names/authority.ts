@@ -1,6 +1,5 @@
-import type { SerialSource } from '../../chain/dependencies.ts';
 import { makeReply, type Reply } from '../../chain/reply.ts';
-import type { Trail } from '../../chain/trail.ts';
+import type { SerialSource, Trail } from '../../chain/trail.ts';
 import { Rcode, RecordType } from '../../wire/constants.ts';
 import type { ResourceRecord } from '../../wire/message.ts';
 import type { LowerName } from '../../wire/name.ts';

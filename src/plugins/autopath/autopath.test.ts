@@ -13,7 +13,7 @@ import { expectSameWithTableOnAndOff } from '../../../test/support/table-propert
 import { checkCorefile, startServer } from '../../../test/support/test-server.ts';
 import { Rcode, RecordType } from '../../wire/constants.ts';
 
-const [SHOP, BLOG, STRANGER] = ['127.0.0.2', '127.0.0.3', '127.0.0.4'];
+const [SHOP, BLOG, NO_POD] = ['127.0.0.2', '127.0.0.3', '127.0.0.4'];
 const SEARCHED = 'www.example.net.shop.svc.cluster.local';
 const PODS = [pod('shop', 'till', [SHOP]), pod('blog', 'editor', [BLOG])];
 
@@ -43,7 +43,7 @@ test.each([
   [BLOG, SHOP],
 ])('an answer for one pod never reaches another, with %s first', async (...clients) => {
   const { ask, runtime } = await startServer(await corefile(), { files: clusterOf(PODS) });
-  for (const from of [...clients, ...clients, STRANGER]) {
+  for (const from of [...clients, ...clients, NO_POD]) {
     const reply = await ask(SEARCHED, 'A', { from });
     expect([rcodeOf(reply), dataOf(reply.answer)]).toEqual(
       from === SHOP ? ['NOERROR', ['192.0.2.1', 'www.example.net.']] : ['NXDOMAIN', []],

@@ -9,7 +9,7 @@ import { ExtendedError, Rcode, RecordType } from '../../wire/constants.ts';
 import { closestZone } from '../../wire/name.ts';
 import { CacheItem } from './item.ts';
 import { fillingQuery, keyOf } from './key.ts';
-import { shelfOf } from './lifetime.ts';
+import { partitionOf } from './lifetime.ts';
 import type { CacheCounters } from './metrics.ts';
 import { unpack } from './normal-form.ts';
 import type { CacheOptions } from './options.ts';
@@ -22,9 +22,9 @@ const STALE_NXDOMAIN = extendedError(ExtendedError.STALE_NXDOMAIN_ANSWER);
 
 export interface CacheParts {
   readonly options: CacheOptions;
-  readonly keeper: CachePolicy;
+  readonly policy: CachePolicy;
   readonly runtime: Runtime;
-  readonly metersOf: (route: Route) => CacheCounters;
+  readonly countersOf: (route: Route) => CacheCounters;
 }
 
 /**
@@ -35,19 +35,19 @@ export interface CacheParts {
 export class Cache {
   readonly #next: Handler;
   readonly #options: CacheOptions;
-  readonly #keeper: CachePolicy;
+  readonly #policy: CachePolicy;
   readonly #runtime: Runtime;
-  readonly #metersOf: (route: Route) => CacheCounters;
+  readonly #countersOf: (route: Route) => CacheCounters;
   readonly #refresher: Refresher;
   #admitted: { readonly fetched: Reply; readonly served: Reply } | undefined;
 
-  constructor(next: Handler, { options, keeper, runtime, metersOf }: CacheParts) {
+  constructor(next: Handler, { options, policy, runtime, countersOf }: CacheParts) {
     this.#next = next;
     this.#options = options;
-    this.#keeper = keeper;
+    this.#policy = policy;
     this.#runtime = runtime;
-    this.#metersOf = metersOf;
-    this.#refresher = new Refresher(next, keeper, runtime);
+    this.#countersOf = countersOf;
+    this.#refresher = new Refresher(next, policy, runtime);
   }
 
   handle(query: Query, trail: Trail): Reply | Promise<Reply> {
@@ -56,14 +56,14 @@ export class Cache {
     if (isTransfer || closestZone(query.name, zones) === undefined) return this.#next(query, trail);
     const key = keyOf(query);
     const now = this.#runtime.clock.now();
-    const entry = this.#keeper.find(key, now);
+    const entry = this.#policy.find(key, now);
     if (!entry) {
       trail.explain?.('cache', 'holds nothing for this question');
       return this.#fetch(key, query, trail, 0);
     }
     if (now < entry.expiresAt) return this.#fresh(entry, query, trail, now);
     if (!stale?.verify) {
-      if (!trail.dryRun) this.#refresher.refresh(entry, now, trail.route, this.#metersOf(trail.route));
+      if (!trail.dryRun) this.#refresher.refresh(entry, now, trail.route, this.#countersOf(trail.route));
     } else if (now >= entry.quietUntil) {
       trail.explain?.('cache', `the kept ${entry.kind} has expired, so the upstream is asked first`);
       return this.#fetch(key, query, trail, stale.verifyTimeout);
@@ -82,7 +82,7 @@ export class Cache {
       const outcome = this.#admit(key, query, fetched, now, trail);
       if (outcome === 'held') fromHeld ??= this.#held(key, query, trail, now);
       if (fromHeld) return fromHeld;
-      trail.observe(this.#metersOf(trail.route).countMiss);
+      trail.observe(this.#countersOf(trail.route).countMiss);
       for (const [label, value] of inner.labels ?? []) trail.setLabel(label, value);
       return maskedFor(query, outcome === 'held' ? fetched : outcome);
     });
@@ -96,7 +96,7 @@ export class Cache {
   /** The clients that shared a question come one after the other with the same reply, which is taken in once. */
   #admit(key: string, query: Query, fetched: Reply, now: number, trail: Trail): Reply | 'held' {
     if (!trail.dryRun && this.#admitted?.fetched === fetched) return this.#admitted.served;
-    const outcome = this.#keeper.admit(key, query, fetched, now, trail);
+    const outcome = this.#policy.admit(key, query, fetched, now, trail);
     if (!(outcome instanceof CacheItem)) return outcome ?? fetched;
     const served = unpack(outcome.packed, fillingQuery(query), Math.ceil(outcome.ttl), fetched.plugin);
     if (!trail.dryRun) this.#admitted = { fetched, served };
@@ -104,7 +104,7 @@ export class Cache {
   }
 
   #held(key: string, query: Query, trail: Trail, now: number): Reply | undefined {
-    const entry = this.#keeper.find(key, now);
+    const entry = this.#policy.find(key, now);
     if (!entry) return undefined;
     return now < entry.expiresAt
       ? this.#fresh(entry, query, trail, now)
@@ -133,10 +133,10 @@ export class Cache {
       'cache',
       `answers with the upstream's ${entry.kind}, which expired ${-entry.secondsLeft(now)} s ago`,
     );
-    const { countHit, servedStale } = this.#metersOf(trail.route);
+    const { countHit, servedStale } = this.#countersOf(trail.route);
     entry.used = true;
     trail.doNotStore();
-    trail.observe(countHit[shelfOf(entry.kind)]);
+    trail.observe(countHit[partitionOf(entry.kind)]);
     trail.observe(incrementing(servedStale));
     const reply = unpack(entry.packed, query, this.#options.stale?.replyTtl ?? 0, 'cache');
     return {
@@ -147,9 +147,9 @@ export class Cache {
 
   /** Runs for every hit that the answer table serves, so it allocates nothing. */
   #hitObserver(entry: CacheItem, route: Route): Observer {
-    const meters = this.#metersOf(route);
+    const counters = this.#countersOf(route);
     const { prefetch } = this.#options;
-    const count = meters.countHit[shelfOf(entry.kind)];
+    const count = counters.countHit[partitionOf(entry.kind)];
     if (!prefetch || entry.kind === 'failure') return count;
     const dueAt = entry.expiresAt - Math.ceil((entry.ttl * prefetch.percent) / 100) * 1000;
     return (exchange) => {
@@ -157,7 +157,7 @@ export class Cache {
       const now = exchange.finishedAt;
       entry.hits = now - entry.lastHitAt > prefetch.maxGap ? 1 : Math.min(entry.hits + 1, prefetch.hits);
       entry.lastHitAt = now;
-      if (now >= dueAt && entry.hits >= prefetch.hits) this.#refresher.refresh(entry, now, route, meters);
+      if (now >= dueAt && entry.hits >= prefetch.hits) this.#refresher.refresh(entry, now, route, counters);
     };
   }
 }

@@ -36,7 +36,7 @@ export const CACHE_INSPECTION: Capability<CacheInspection> = { name: 'cache insp
 export function inspect(
   zones: readonly LowerName[],
   store: CacheStore,
-  keeper: CachePolicy,
+  policy: CachePolicy,
   clock: Clock,
 ): CacheInspection {
   return {
@@ -44,7 +44,7 @@ export function inspect(
     *entries(): Generator<CachedReply> {
       for (const entry of store.entries()) {
         const now = clock.now();
-        if (!keeper.isUsable(entry, now)) continue;
+        if (!policy.isUsable(entry, now)) continue;
         const query = queryOf(entry.key);
         const secondsLeft = entry.secondsLeft(now);
         const reply = unpack(entry.packed, query, Math.max(secondsLeft, 0), 'cache');
@@ -56,7 +56,7 @@ export function inspect(
       await forEachInSlices(store.entries(), (entry) => {
         const asked = nameOf(entry.key);
         if (subtree ? !isWithin(asked, name) : asked !== name) return;
-        if (keeper.isUsable(entry, clock.now())) count++;
+        if (policy.isUsable(entry, clock.now())) count++;
         store.remove(entry);
       });
       return count;

@@ -12,7 +12,7 @@ export type ResponseKind = 'answer' | 'referral' | 'denial' | 'failure';
 const isSoa = (record: ResourceRecord): boolean => record.type === RecordType.SOA;
 const isNs = (record: ResourceRecord): boolean => record.type === RecordType.NS;
 
-export function shelfOf(kind: ResponseKind): PartitionName {
+export function partitionOf(kind: ResponseKind): PartitionName {
   return kind === 'answer' || kind === 'referral' ? 'success' : 'denial';
 }
 
@@ -63,6 +63,6 @@ export function ttlOf(reply: Reply, kind: ResponseKind, options: CacheOptions, w
       }
     }
   }
-  const { minTtl, maxTtl } = options[shelfOf(kind)];
+  const { minTtl, maxTtl } = options[partitionOf(kind)];
   return Math.min(Math.max(lowest, minTtl), maxTtl, signedFor);
 }

@@ -5,7 +5,7 @@ import { answering } from '../../../test/support/mock-upstream.ts';
 import { memoryLimitOf } from '../../platform/resources.ts';
 import { RecordType } from '../../wire/constants.ts';
 import { makeRecord, textData } from '../../wire/records.ts';
-import { budgetFor } from './budget.ts';
+import { budgetFor } from './partition.ts';
 
 const MEBIBYTE = 1 << 20;
 
@@ -28,7 +28,7 @@ it.each([true, false])(
   },
 );
 
-it('stays within its memory however large the replies are, at the cost of the largest shelf', async () => {
+it('stays within its memory however large the replies are, at the cost of the largest partition', async () => {
   const data = textData(['x'.repeat(60_000)]);
   const { server, asked, metric } = await startInFrontOf('cache', (query) =>
     query.type === RecordType.TXT

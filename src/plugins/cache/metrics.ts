@@ -3,8 +3,8 @@ import type { Observer } from '../../chain/exchange.ts';
 import type { Host } from '../../chain/plugin.ts';
 import type { Route } from '../../chain/trail.ts';
 import type { LowerName } from '../../wire/name.ts';
-import type { MemoryBudget } from './budget.ts';
-import { type PartitionName, SHELF_NAMES } from './options.ts';
+import { PARTITION_NAMES, type PartitionName } from './options.ts';
+import type { MemoryBudget } from './partition.ts';
 import type { CacheStore } from './store.ts';
 
 /** The counters of one listener. */
@@ -22,7 +22,7 @@ function counter(host: Host, name: string, help: string, labels: string[] = LABE
   return host.metrics.counter({ name: `coredns_cache_${name}_total`, help, labels });
 }
 
-function makeMeters(host: Host, { server, view }: Route, zones: string): CacheCounters {
+function makeCounters(host: Host, { server, view }: Route, zones: string): CacheCounters {
   const cell = (name: string, help: string): Cell => counter(host, name, help).with(server, zones, view);
   const hits = counter(host, 'hits', 'Queries answered from the cache.', TYPED_LABELS);
   const requests = cell('requests', 'Queries that the cache was consulted for.');
@@ -47,22 +47,22 @@ function makeMeters(host: Host, { server, view }: Route, zones: string): CacheCo
 }
 
 /** Returns the way to find a route's counters. */
-export function meterQueries(host: Host, zones: readonly LowerName[]): (route: Route) => CacheCounters {
+export function countQueries(host: Host, zones: readonly LowerName[]): (route: Route) => CacheCounters {
   const byRoute = new Map<Route, CacheCounters>();
-  const metersOf = (route: Route): CacheCounters => {
-    let meters = byRoute.get(route);
-    if (!meters) {
-      meters = makeMeters(host, route, zones.join(','));
-      byRoute.set(route, meters);
+  const countersOf = (route: Route): CacheCounters => {
+    let counters = byRoute.get(route);
+    if (!counters) {
+      counters = makeCounters(host, route, zones.join(','));
+      byRoute.set(route, counters);
     }
-    return meters;
+    return counters;
   };
-  for (const route of host.routes) metersOf(route);
-  return metersOf;
+  for (const route of host.routes) countersOf(route);
+  return countersOf;
 }
 
 /** Listeners of a block share its store, so each shows the same size, and the first one shows the evictions. */
-export function meterContents(
+export function reportContents(
   host: Host,
   zoneList: readonly LowerName[],
   store: CacheStore,
@@ -87,12 +87,12 @@ export function meterContents(
   const cancel = metrics.beforeCollect(() => {
     bytes.with().value = budget.bytes;
     limit.with().value = budget.limit;
-    for (const type of SHELF_NAMES) {
-      const shelf = store.shelves[type];
+    for (const type of PARTITION_NAMES) {
+      const partition = store.partitions[type];
       for (const { server, view } of routes) {
-        entries.with(server, type, zones, view).value = shelf.entries.size;
-        evictions.with(server, type, zones, view).value += shelf.evictions;
-        shelf.evictions = 0;
+        entries.with(server, type, zones, view).value = partition.entries.size;
+        evictions.with(server, type, zones, view).value += partition.evictions;
+        partition.evictions = 0;
       }
     }
   });

@@ -15,8 +15,8 @@ import {
 import { CorefileError, type Directive, warnAbout } from '../../corefile/directive.ts';
 import { isWithin, type LowerName, ROOT } from '../../wire/name.ts';
 
-export const SHELF_NAMES = ['success', 'denial'] as const;
-export type PartitionName = (typeof SHELF_NAMES)[number];
+export const PARTITION_NAMES = ['success', 'denial'] as const;
+export type PartitionName = (typeof PARTITION_NAMES)[number];
 
 export interface PartitionOptions {
   capacity: number;
@@ -86,15 +86,15 @@ export function readCacheOptions(directive: Directive, block: Block): CacheOptio
   };
   let policyLine: Directive | undefined;
   readOptions(directive, {
-    success: (line) => readShelf(line, options.success),
-    denial: (line) => readShelf(line, options.denial),
+    success: (line) => readPartition(line, options.success),
+    denial: (line) => readPartition(line, options.denial),
     disable(line) {
       const [name = '', ...zones] = expectArgs(line, 1, Infinity, 'disable success|denial [ZONES]');
-      const shelf = options[readChoice(line, name, SHELF_NAMES)];
-      if (shelf.disabledZones.length > 0) {
+      const partition = options[readChoice(line, name, PARTITION_NAMES)];
+      if (partition.disabledZones.length > 0) {
         warnAbout(line, `it replaces the earlier "disable ${name}"`, 'name all the zones on one line');
       }
-      shelf.disabledZones = readZones(line, zones, [ROOT]);
+      partition.disabledZones = readZones(line, zones, [ROOT]);
     },
     servfail(line) {
       options.failureLifetime = readFailureMemory(line, onlyArg(line, 'servfail DURATION'));
@@ -135,12 +135,12 @@ function readTtl(line: Directive, text: string, least: number): number {
   return Math.min(readInteger(line, text, least, MAX_INTEGER), MAX_TTL);
 }
 
-function readShelf(line: Directive, shelf: PartitionOptions): void {
+function readPartition(line: Directive, partition: PartitionOptions): void {
   const [capacity = '', maxTtl, minTtl] = leadingArgs(line, 1, 3, `${line.name} CAPACITY [TTL [MINTTL]]`);
   const wanted = readInteger(line, capacity, -MAX_INTEGER, MAX_INTEGER);
-  shelf.capacity = Math.max(wanted - (wanted % CAPACITY_STEP), MIN_CAPACITY);
-  if (maxTtl !== undefined) shelf.maxTtl = readTtl(line, maxTtl, 1);
-  if (minTtl !== undefined) shelf.minTtl = readTtl(line, minTtl, 0);
+  partition.capacity = Math.max(wanted - (wanted % CAPACITY_STEP), MIN_CAPACITY);
+  if (maxTtl !== undefined) partition.maxTtl = readTtl(line, maxTtl, 1);
+  if (minTtl !== undefined) partition.minTtl = readTtl(line, minTtl, 0);
 }
 
 function readFailureMemory(line: Directive, text: string): number {

@@ -1,5 +1,6 @@
 import { NO_BYTES } from '../../base/bytes.ts';
 import type { Versions } from '../../base/versions.ts';
+import { MEMORY_LIMIT } from '../../platform/resources.ts';
 import type { CacheItem } from './item.ts';
 
 /**
@@ -22,7 +23,7 @@ export class CachePartition {
     this.#versions = versions;
   }
 
-  /** The key must not be on the shelf. */
+  /** The key must not be in the partition. */
   add(entry: CacheItem): void {
     if (this.entries.size >= this.#capacity) this.evict();
     this.entries.set(entry.key, entry);
@@ -73,5 +74,41 @@ export class CachePartition {
     else this.#newest = entry.older;
     entry.older = undefined;
     entry.newer = undefined;
+  }
+}
+
+const MEBIBYTE = 1 << 20;
+const MIN_BUDGET = 16 * MEBIBYTE;
+const MAX_BUDGET = 512 * MEBIBYTE;
+
+/** An eighth of the container's memory limit. */
+export function budgetFor(memoryLimit: number = MEMORY_LIMIT ?? 0): number {
+  return Math.min(Math.max(Math.floor(memoryLimit / 8), MIN_BUDGET), MAX_BUDGET);
+}
+
+/** The bytes that all caches of a server may hold together, however many blocks it has. */
+export class MemoryBudget {
+  readonly limit: number;
+  readonly partitions = new Set<CachePartition>();
+
+  constructor(limit: number) {
+    this.limit = limit;
+  }
+
+  get bytes(): number {
+    let total = 0;
+    for (const partition of this.partitions) total += partition.bytes;
+    return total;
+  }
+
+  /** Takes from the largest partition, so a flood in one zone leaves the smaller ones alone. */
+  makeRoom(bytes: number): void {
+    while (this.bytes + bytes > this.limit) {
+      let largest: CachePartition | undefined;
+      for (const partition of this.partitions)
+        if (partition.bytes > (largest?.bytes ?? 0)) largest = partition;
+      if (!largest) return;
+      largest.evict();
+    }
   }
 }

@@ -3,11 +3,11 @@ import { isOwnData, traitsOf } from '../../chain/order.ts';
 import type { Block, Configure } from '../../chain/plugin.ts';
 import { onlyOne } from '../../corefile/arguments.ts';
 import type { Directive } from '../../corefile/directive.ts';
-import { budgetFor, MemoryBudget } from './budget.ts';
 import { Cache } from './cache.ts';
 import { CACHE_INSPECTION, inspect } from './inspection.ts';
-import { meterContents, meterQueries } from './metrics.ts';
+import { countQueries, reportContents } from './metrics.ts';
 import { readCacheOptions } from './options.ts';
+import { budgetFor, MemoryBudget } from './partition.ts';
 import { CachePolicy } from './policy.ts';
 import { CacheStore } from './store.ts';
 import { capLocalTtls } from './ttl-cap.ts';
@@ -32,14 +32,14 @@ export const configure: Configure = (directives, block) => {
       `cache ${identityOf(block, directives)}`,
       ({ versions }) => new CacheStore(options, budget, versions),
     );
-    const keeper = new CachePolicy(store, options, host.clock);
-    const metersOf = meterQueries(host, options.zones);
-    meterContents(host, options.zones, store, budget);
-    host.provide(CACHE_INSPECTION, inspect(options.zones, store, keeper, host.clock));
+    const policy = new CachePolicy(store, options, host.clock);
+    const countersOf = countQueries(host, options.zones);
+    reportContents(host, options.zones, store, budget);
+    host.provide(CACHE_INSPECTION, inspect(options.zones, store, policy, host.clock));
 
     if (block.directives.some((name) => isOwnData(traitsOf(name).origin))) host.use(capLocalTtls(options));
     host.use((next) => {
-      const cache = new Cache(next, { options, keeper, runtime: host, metersOf });
+      const cache = new Cache(next, { options, policy, runtime: host, countersOf });
       return (query, trail) => cache.handle(query, trail);
     }, 'cache/store');
   };

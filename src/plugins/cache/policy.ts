@@ -4,7 +4,7 @@ import type { Reply } from '../../chain/reply.ts';
 import type { Trail } from '../../chain/trail.ts';
 import { closestZone } from '../../wire/name.ts';
 import { CacheItem, MIN_REFRESH_GAP } from './item.ts';
-import { kindOf, lackOf, type ResponseKind, shelfOf, ttlOf } from './lifetime.ts';
+import { kindOf, lackOf, partitionOf, type ResponseKind, ttlOf } from './lifetime.ts';
 import { pack } from './normal-form.ts';
 import type { CacheOptions } from './options.ts';
 import type { CacheStore } from './store.ts';
@@ -71,11 +71,11 @@ export class CachePolicy {
     const ttl = ttlOf(reply, passedAs, this.#options, this.#clock.wallTime());
     const lack = kind ? lackOf(reply, kind) : 'the reply is truncated';
     const entry = new CacheItem(key, passedAs, packed, ttl, now);
-    const shelf = shelfOf(passedAs);
+    const partition = partitionOf(passedAs);
     if (lack || ttl === 0) {
       explain?.('cache', `not kept: ${lack ?? `the ${kind} has no time to live`}`);
-    } else if (closestZone(query.name, this.#options[shelf].disabledZones) !== undefined) {
-      explain?.('cache', `not kept: "disable ${shelf}" covers this name`);
+    } else if (closestZone(query.name, this.#options[partition].disabledZones) !== undefined) {
+      explain?.('cache', `not kept: "disable ${partition}" covers this name`);
     } else if (dryRun) {
       explain?.('cache', `would keep the ${kind} for ${ttl} s if a client had asked`);
     } else {

@@ -74,19 +74,19 @@ it('a hit equals a miss but for TTLs, whoever filled the cache', async () => {
   const askAs = (name, { capitals, ...options }) =>
     server.ask(capitals ? name.toUpperCase() : name, 'A', { ...options, id: 1 });
   await fc.assert(
-    fc.asyncProperty(zone, fc.array(client, { maxLength: 4 }), client, async (data, others, asker) => {
+    fc.asyncProperty(zone, fc.array(client, { maxLength: 4 }), client, async (data, others, newcomer) => {
       upstream.script = (query) => replyOf(data, query);
       const [untouched, used] = [0, 1].map(() => `n${String(names++).padStart(6, '0')}.example.net`);
-      const miss = await askAs(untouched, asker);
+      const miss = await askAs(untouched, newcomer);
       for (const other of others) await askAs(used, other);
-      const afterOthers = await askAs(used, asker);
+      const afterOthers = await askAs(used, newcomer);
       const renamed = JSON.stringify(afterOthers).replaceAll(used.slice(1, 7), untouched.slice(1, 7));
       expect(JSON.parse(renamed)).toEqual(JSON.parse(JSON.stringify(miss)));
 
       const misses = metric('coredns_cache_misses_total');
       for (const age of [1, 2]) {
         await clock.advance(1000);
-        const hit = await askAs(untouched, asker);
+        const hit = await askAs(untouched, newcomer);
         expect(withoutTtls(hit)).toEqual(withoutTtls(miss));
         expect(hit.answer.map(({ ttl }) => ttl + age)).toEqual(miss.answer.map(({ ttl }) => ttl));
       }

@@ -38,19 +38,19 @@ function backgroundClient(query: Query): Client {
 /** Fetches entries again while nobody waits: one refresh at a time for each. */
 export class Refresher {
   readonly #next: Handler;
-  readonly #keeper: CachePolicy;
+  readonly #policy: CachePolicy;
   readonly #runtime: Runtime;
 
-  constructor(next: Handler, keeper: CachePolicy, runtime: Runtime) {
+  constructor(next: Handler, policy: CachePolicy, runtime: Runtime) {
     this.#next = next;
-    this.#keeper = keeper;
+    this.#policy = policy;
     this.#runtime = runtime;
   }
 
-  refresh(entry: CacheItem, now: number, route: Route, meters: CacheCounters): void {
+  refresh(entry: CacheItem, now: number, route: Route, counters: CacheCounters): void {
     if (entry.refreshing || now < entry.quietUntil) return;
     entry.refreshing = true;
-    meters.prefetches.value++;
+    counters.prefetches.value++;
     void this.#fetch(entry, route);
   }
 
@@ -63,7 +63,7 @@ export class Refresher {
       const trail = new Trail({ versions, dispatch: this.#next }, backgroundClient(query));
       trail.route = route;
       const reply = await this.#next(query, trail);
-      this.#keeper.admit(entry.key, query, reply, clock.now());
+      this.#policy.admit(entry.key, query, reply, clock.now());
     } catch (error) {
       log.error(`refreshing ${query.name} failed: ${messageOf(error)}`);
     } finally {

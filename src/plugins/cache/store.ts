@@ -1,45 +1,44 @@
 import type { Versions } from '../../base/versions.ts';
-import type { MemoryBudget } from './budget.ts';
 import type { CacheItem } from './item.ts';
-import { shelfOf } from './lifetime.ts';
+import { partitionOf } from './lifetime.ts';
 import type { CacheOptions, PartitionName } from './options.ts';
-import { CachePartition } from './partition.ts';
+import { CachePartition, type MemoryBudget } from './partition.ts';
 
 /**
  * The entries of one server block; it can outlive a configuration. A key has one entry, on one of the
- * two shelves, so an old denial can never hide a newer answer.
+ * two partitions, so an old denial can never hide a newer answer.
  */
 export class CacheStore {
-  readonly shelves: Readonly<Record<PartitionName, CachePartition>>;
+  readonly partitions: Readonly<Record<PartitionName, CachePartition>>;
   readonly #budget: MemoryBudget;
   #closed = false;
 
   constructor(options: CacheOptions, budget: MemoryBudget, versions: Versions) {
     const success = new CachePartition(options.success.capacity, versions);
     const denial = new CachePartition(options.denial.capacity, versions);
-    this.shelves = { success, denial };
+    this.partitions = { success, denial };
     this.#budget = budget;
-    budget.shelves.add(success).add(denial);
+    budget.partitions.add(success).add(denial);
   }
 
   get(key: string): CacheItem | undefined {
-    return this.shelves.success.entries.get(key) ?? this.shelves.denial.entries.get(key);
+    return this.partitions.success.entries.get(key) ?? this.partitions.denial.entries.get(key);
   }
 
   /** The key must have no entry. */
   add(entry: CacheItem): void {
     if (this.#closed) return;
     this.#budget.makeRoom(entry.bytes);
-    this.shelves[shelfOf(entry.kind)].add(entry);
+    this.partitions[partitionOf(entry.kind)].add(entry);
   }
 
   remove(entry: CacheItem): void {
-    this.shelves[shelfOf(entry.kind)].remove(entry);
+    this.partitions[partitionOf(entry.kind)].remove(entry);
   }
 
   /** Ends even if entries arrive faster than they are read. */
   *entries(): Generator<CacheItem> {
-    for (const { entries } of Object.values(this.shelves)) {
+    for (const { entries } of Object.values(this.partitions)) {
       let left = entries.size;
       for (const entry of entries.values()) {
         if (left-- === 0) break;
@@ -50,6 +49,6 @@ export class CacheStore {
 
   close(): void {
     this.#closed = true;
-    for (const shelf of Object.values(this.shelves)) this.#budget.shelves.delete(shelf);
+    for (const partition of Object.values(this.partitions)) this.#budget.partitions.delete(partition);
   }
 }

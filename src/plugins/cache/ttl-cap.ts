@@ -8,7 +8,7 @@ import type { Trail } from '../../chain/trail.ts';
 import type { ResourceRecord } from '../../wire/message.ts';
 import { closestZone } from '../../wire/name.ts';
 import { withTtl } from '../../wire/records.ts';
-import { kindOf, shelfOf } from './lifetime.ts';
+import { kindOf, partitionOf } from './lifetime.ts';
 import type { CacheOptions } from './options.ts';
 
 /**
@@ -18,7 +18,7 @@ import type { CacheOptions } from './options.ts';
 export function capLocalTtls(options: CacheOptions): Middleware {
   function cap(query: Query, reply: Reply, trail: Trail): Reply {
     if (!isOwnData(reply.origin) || closestZone(query.name, options.zones) === undefined) return reply;
-    const { maxTtl } = options[shelfOf(kindOf(query, reply) ?? 'denial')];
+    const { maxTtl } = options[partitionOf(kindOf(query, reply) ?? 'denial')];
     const tooLong = (record: ResourceRecord): boolean => record.ttl > maxTtl;
     if (!reply.answer.some(tooLong) && !reply.authority.some(tooLong) && !reply.additional.some(tooLong))
       return reply;

@@ -3,8 +3,7 @@ import { dirname, resolve } from 'node:path';
 import type { SecureVersion } from 'node:tls';
 import { messageOf } from '../../base/errors.ts';
 import { readTextFile } from '../../base/text-file.ts';
-import type { ListenerTls } from '../../chain/block-settings.ts';
-import type { Block } from '../../chain/plugin.ts';
+import type { Block, ListenerTls } from '../../chain/plugin.ts';
 import { onlyArg } from '../../corefile/arguments.ts';
 import { CorefileError, type Directive } from '../../corefile/directive.ts';
 

@@ -2,8 +2,7 @@ import { createPrivateKey, X509Certificate } from 'node:crypto';
 import { createSecureContext, type TLSSocket } from 'node:tls';
 import { messageOf } from '../../base/errors.ts';
 import { readTextFile } from '../../base/text-file.ts';
-import type { ListenerTls } from '../../chain/block-settings.ts';
-import type { Configure } from '../../chain/plugin.ts';
+import type { Configure, ListenerTls } from '../../chain/plugin.ts';
 import { expectArgs, lastOne, onlyArg, readChoice, readOptions } from '../../corefile/arguments.ts';
 import { CorefileError, type Directive } from '../../corefile/directive.ts';
 

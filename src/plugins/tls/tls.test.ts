@@ -11,13 +11,13 @@ const block = (mode, paths = 'cert.pem key.pem ca.pem') =>
 describeWith(['openssl', 'kdig'], 'tls', () => {
   let authority: Authority;
   let known: Certificate;
-  let stranger: Certificate;
+  let untrusted: Certificate;
   let files: Record<string, string>;
   beforeAll(() => {
     authority = createAuthority('private');
     known = authority.issue(['client.example.org']);
     // kdig shows a certificate only if its issuer has a name that the server asks for.
-    stranger = createAuthority('private').issue(['client.example.org']);
+    untrusted = createAuthority('private').issue(['client.example.org']);
     const { cert, key } = authority.issue(['dns.example.org']);
     files = { 'cert.pem': cert, 'key.pem': key, 'ca.pem': authority.cert };
   });
@@ -41,7 +41,7 @@ describeWith(['openssl', 'kdig'], 'tls', () => {
     async (mode, served) => {
       const server = await startServer(block(mode), { files });
       expect(
-        await Promise.all([undefined, stranger, known].map((client) => isServed(server, client))),
+        await Promise.all([undefined, untrusted, known].map((client) => isServed(server, client))),
       ).toEqual(served);
     },
   );

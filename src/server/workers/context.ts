@@ -22,10 +22,10 @@ export interface WorkerContext {
   readonly table: AnswerTable;
   readonly serials: SerialBoard;
   readonly tapped: Int32Array;
-  readonly meters: WorkerMeters;
+  readonly counters: WorkerCounters;
 }
 
-export interface WorkerMeters {
+export interface WorkerCounters {
   readonly serving: Cell;
   readonly replies: Cell;
   readonly failures: Cell;
@@ -35,7 +35,7 @@ export interface WorkerMeters {
   readonly unsentReplies: Cell;
 }
 
-export function workerMeters(runtime: Runtime): WorkerMeters {
+export function workerCounters(runtime: Runtime): WorkerCounters {
   const { metrics } = runtime;
   const counter = (name: string, help: string): Cell => metrics.counter({ name, help }).with();
   const dropped = metrics.counter({

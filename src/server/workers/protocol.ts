@@ -3,7 +3,7 @@ import type { Binding } from '../../transport/channel.ts';
 /**
  * What the main thread and one worker say to each other.
  *
- * The main thread opens and closes every socket and only lends it, so a worker that dies takes
+ * The main thread opens and closes every socket and only shares it, so a worker that dies takes
  * nothing with it. A query that the worker's table lacks goes through the `queries` ring, and the main
  * thread replies on the same socket. If its own table had the reply, it sends the image back through
  * `answers`. Observers are closures that cannot cross threads, so the worker writes what it sent into
@@ -34,22 +34,26 @@ export const Signal = {
   UNSENT_REPLIES: 3,
 } as const;
 
-/** A `loan` is the number of a lent socket. */
 export type ToWorker =
-  | { readonly kind: 'lend'; readonly loan: number; readonly descriptor: number; readonly binding: Binding }
-  | { readonly kind: 'recall'; readonly loan: number }
+  | {
+      readonly kind: 'share';
+      readonly socketId: number;
+      readonly descriptor: number;
+      readonly binding: Binding;
+    }
+  | { readonly kind: 'recall'; readonly socketId: number }
   | { readonly kind: 'ping' }
   | { readonly kind: 'stop' };
 
 export type FromWorker =
-  | { readonly kind: 'reading'; readonly loan: number }
-  | { readonly kind: 'returned'; readonly loan: number }
+  | { readonly kind: 'reading'; readonly socketId: number }
+  | { readonly kind: 'returned'; readonly socketId: number }
   | { readonly kind: 'wake' | 'pong' };
 
 /** Fields of the records, in words. A time is a double and takes two. The datagram follows the envelope. */
-export const QueryField = { RECEIVED_AT: 0, LOAN: 2, SIZE: 3, ENVELOPE: 4 } as const;
+export const QueryField = { RECEIVED_AT: 0, SOCKET_ID: 2, SIZE: 3, ENVELOPE: 4 } as const;
 
-/** An entry of the table, whose key lies within the image. The scope is a loan, or one that a link names. */
+/** An entry of the table, whose key lies within the image. The scope is a socket's ID, or one that a link names. */
 export const AnswerField = {
   SCOPE: 0,
   GENERATION: 1,
@@ -65,7 +69,7 @@ export const NoteField = {
   SLOT: 1,
   RECEIVED_AT: 2,
   FINISHED_AT: 4,
-  LOAN: 6,
+  SOCKET_ID: 6,
   ID: 7,
   REQUEST_SIZE: 8,
   BUFFER_SIZE: 9,

@@ -37,7 +37,7 @@ export class Repeater {
   }
 
   respond(
-    loan: number,
+    socketId: number,
     socket: BatchedUdpSocket,
     bytes: Buffer,
     start: number,
@@ -45,9 +45,9 @@ export class Repeater {
     now: number,
   ): void {
     const isPlain = end - start <= MAX_QUERY_SIZE && this.#request.scan(bytes, start, end);
-    const slot = isPlain ? this.#copy.find(loan, this.#request, socket, now) : NOT_FOUND;
-    if (slot === NOT_FOUND) this.#passOn(loan, socket, bytes, start, end, now);
-    else this.#repeat(loan, socket, slot, now);
+    const slot = isPlain ? this.#copy.find(socketId, this.#request, socket, now) : NOT_FOUND;
+    if (slot === NOT_FOUND) this.#passOn(socketId, socket, bytes, start, end, now);
+    else this.#repeat(socketId, socket, slot, now);
   }
 
   /** Lets the main thread release what the table no longer holds, even if no query comes. */
@@ -57,7 +57,7 @@ export class Repeater {
   }
 
   #passOn(
-    loan: number,
+    socketId: number,
     socket: BatchedUdpSocket,
     bytes: Buffer,
     start: number,
@@ -65,7 +65,7 @@ export class Repeater {
     now: number,
   ): void {
     const ring = this.#queries;
-    const record = reserveQuery(ring, loan, socket, bytes, start, end);
+    const record = reserveQuery(ring, socketId, socket, bytes, start, end);
     if (record === RING_FULL) {
       Atomics.add(this.#signals, Signal.DROPPED_QUERIES, 1);
       return;
@@ -75,7 +75,7 @@ export class Repeater {
     this.#wakeMainThread();
   }
 
-  #repeat(loan: number, socket: BatchedUdpSocket, slot: number, receivedAt: number): void {
+  #repeat(socketId: number, socket: BatchedUdpSocket, slot: number, receivedAt: number): void {
     const { table } = this.#copy;
     const now = this.#clock.now();
     const serial = table.companionsAt(slot).serialSource?.serial ?? 0;
@@ -85,20 +85,20 @@ export class Repeater {
       this.#renderer.render(table.memory, image, this.#request, false, serial, now, socket.output, to),
     );
     // The reply leaves with its batch, so whoever has it finds it counted.
-    this.#noteSent(loan, socket, slot, receivedAt, now);
-    if (this.#tapped[0] === 1) this.#noteAsked(loan, socket, outcomeOf(table.memory, image));
+    this.#noteSent(socketId, socket, slot, receivedAt, now);
+    if (this.#tapped[0] === 1) this.#noteAsked(socketId, socket, outcomeOf(table.memory, image));
   }
 
-  #noteAsked(loan: number, socket: BatchedUdpSocket, outcome: number): void {
+  #noteAsked(socketId: number, socket: BatchedUdpSocket, outcome: number): void {
     const { bytes, start, size } = this.#request;
-    const note = reserveQuery(this.#notes, loan, socket, bytes, start, start + size);
+    const note = reserveQuery(this.#notes, socketId, socket, bytes, start, start + size);
     if (note === RING_FULL) return;
     this.#notes.words[note + NoteField.KIND] = NoteKind.ASKED;
     this.#notes.words[note + NoteField.SLOT] = outcome;
     this.#notes.commit();
   }
 
-  #noteSent(loan: number, socket: BatchedUdpSocket, slot: number, receivedAt: number, now: number): void {
+  #noteSent(socketId: number, socket: BatchedUdpSocket, slot: number, receivedAt: number, now: number): void {
     const { words, doubles } = this.#notes;
     const note = this.#notes.reserve(NoteField.ENVELOPE + socket.envelopeWords);
     if (note === RING_FULL) {
@@ -109,7 +109,7 @@ export class Repeater {
     words[note + NoteField.SLOT] = slot;
     doubles[(note + NoteField.RECEIVED_AT) >>> 1] = receivedAt;
     doubles[(note + NoteField.FINISHED_AT) >>> 1] = now;
-    words[note + NoteField.LOAN] = loan;
+    words[note + NoteField.SOCKET_ID] = socketId;
     words[note + NoteField.ID] = this.#request.id;
     words[note + NoteField.REQUEST_SIZE] = this.#request.size;
     words[note + NoteField.BUFFER_SIZE] = this.#renderer.bufferSize;
@@ -131,7 +131,7 @@ export class Repeater {
 /** Fills in all but the first two words. */
 function reserveQuery(
   ring: SharedRing,
-  loan: number,
+  socketId: number,
   socket: BatchedUdpSocket,
   bytes: Buffer,
   start: number,
@@ -140,7 +140,7 @@ function reserveQuery(
   const datagram = QueryField.ENVELOPE + socket.envelopeWords;
   const record = ring.reserve(datagram + wordsFor(end - start));
   if (record === RING_FULL) return RING_FULL;
-  ring.words[record + QueryField.LOAN] = loan;
+  ring.words[record + QueryField.SOCKET_ID] = socketId;
   ring.words[record + QueryField.SIZE] = end - start;
   socket.saveEnvelope(ring.words, record + QueryField.ENVELOPE);
   bytes.copy(ring.bytes, 4 * (record + datagram), start, end);

@@ -1,5 +1,5 @@
 import type { Versions } from '../../base/versions.ts';
-import type { SerialSource } from '../../chain/dependencies.ts';
+import type { SerialSource } from '../../chain/trail.ts';
 import type { AnswerTable } from '../../table/answer-table.ts';
 
 const CELLS = 256;

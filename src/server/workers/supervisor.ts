@@ -12,7 +12,7 @@ const LONGEST_RESTART_DELAY = 60_000;
 export class Supervisor {
   thread: WorkerThread | undefined;
   readonly #context: WorkerContext;
-  readonly #loans = new Set<SharedSocket>();
+  readonly #sharedSockets = new Set<SharedSocket>();
   readonly #backOff: BackOff;
   #restart: Timer | undefined;
 
@@ -21,26 +21,26 @@ export class Supervisor {
     this.#backOff = new BackOff(context.runtime.random, FIRST_RESTART_DELAY, LONGEST_RESTART_DELAY);
   }
 
-  lend(loan: SharedSocket): void {
-    if (this.#loans.has(loan)) return;
-    this.#loans.add(loan);
-    if (this.thread) this.thread.lend(loan);
+  share(shared: SharedSocket): void {
+    if (this.#sharedSockets.has(shared)) return;
+    this.#sharedSockets.add(shared);
+    if (this.thread) this.thread.share(shared);
     else this.#start();
   }
 
-  async recall(loan: SharedSocket): Promise<void> {
-    if (!this.#loans.delete(loan)) return;
-    await this.thread?.recall(loan);
+  async recall(shared: SharedSocket): Promise<void> {
+    if (!this.#sharedSockets.delete(shared)) return;
+    await this.thread?.recall(shared);
   }
 
   async stopIfIdle(): Promise<void> {
-    if (this.#loans.size === 0) await this.stop();
+    if (this.#sharedSockets.size === 0) await this.stop();
   }
 
   async stop(): Promise<void> {
     const { thread } = this;
     this.thread = undefined;
-    this.#loans.clear();
+    this.#sharedSockets.clear();
     this.#restart?.cancel();
     await thread?.stop();
   }
@@ -56,7 +56,7 @@ export class Supervisor {
       return;
     }
     const { thread } = this;
-    for (const loan of this.#loans) thread.lend(loan);
+    for (const shared of this.#sharedSockets) thread.share(shared);
     void thread.ended.then((failure) => {
       if (this.thread !== thread || failure === undefined) return;
       this.thread = undefined;
@@ -66,8 +66,8 @@ export class Supervisor {
   }
 
   #failed(reason: string): void {
-    const { runtime, meters } = this.#context;
-    meters.failures.value++;
+    const { runtime, counters } = this.#context;
+    counters.failures.value++;
     runtime.log.error(
       `multisocket: a worker failed, and the main thread stands in until it is replaced: ${reason}`,
     );

@@ -41,18 +41,18 @@ export class TableCopy {
     }));
   }
 
-  /** The slot of a live entry for a query on the lent socket, or `NOT_FOUND`. */
-  find(loan: number, request: Request, channel: Channel, now: number): number {
+  /** The slot of a live entry for a query on the shared socket, or `NOT_FOUND`. */
+  find(socketId: number, request: Request, channel: Channel, now: number): number {
     this.#followGeneration();
-    const slot = this.#findReply(loan, request, channel, now);
+    const slot = this.#findReply(socketId, request, channel, now);
     if (slot !== NOT_FOUND || this.#answers.isEmpty) return slot;
     this.#takeAnswers();
-    return this.#findReply(loan, request, channel, now);
+    return this.#findReply(socketId, request, channel, now);
   }
 
-  #findReply(loan: number, request: Request, channel: Channel, now: number): number {
+  #findReply(socketId: number, request: Request, channel: Channel, now: number): number {
     const { table } = this;
-    const slot = table.find(loan, request, now);
+    const slot = table.find(socketId, request, now);
     const link = linkAt(table, slot);
     if (link === NO_LINK) return slot;
     this.#key.describeClient(request, channel);

@@ -39,10 +39,11 @@ port.on('message', (order: ToWorker) => {
     report({ kind: 'pong' });
     return;
   }
-  const { loan } = order;
-  if (order.kind === 'lend') {
+  const { socketId } = order;
+  if (order.kind === 'share') {
     const receiver: Receiver = {
-      receive: (bytes, start, end, _channel, now) => repeater.respond(loan, socket, bytes, start, end, now),
+      receive: (bytes, start, end, _channel, now) =>
+        repeater.respond(socketId, socket, bytes, start, end, now),
     };
     const socket: BatchedUdpSocket = new BatchedUdpSocket(
       libc,
@@ -51,11 +52,11 @@ port.on('message', (order: ToWorker) => {
       runtime,
       order.descriptor,
     );
-    sockets.set(loan, socket);
-    report({ kind: 'reading', loan });
+    sockets.set(socketId, socket);
+    report({ kind: 'reading', socketId });
   } else {
-    sockets.get(loan)?.pause();
-    sockets.delete(loan);
-    report({ kind: 'returned', loan });
+    sockets.get(socketId)?.pause();
+    sockets.delete(socketId);
+    report({ kind: 'returned', socketId });
   }
 });

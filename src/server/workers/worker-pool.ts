@@ -7,7 +7,7 @@ import type { DnsPort, OpenPort } from '../dns-port.ts';
 import type { ListenerPlan } from '../listener-plan.ts';
 import { bindError } from '../network.ts';
 import type { Responder } from '../responder.ts';
-import { type SharedSocket, type WorkerContext, workerMeters } from './context.ts';
+import { type SharedSocket, type WorkerContext, workerCounters } from './context.ts';
 import { SerialBoard } from './serial-board.ts';
 import { Supervisor } from './supervisor.ts';
 
@@ -17,20 +17,20 @@ export class WorkerPool {
   readonly #context: WorkerContext;
   readonly #supervisors = new Map<number, Supervisor>();
   readonly #stopCounting: () => void;
-  #loans = 0;
+  #lastSocketId = 0;
 
   constructor(libc: Libc, runtime: Runtime, responder: Responder, table: AnswerTable) {
-    const meters = workerMeters(runtime);
+    const counters = workerCounters(runtime);
     const serials = new SerialBoard(runtime.versions, table);
     const tapped = new Int32Array(new SharedArrayBuffer(Int32Array.BYTES_PER_ELEMENT));
     this.#libc = libc;
-    this.#context = { runtime, responder, table, meters, serials, tapped };
+    this.#context = { runtime, responder, table, counters, serials, tapped };
     this.followTap();
     this.#stopCounting = runtime.metrics.beforeCollect(() => {
-      meters.serving.value = 0;
+      counters.serving.value = 0;
       for (const { thread } of this.#supervisors.values()) {
         thread?.queues.count();
-        if (thread?.isServing) meters.serving.value++;
+        if (thread?.isServing) counters.serving.value++;
       }
     });
   }
@@ -39,20 +39,20 @@ export class WorkerPool {
   async open(worker: number, plan: ListenerPlan, port: DnsPort): Promise<OpenPort> {
     const supervisor = this.#supervisors.get(worker) ?? new Supervisor(this.#context);
     this.#supervisors.set(worker, supervisor);
-    const loans: SharedSocket[] = [];
+    const sharedSockets: SharedSocket[] = [];
     const sockets = await bindEachFamily({ host: plan.host, port: plan.port, shared: true }, (binding) => {
       const socket = new BatchedUdpSocket(this.#libc, binding, port, this.#context.runtime);
-      loans.push({ id: ++this.#loans, socket, binding, port });
+      sharedSockets.push({ id: ++this.#lastSocketId, socket, binding, port });
       return socket;
     }).catch((error) => {
       throw bindError(plan.server, error);
     });
     return {
       adopt(): void {
-        for (const loan of loans) supervisor.lend(loan);
+        for (const shared of sharedSockets) supervisor.share(shared);
       },
       async stopReceiving(): Promise<void> {
-        await Promise.all(loans.map((loan) => supervisor.recall(loan)));
+        await Promise.all(sharedSockets.map((shared) => supervisor.recall(shared)));
         await sockets.stopReceiving();
       },
       close: () => sockets.close(),
@@ -69,10 +69,10 @@ export class WorkerPool {
     await Promise.all([...this.#supervisors.values()].map((supervisor) => supervisor.stopIfIdle()));
   }
 
-  /** Must come before a lent socket is closed, or a worker could read whatever gets its descriptor next. */
+  /** Must come before a shared socket is closed, or a worker could read whatever gets its descriptor next. */
   async close(): Promise<void> {
     await Promise.all([...this.#supervisors.values()].map((supervisor) => supervisor.stop()));
     this.#stopCounting();
-    this.#context.meters.serving.value = 0;
+    this.#context.counters.serving.value = 0;
   }
 }

@@ -26,11 +26,11 @@ const QUERIES_PER_TURN = 512;
 const NOTES_PER_TURN = 4096;
 const ALL = Number.POSITIVE_INFINITY;
 
-/** The main thread's end of one worker's queues. A loan must be drained in full before it leaves `loans`. */
+/** The main thread's end of one worker's queues. A socket must be drained in full before it leaves `sharedSockets`. */
 export class WorkerQueues {
   readonly setup: WorkerSetup;
   readonly #context: WorkerContext;
-  readonly #loans: ReadonlyMap<number, SharedSocket>;
+  readonly #sharedSockets: ReadonlyMap<number, SharedSocket>;
   readonly #queries: SharedRing;
   readonly #answers: SharedRing;
   readonly #notes: SharedRing;
@@ -42,7 +42,7 @@ export class WorkerQueues {
   /** By slot of the worker's table. */
   readonly #stored: (Companions | undefined)[];
 
-  constructor(context: WorkerContext, loans: ReadonlyMap<number, SharedSocket>) {
+  constructor(context: WorkerContext, sharedSockets: ReadonlyMap<number, SharedSocket>) {
     const { runtime, table, serials, tapped } = context;
     const startedAt = processTime();
     this.setup = {
@@ -57,7 +57,7 @@ export class WorkerQueues {
       tapped,
     };
     this.#context = context;
-    this.#loans = loans;
+    this.#sharedSockets = sharedSockets;
     this.#queries = new SharedRing(this.setup.queries);
     this.#answers = new SharedRing(this.setup.answers);
     this.#notes = new SharedRing(this.setup.notes);
@@ -86,30 +86,31 @@ export class WorkerQueues {
 
   /** Brings the metrics and the log up to date with what the worker has sent. */
   count(): void {
-    const { meters } = this.#context;
+    const { counters } = this.#context;
     const gathered = (signal: number): number => Atomics.exchange(this.setup.signals, signal, 0) >>> 0;
     this.#notes.drain(ALL, this.#takeNote);
-    meters.droppedQueries.value += gathered(Signal.DROPPED_QUERIES);
-    meters.droppedNotes.value += gathered(Signal.DROPPED_NOTES);
-    meters.unsentReplies.value += gathered(Signal.UNSENT_REPLIES);
+    counters.droppedQueries.value += gathered(Signal.DROPPED_QUERIES);
+    counters.droppedNotes.value += gathered(Signal.DROPPED_NOTES);
+    counters.unsentReplies.value += gathered(Signal.UNSENT_REPLIES);
   }
 
   #answerQueries(limit: number): boolean {
     const areLeft = this.#queries.drain(limit, this.#takeQuery);
-    for (const { socket } of this.#loans.values()) socket.flush();
+    for (const { socket } of this.#sharedSockets.values()) socket.flush();
     return areLeft;
   }
 
   readonly #takeQuery = (record: number): void => {
     const { words, doubles, bytes } = this.#queries;
-    const loan = this.#loans.get(words[record + QueryField.LOAN] as number) as SharedSocket;
-    const { socket, port } = loan;
+    const shared = this.#sharedSockets.get(words[record + QueryField.SOCKET_ID] as number) as SharedSocket;
+    const { socket, port } = shared;
     const start = 4 * (record + QueryField.ENVELOPE + socket.envelopeWords);
     const end = start + (words[record + QueryField.SIZE] as number);
     const receivedAt = doubles[(record + QueryField.RECEIVED_AT) >>> 1] as number;
     socket.loadEnvelope(words, record + QueryField.ENVELOPE);
     // Before the chain runs, so that a name which is asked only once is never copied.
-    if (end - start <= MAX_QUERY_SIZE && this.#request.scan(bytes, start, end)) this.#offer(loan, receivedAt);
+    if (end - start <= MAX_QUERY_SIZE && this.#request.scan(bytes, start, end))
+      this.#offer(shared, receivedAt);
     port.receive(bytes, start, end, socket, receivedAt);
   };
 
@@ -125,7 +126,7 @@ export class WorkerQueues {
 
   /** Gives the scope that the entry links to, if it does. */
   #offerEntry(slot: number, scope: number, key: Request): number {
-    const { table, serials, meters } = this.#context;
+    const { table, serials, counters } = this.#context;
     if (slot === NOT_FOUND) return NO_LINK;
     const companions = table.companionsAt(slot);
     const cell = companions.serialSource ? serials.cellOf(companions.serialSource) : NO_SERIAL;
@@ -134,7 +135,7 @@ export class WorkerQueues {
     const { words, bytes } = this.#answers;
     const record = this.#answers.reserve(AnswerField.IMAGE + wordsFor(imageSize));
     if (record === RING_FULL || cell === undefined) {
-      meters.droppedAnswers.value++;
+      counters.droppedAnswers.value++;
       return NO_LINK;
     }
     words[record + AnswerField.SCOPE] = scope;
@@ -156,8 +157,10 @@ export class WorkerQueues {
     if (kind === NoteKind.SENT) {
       const exchange = this.#exchange;
       exchange.note = note;
-      exchange.socket = (this.#loans.get(words[note + NoteField.LOAN] as number) as SharedSocket).socket;
-      this.#context.meters.replies.value++;
+      exchange.socket = (
+        this.#sharedSockets.get(words[note + NoteField.SOCKET_ID] as number) as SharedSocket
+      ).socket;
+      this.#context.counters.replies.value++;
       this.#context.responder.recordHit(this.#stored[slot] as Companions, exchange);
     } else if (kind === NoteKind.ASKED) {
       this.#showToTap(note, slot);
@@ -169,7 +172,7 @@ export class WorkerQueues {
 
   #showToTap(note: number, outcome: number): void {
     const { words, bytes } = this.#notes;
-    const { socket } = this.#loans.get(words[note + QueryField.LOAN] as number) as SharedSocket;
+    const { socket } = this.#sharedSockets.get(words[note + QueryField.SOCKET_ID] as number) as SharedSocket;
     const request = this.#request;
     const start = 4 * (note + QueryField.ENVELOPE + socket.envelopeWords);
     request.scan(bytes, start, start + (words[note + QueryField.SIZE] as number));

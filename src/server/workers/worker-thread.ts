@@ -22,8 +22,8 @@ export class WorkerThread {
   readonly ended: Promise<string | undefined>;
   readonly queues: WorkerQueues;
   readonly #worker: Worker;
-  readonly #loans = new Map<number, SharedSocket>();
-  /** The loans that the worker has confirmed. */
+  readonly #sharedSockets = new Map<number, SharedSocket>();
+  /** The sockets that the worker has confirmed. */
   readonly #reading = new Set<SharedSocket>();
   readonly #recalls = new Map<number, () => void>();
   #unansweredPings = 0;
@@ -33,7 +33,7 @@ export class WorkerThread {
 
   /** @throws if the system has no thread to give. */
   constructor(context: WorkerContext) {
-    this.queues = new WorkerQueues(context, this.#loans);
+    this.queues = new WorkerQueues(context, this.#sharedSockets);
     this.#worker = new Worker(PROGRAM, {
       workerData: this.queues.setup,
       resourceLimits: HEAP_LIMITS,
@@ -47,25 +47,30 @@ export class WorkerThread {
     this.ended = new Promise((resolve) => {
       this.#worker.once('exit', (code) => {
         pings.cancel();
-        for (const id of [...this.#loans.keys()]) this.#takeBack(id);
+        for (const id of [...this.#sharedSockets.keys()]) this.#takeBack(id);
         resolve(this.#failure ?? (this.#stopping ? undefined : `it ended with code ${code}`));
       });
     });
   }
 
   get isServing(): boolean {
-    return this.#reading.size > 0 && this.#reading.size === this.#loans.size;
+    return this.#reading.size > 0 && this.#reading.size === this.#sharedSockets.size;
   }
 
-  lend(loan: SharedSocket): void {
-    this.#loans.set(loan.id, loan);
-    this.#order({ kind: 'lend', loan: loan.id, descriptor: loan.socket.descriptor, binding: loan.binding });
+  share(shared: SharedSocket): void {
+    this.#sharedSockets.set(shared.id, shared);
+    this.#order({
+      kind: 'share',
+      socketId: shared.id,
+      descriptor: shared.socket.descriptor,
+      binding: shared.binding,
+    });
   }
 
   /** Resolves once the worker will not touch the socket again, and all that it read from it is dealt with. */
   async recall({ id }: SharedSocket): Promise<void> {
-    if (!this.#loans.has(id)) return;
-    this.#order({ kind: 'recall', loan: id });
+    if (!this.#sharedSockets.has(id)) return;
+    this.#order({ kind: 'recall', socketId: id });
     await new Promise<void>((resolve) => this.#recalls.set(id, resolve));
   }
 
@@ -83,9 +88,9 @@ export class WorkerThread {
   #hear(report: FromWorker): void {
     this.#started = true;
     if (report.kind === 'wake') this.queues.wake();
-    else if (report.kind === 'returned') this.#takeBack(report.loan);
+    else if (report.kind === 'returned') this.#takeBack(report.socketId);
     else {
-      const confirmed = report.kind === 'reading' && this.#loans.get(report.loan);
+      const confirmed = report.kind === 'reading' && this.#sharedSockets.get(report.socketId);
       if (confirmed) this.#reading.add(confirmed);
       this.#unansweredPings = 0;
       for (const { socket } of this.#reading) socket.pause();
@@ -104,12 +109,12 @@ export class WorkerThread {
   }
 
   #takeBack(id: number): void {
-    const loan = this.#loans.get(id);
-    if (!loan) return;
+    const shared = this.#sharedSockets.get(id);
+    if (!shared) return;
     this.queues.drain();
-    this.#loans.delete(id);
-    this.#reading.delete(loan);
-    loan.socket.resume();
+    this.#sharedSockets.delete(id);
+    this.#reading.delete(shared);
+    shared.socket.resume();
     this.#recalls.get(id)?.();
     this.#recalls.delete(id);
   }
