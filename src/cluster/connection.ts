@@ -69,6 +69,7 @@ export interface Lister<T> {
 /**
  * Follows a kind from the source of a `kubernetes` later in this chain or in an earlier block, or else from the relay
  * or as the pod's service account. All who ask share one watch. It has its own store, so its absence holds up no other.
+ * @public
  */
 export async function watchKind<K extends OptionalKind>(
   host: Host,

@@ -1,7 +1,6 @@
 import type { Address } from '../base/address.ts';
 import type { Fields } from '../base/json-fields.ts';
 import type { Schema } from './api/protobuf.ts';
-import type { PackedEndpoints } from './packed-endpoints.ts';
 
 /**
  * What is kept of Kubernetes objects. Every form is plain data that survives `JSON.stringify`, so a
@@ -41,6 +40,12 @@ export interface Service extends ClusterObject {
   /** A load balancer's host names, absolute. */
   readonly externalHosts: readonly string[];
 }
+
+/**
+ * A slice's endpoints in one string, an octet per character. An object for each would take five times
+ * the memory and give the garbage collector 150,000 things to visit.
+ */
+export type PackedEndpoints = string & { readonly brand: 'PackedEndpoints' };
 
 export interface Slice extends ClusterObject {
   /** The Service that its label names. */

@@ -1,5 +1,5 @@
 import type { Address } from '../base/address.ts';
-import { hashText } from './objects.ts';
+import { hashText, type PackedEndpoints } from './objects.ts';
 
 export interface Endpoint {
   /** Empty if it has an alias instead. */
@@ -14,13 +14,8 @@ export interface Endpoint {
   readonly zone: string;
 }
 
-/**
- * A slice's endpoints in one string, an octet per character. An object for each would take five times
- * the memory and give the garbage collector 150,000 things to visit. Each is a flags octet, the
- * address, then hostname, pod and zone, each behind its length. A position is where one begins.
- */
-export type PackedEndpoints = string & { readonly brand: 'PackedEndpoints' };
-
+// An endpoint is a flags octet, the address, then hostname, pod and zone, each behind its length.
+// A position is where one begins.
 const READY = 1;
 const TERMINATING = 2;
 const IPV6 = 4;

@@ -1,5 +1,5 @@
-import type { Slice } from '../cluster/objects.ts';
-import { nextPosition, type PackedEndpoints } from '../cluster/packed-endpoints.ts';
+import type { PackedEndpoints, Slice } from '../cluster/objects.ts';
+import { nextPosition } from '../cluster/packed-endpoints.ts';
 import type { PatchPart, SlicePatch } from './protocol.ts';
 
 function* entriesOf(packed: PackedEndpoints): Generator<[text: string, position: number]> {

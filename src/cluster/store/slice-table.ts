@@ -1,6 +1,7 @@
 import type { Clock } from '../../base/clock.ts';
+import type { PackedEndpoints } from '../objects.ts';
 import { idOf, type ObjectName, type Slice } from '../objects.ts';
-import { type Endpoint, endpointAt, nextPosition, type PackedEndpoints } from '../packed-endpoints.ts';
+import { type Endpoint, endpointAt, nextPosition } from '../packed-endpoints.ts';
 import { type Changes, type Collection, samePorts } from './collection.ts';
 import { CommonParts } from './common-parts.ts';
 import { EndpointIndex } from './endpoint-index.ts';
