@@ -9,20 +9,19 @@ import { SATURATING } from './rows.ts';
 import type { Settings } from './settings.ts';
 
 const THREADS = [1, 2, 3];
-/** The kernel divides clients and not queries, so an even split takes many. */
-const MANY_CLIENTS = { ...SATURATING, sockets: 256 };
-/** In answers and not in time, since each thread compiles its own code and fills its own table. */
+/** Enough in flight to fill the main thread's batch and the workers'. */
+const MANY_CLIENTS = { ...SATURATING, sockets: 8, window: 256 };
 const WARM_UP = 150_000;
 const MIN_GAIN = 1.5;
 
 interface ThreadedSample extends Sample {
-  /** Microseconds of the busiest thread for each answer of the whole server. */
-  readonly bottleneck: number;
+  /** Microseconds of the main thread for each answer of the whole server. */
+  readonly mainThread: number;
 }
 
 const microsecondsPerAnswer = ({ cpuSeconds, right }: Sample): number => (1e6 * cpuSeconds) / right;
 
-/** All threads share the one pinned core, so the gain is worked out: with a core each, the busiest would set the rate. */
+/** All threads share the one pinned core, so the gain is worked out: the main thread sets the rate, or else the sum over N cores. */
 export async function measureWorkers(
   { programs, results, rounds, seconds }: Settings,
   access: ApiAccess,
@@ -32,7 +31,7 @@ export async function measureWorkers(
   for (const threads of THREADS) {
     const contender = await startContender('truename', access, programs, `multisocket ${threads}`);
     const load = new Load(programs.generator, contender, clusterNames(services));
-    for (let answers = 0; answers < WARM_UP * threads; ) {
+    for (let answers = 0; answers < WARM_UP; ) {
       const { right } = await load.run(MANY_CLIENTS, seconds);
       if (right === 0) throw new Error(`multisocket ${threads} gave no right answer`);
       answers += right;
@@ -57,7 +56,9 @@ export async function measureWorkers(
         microsecondsPerAnswer(sample) / microsecondsPerAnswer(runs.get(single)?.[round] as Sample),
     );
     const gains = samples.map(
-      ({ bottleneck }, round) => (runs.get(single)?.[round]?.bottleneck ?? 0) / bottleneck,
+      (sample, round) =>
+        microsecondsPerAnswer(runs.get(single)?.[round] as Sample) /
+        Math.max(sample.mainThread, microsecondsPerAnswer(sample) / (workers + 1)),
     );
     const verdict =
       workers === 1
@@ -70,22 +71,10 @@ export async function measureWorkers(
       spread(gains, 2) + verdict,
       `${(100 * share).toFixed(0)}%`,
       results.faults(title, 'truename', samples),
-      `${await metricOf(load, 'truename_worker_dropped_total')}`,
       rss.toFixed(0),
-      workers > 0 ? ((rss - single.contender.process.rssMiB()) / workers).toFixed(0) : '',
     ]);
   }
-  const header = [
-    'N',
-    'µs/answer',
-    '÷ N = 1',
-    'gain with N cores',
-    'by workers',
-    'wrong, lost',
-    'queue drops',
-    'RSS MiB',
-    'per worker',
-  ];
+  const header = ['N', 'µs/answer', '÷ N = 1', 'gain with N cores', 'by workers', 'wrong, lost', 'RSS MiB'];
   printTable(title, header, lines);
 }
 
@@ -94,10 +83,9 @@ async function metricOf({ contender }: Load, name: string): Promise<number> {
 }
 
 async function runByThread(load: Load, seconds: number): Promise<ThreadedSample> {
-  const before = cpuSecondsByThread(load.contender.process);
+  const { process } = load.contender;
+  const mainThread = (): number => cpuSecondsByThread(process).get(`${process.pid}`) ?? 0;
+  const before = mainThread();
   const sample = await load.run(MANY_CLIENTS, seconds);
-  const spent = [...cpuSecondsByThread(load.contender.process)].map(
-    ([id, after]) => after - (before.get(id) ?? 0),
-  );
-  return { ...sample, bottleneck: (1e6 * Math.max(...spent)) / sample.right };
+  return { ...sample, mainThread: (1e6 * (mainThread() - before)) / sample.right };
 }

@@ -1,4 +1,4 @@
-// Joins the program into the one file that dist/cli.js loads. The library and the workers use tsc's output.
+// Joins the program into the one file that dist/cli.js loads. The library uses tsc's output.
 import { readFileSync } from 'node:fs';
 import { build } from 'esbuild';
 

@@ -5,14 +5,7 @@ const COUNTERS = 1 << 16;
  * so memory is constant and a collision only makes an answer be worked out once more.
  */
 export class Versions {
-  /** Shareable, so that another thread sees a change the moment it is made. */
-  readonly counters: Int32Array;
-  /** For whoever must pass on to other threads what changes along with the data. */
-  onBump: (() => void) | undefined = undefined;
-
-  constructor(memory: SharedArrayBuffer = new SharedArrayBuffer(COUNTERS * Int32Array.BYTES_PER_ELEMENT)) {
-    this.counters = new Int32Array(memory);
-  }
+  readonly counters: Int32Array = new Int32Array(COUNTERS);
 
   slotOf(key: string): number {
     let hash = 0x811c9dc5 | 0;
@@ -22,7 +15,7 @@ export class Versions {
 
   /** Kills every stored answer that depends on `key`. Call it in the same turn as the change. */
   bump(key: string): void {
-    Atomics.add(this.counters, this.slotOf(key), 1);
-    this.onBump?.();
+    const slot = this.slotOf(key);
+    this.counters[slot] = (this.counters[slot] as number) + 1;
   }
 }

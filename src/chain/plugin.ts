@@ -159,8 +159,8 @@ export interface BlockSettings {
   readonly bindAddresses: string[];
   /** Where blocks share a listener, the last one that sets a limit decides. */
   readonly tcpLimits: Partial<TcpLimits>;
-  /** Where blocks share a listener, the largest number decides. */
-  udpSockets: number;
+  /** Threads that help to send datagrams. Where blocks share a listener, the largest number decides. */
+  workers: number;
   tls: ListenerTls | undefined;
   view: View | undefined;
   /** The base of relative paths. */

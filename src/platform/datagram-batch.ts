@@ -57,7 +57,7 @@ const IPV6: AddressLayout = {
 };
 
 /** A client's socket address and the local address that it asked, as the kernel wrote them. */
-export type Envelope = number[] | Int32Array;
+export type Envelope = readonly number[];
 
 /**
  * The array of `mmsghdr` that `recvmmsg` or `sendmmsg` works on, laid out once. Each datagram then
@@ -139,19 +139,17 @@ export class DatagramBatch {
     }
   }
 
-  get envelopeWords(): number {
-    return this.#family.peerWords + this.#family.addressWords;
-  }
-
-  saveEnvelope(index: number, target: Envelope, at: number): void {
-    for (let word = 0; word < this.envelopeWords; word++) {
-      target[at + word] = this.#words[this.#envelopeWordAt(index, word)] as number;
+  envelopeOf(index: number): Envelope {
+    const envelope: number[] = new Array(this.#family.peerWords + this.#family.addressWords);
+    for (let word = 0; word < envelope.length; word++) {
+      envelope[word] = this.#words[this.#envelopeWordAt(index, word)] as number;
     }
+    return envelope;
   }
 
-  loadEnvelope(index: number, source: Envelope, at: number): void {
-    for (let word = 0; word < this.envelopeWords; word++) {
-      this.#words[this.#envelopeWordAt(index, word)] = source[at + word] as number;
+  setEnvelope(index: number, envelope: Envelope): void {
+    for (let word = 0; word < envelope.length; word++) {
+      this.#words[this.#envelopeWordAt(index, word)] = envelope[word] as number;
     }
   }
 

@@ -84,8 +84,6 @@ export function tuneHeap(): void {
   const allowGrowth = (): void => setFlagsFromString(`--semi-space-growth-factor=${isSized ? 2 : 1}`);
   setFlagsFromString('--semi-space-growth-factor=1');
   setTimeout(allowGrowth, START_UP_TIME).unref();
-  // The heap is made by now, and these would override the limits that worker threads ask for.
-  setFlagsFromString('--min-semi-space-size=0 --max-semi-space-size=0 --max-old-space-size=0');
   setFlagsFromString('--heap-growing-percent=20');
   // Waking another thread costs more than it saves in a young generation of this size.
   setFlagsFromString('--no-parallel-scavenge');

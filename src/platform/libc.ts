@@ -22,7 +22,8 @@ export interface Libc {
   send(descriptor: number, bytes: number, length: number, flags: number): number;
   recvmmsg(descriptor: number, headers: number, count: number, flags: number, timeout: number): number;
   sendmmsg(descriptor: number, headers: number, count: number, flags: number): number;
-  poll(requests: number, count: number, timeout: number): number;
+  /** Runs on Node's pool of threads, so `errno` does not tell why it failed. */
+  sendmmsgLater(...call: [...Parameters<Libc['sendmmsg']>, (error: unknown, sent: number) => void]): void;
   interfaceIndex(name: string): number;
   errno(): number;
   /** User-space addresses fit in 53 bits. The memory must stay referenced while the kernel may use it. */
@@ -62,6 +63,7 @@ function bindLibc(): Libc {
   const koffi = loadKoffi();
   const library = koffi.load(null);
   const fcntl = library.func('int fcntl(int, int, int)');
+  const sendmmsg = library.func('int sendmmsg(int, uintptr_t, uint32_t, int)');
   process.once('exit', () => {
     for (const poller of openPollers) poller.close();
   });
@@ -77,8 +79,8 @@ function bindLibc(): Libc {
     duplicate: (descriptor) => fcntl(descriptor, F_DUPFD_CLOEXEC, 0),
     send: library.func('intptr_t send(int, uintptr_t, size_t, int)'),
     recvmmsg: library.func('int recvmmsg(int, uintptr_t, uint32_t, int, uintptr_t)'),
-    sendmmsg: library.func('int sendmmsg(int, uintptr_t, uint32_t, int)'),
-    poll: library.func('int poll(uintptr_t, uint64_t, int)'),
+    sendmmsg,
+    sendmmsgLater: sendmmsg.async,
     interfaceIndex: library.func('uint32_t if_nametoindex(const char *)'),
     errno: () => koffi.errno(),
     addressOf: (memory) => Number(koffi.address(memory)),

@@ -46,7 +46,7 @@ export function localAddressOf(libc: Libc, descriptor: number): HostPort | undef
 
 /**
  * Returns the descriptor of a bound, non-blocking socket. SO_REUSEPORT always ends up set, so that a
- * reload, a worker or a successor can join; but unless the binding is shared it is set only after
+ * reload or a successor can join; but unless the binding is shared it is set only after
  * binding, so a port that someone else holds is still an error.
  */
 export function bindSocket(

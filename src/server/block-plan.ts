@@ -53,7 +53,7 @@ export async function planBlock(
   const settings: BlockSettings = {
     bindAddresses: [],
     tcpLimits: {},
-    udpSockets: 1,
+    workers: 0,
     tls: undefined,
     view: undefined,
     root: source.remote?.root ?? workingDirectory,

@@ -8,13 +8,9 @@ import { bindError, type Network } from './network.ts';
 import type { Responder } from './responder.ts';
 import type { Router } from './router.ts';
 
-/** Sockets that carry over from one configuration to the next. */
-export interface OpenPort extends Listener {
-  adopt(plan: ListenerPlan, router: Router): void;
-}
-
 /** The sockets of one address and port. A reload gives them a new router and leaves them open. */
-export class DnsPort implements Receiver, OpenPort {
+export class DnsPort implements Receiver, Listener {
+  workers = 0;
   isUdpOnly = false;
   readonly #responder: Responder;
   readonly #tcp: TcpListener;
@@ -71,14 +67,10 @@ export class DnsPort implements Receiver, OpenPort {
     }
   }
 
-  /** Of its entries in the answer table. */
-  get scope(): number {
-    return this.#router.scope;
-  }
-
   adopt(plan: ListenerPlan, router: Router): void {
     this.#tcp.setTls(plan.tls);
     this.#tcp.limits = plan.tcpLimits;
+    this.workers = plan.workers;
     this.#router = router;
   }
 

@@ -20,7 +20,7 @@ export interface ListenerPlan extends HostPort {
   readonly server: string;
   readonly routes: RoutePlan[];
   tcpLimits: TcpLimits;
-  udpSockets: number;
+  workers: number;
   tls: ListenerTls | undefined;
   allowsAnyClass: boolean;
 }
@@ -56,7 +56,7 @@ export function planListeners(blocks: readonly BlockPlan[], problems: Problems):
       );
       continue;
     }
-    const { tcpLimits, udpSockets, tls, allowsAnyClass, view } = block.settings;
+    const { tcpLimits, workers, tls, allowsAnyClass, view } = block.settings;
     const earlier = served.get(`${port} ${key.zone}`) ?? [];
     for (const other of earlier) checkClash(claim, other, problems);
     if (!view && !earlier.some((other) => other.host === host))
@@ -66,7 +66,7 @@ export function planListeners(blocks: readonly BlockPlan[], problems: Problems):
     listeners.set(socketKey(claim), listener);
     listener.routes.push({ key, block });
     listener.tcpLimits = { ...listener.tcpLimits, ...tcpLimits };
-    listener.udpSockets = Math.max(listener.udpSockets, udpSockets);
+    listener.workers = Math.max(listener.workers, workers);
     listener.allowsAnyClass ||= allowsAnyClass;
     if (key.scheme === 'tls') listener.tls = tls ?? listener.tls;
   }
@@ -86,7 +86,7 @@ function newListener({ scheme }: ServerKey, address: HostPort): ListenerPlan {
     server,
     routes: [],
     tcpLimits: DEFAULT_TCP_LIMITS,
-    udpSockets: 1,
+    workers: 0,
     tls: undefined,
     allowsAnyClass: false,
   };

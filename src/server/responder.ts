@@ -1,7 +1,6 @@
 import type { Clock } from '../base/clock.ts';
 import type { Cell, Family } from '../base/metrics.ts';
 import type { Runtime } from '../base/runtime.ts';
-import type { Exchange } from '../chain/exchange.ts';
 import type { Query } from '../chain/query.ts';
 import { headerWord, type Reply } from '../chain/reply.ts';
 import { type Dependencies, Trail } from '../chain/trail.ts';
@@ -113,16 +112,6 @@ export class Responder {
     this.#table?.clear();
     this.#classes?.forget();
     this.#companions.clear();
-  }
-
-  /** For a reply that a worker thread has sent from its copy of the table. */
-  recordHit({ observers }: Companions, exchange: Exchange): void {
-    this.#hits.value++;
-    try {
-      for (const observer of observers) observer(exchange);
-    } catch (error) {
-      this.#panics.record(error);
-    }
   }
 
   #admit(bytes: Buffer, start: number, end: number, channel: Channel): boolean {

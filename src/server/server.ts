@@ -9,15 +9,13 @@ import { ConfigurationError } from '../corefile/problems.ts';
 import { AnswerTable } from '../table/answer-table.ts';
 import { Configuration, type Provision, type ServerResources, SharedResources } from './configuration.ts';
 import { type CustomPlugin, Directives } from './directives.ts';
-import { DnsPort, type OpenPort } from './dns-port.ts';
+import { DnsPort } from './dns-port.ts';
 import { HttpPages } from './http-pages.ts';
 import { type ListenerPlan, socketKey } from './listener-plan.ts';
 import { Network } from './network.ts';
 import { lostFiles, makePlan } from './plan.ts';
 import { Responder } from './responder.ts';
-import type { Router } from './router.ts';
 import type { Tap } from './tap.ts';
-import type { WorkerPool } from './workers/worker-pool.ts';
 
 export interface ServerSettings {
   /** Called at the start and for each reload. It may throw. */
@@ -46,8 +44,7 @@ export interface ServerSettings {
 /** However short `startup_timeout` is, a reload gets this long to read what it needs. */
 const RELOAD_PATIENCE = 5000;
 
-const portKey = (listener: ListenerPlan, socket: number): string =>
-  `${listener.scheme} ${socketKey(listener)} ${socket}`;
+const portKey = (listener: ListenerPlan): string => `${listener.scheme} ${socketKey(listener)}`;
 
 /** Owns what outlives a configuration (sockets, the answer table, shared resources) and swaps one for the next. */
 export class Server {
@@ -55,14 +52,12 @@ export class Server {
   readonly #directives: Directives;
   readonly #network: Network;
   readonly #pages: HttpPages;
-  readonly #table: AnswerTable;
   readonly #responder: Responder;
   readonly #resources: ServerResources;
   readonly #failedReloads: Cell;
   /** Replaced configurations that still answer their last queries, with the ports that went with them. */
-  readonly #retiring = new Map<Configuration, readonly OpenPort[]>();
-  #ports = new Map<string, OpenPort>();
-  #workers: WorkerPool | undefined;
+  readonly #retiring = new Map<Configuration, readonly DnsPort[]>();
+  #ports = new Map<string, DnsPort>();
   #current!: Configuration;
   /** Changes of configuration happen one at a time. */
   #changes: Promise<unknown> = Promise.resolve();
@@ -81,8 +76,10 @@ export class Server {
     this.#listening = options.listen ?? true;
     this.#directives = new Directives(options.plugins);
     this.#network = new Network(runtime, options.batched ?? true, options.reusePort ?? false);
-    this.#table = new AnswerTable(runtime.versions);
-    this.#responder = new Responder(runtime, options.table === false ? undefined : this.#table);
+    this.#responder = new Responder(
+      runtime,
+      options.table === false ? undefined : new AnswerTable(runtime.versions),
+    );
     this.#pages = new HttpPages(this.#network, runtime.log, !this.#listening);
     this.#resources = {
       runtime,
@@ -124,14 +121,11 @@ export class Server {
   /** Shows every query to `tap`, whether the table or the chain answers it. Undefined ends that. */
   setTap(tap: Tap | undefined): void {
     this.#responder.tap = tap;
-    this.#workers?.followTap();
   }
 
   /** The listeners whose TCP port another program holds. Only a server with `reusePort` goes on then. */
   get udpOnly(): ListenerPlan[] {
-    return this.#current.plan.listeners.filter(
-      (listener) => (this.#ports.get(portKey(listener, 0)) as DnsPort | undefined)?.isUdpOnly,
-    );
+    return this.#current.plan.listeners.filter((listener) => this.#ports.get(portKey(listener))?.isUdpOnly);
   }
 
   /** For a server that was started without. @throws Error if a port cannot be bound. */
@@ -183,7 +177,6 @@ export class Server {
     this.#interrupt();
     await this.#changes;
     await this.#setUnfinished(undefined);
-    await this.#workers?.close();
     for (const [configuration, ports] of this.#retiring) await this.#stop(configuration, ports);
     await this.#stop(this.#current, [...this.#ports.values()]);
   }
@@ -229,7 +222,7 @@ export class Server {
     for (const warning of plan.warnings) runtime.log.warning(warning);
 
     const next = new Configuration(plan, this.#resources);
-    let ports = new Map<string, OpenPort>();
+    let ports = new Map<string, DnsPort>();
     let lacksData: boolean;
     try {
       await next.start();
@@ -261,12 +254,11 @@ export class Server {
     return true;
   }
 
-  #adopt({ routers }: Configuration, ports: Map<string, OpenPort>): void {
-    for (const [listener, router] of routers) {
-      for (let socket = 0; socket < listener.udpSockets; socket++) {
-        ports.get(portKey(listener, socket))?.adopt(listener, router);
-      }
-    }
+  #adopt({ routers }: Configuration, ports: Map<string, DnsPort>): void {
+    for (const [listener, router] of routers) ports.get(portKey(listener))?.adopt(listener, router);
+    this.#options.runtime.metrics
+      .gauge({ name: 'truename_workers', help: 'Threads that may help to send replies.' })
+      .with().value = Math.max(0, ...[...ports.values()].map(({ workers }) => workers));
     this.#ports = ports;
   }
 
@@ -290,10 +282,17 @@ export class Server {
   }
 
   /** Keeps what is open already. If it fails, it closes what it has opened. */
-  async #openPorts({ routers }: Configuration): Promise<Map<string, OpenPort>> {
-    const ports = new Map<string, OpenPort>();
+  async #openPorts({ routers }: Configuration): Promise<Map<string, DnsPort>> {
+    const ports = new Map<string, DnsPort>();
     try {
-      for (const [listener, router] of routers) await this.#openListener(listener, router, ports);
+      for (const [listener, router] of routers) {
+        const key = portKey(listener);
+        ports.set(
+          key,
+          this.#ports.get(key) ??
+            (await DnsPort.open(listener, router, this.#responder, this.#network, this.#options.runtime)),
+        );
+      }
       return ports;
     } catch (error) {
       for (const port of portsNotIn(ports, this.#ports)) port.close();
@@ -301,38 +300,16 @@ export class Server {
     }
   }
 
-  async #openListener(listener: ListenerPlan, router: Router, ports: Map<string, OpenPort>): Promise<void> {
-    const { runtime } = this.#options;
-    const kept = this.#ports.get(portKey(listener, 0)) as DnsPort | undefined;
-    const first = kept ?? (await DnsPort.open(listener, router, this.#responder, this.#network, runtime));
-    ports.set(portKey(listener, 0), first);
-    if (listener.udpSockets === 1 || listener.scheme !== 'dns') return;
-    const { libc } = this.#network;
-    if (!libc) {
-      runtime.log.warning(
-        `multisocket: ${listener.server} gets one socket, since node:dgram cannot share a port`,
-      );
-      return;
-    }
-    const { WorkerPool } = await import('./workers/worker-pool.ts');
-    this.#workers ??= new WorkerPool(libc, runtime, this.#responder, this.#table);
-    for (let socket = 1; socket < listener.udpSockets; socket++) {
-      const key = portKey(listener, socket);
-      ports.set(key, this.#ports.get(key) ?? (await this.#workers.open(socket, listener, first)));
-    }
-  }
-
-  async #retire(configuration: Configuration, ports: readonly OpenPort[]): Promise<void> {
+  async #retire(configuration: Configuration, ports: readonly DnsPort[]): Promise<void> {
     this.#retiring.set(configuration, ports);
     await Promise.all(ports.map((port) => port.stopReceiving()));
-    await this.#workers?.trim();
     const { isIdle } = configuration;
     const stopped = configuration.drain(() => this.#closed).then(() => this.#stop(configuration, ports));
     // A slow upstream must not hold up the next reload.
     if (isIdle) await stopped;
   }
 
-  async #stop(configuration: Configuration, ports: readonly OpenPort[]): Promise<void> {
+  async #stop(configuration: Configuration, ports: readonly DnsPort[]): Promise<void> {
     this.#retiring.delete(configuration);
     for (const port of ports) port.close();
     await configuration.stop();
@@ -340,6 +317,6 @@ export class Server {
   }
 }
 
-function portsNotIn(ports: ReadonlyMap<string, OpenPort>, others: ReadonlyMap<string, OpenPort>): OpenPort[] {
+function portsNotIn(ports: ReadonlyMap<string, DnsPort>, others: ReadonlyMap<string, DnsPort>): DnsPort[] {
   return [...ports].filter(([key]) => !others.has(key)).map(([, port]) => port);
 }

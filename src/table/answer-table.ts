@@ -37,8 +37,6 @@ const SWEPT_SLOTS = 8;
  */
 export class AnswerTable {
   readonly memory: ImageMemory;
-  /** One shared counter, which tells the threads that have copied entries when the table is cleared. */
-  readonly generation = new Int32Array(new SharedArrayBuffer(Int32Array.BYTES_PER_ELEMENT));
   readonly #counters: Int32Array;
   /** For each slot, the key's hash and the image's offset. */
   readonly #index: Int32Array;
@@ -61,10 +59,6 @@ export class AnswerTable {
     this.#index = new Int32Array(2 * slots);
     this.#companions = new Array(slots).fill(undefined);
     this.#bucketMask = slots - BUCKET_SLOTS;
-  }
-
-  get slotCount(): number {
-    return this.#companions.length;
   }
 
   /** The slot of a live entry for the request, or `NOT_FOUND`. */
@@ -109,7 +103,6 @@ export class AnswerTable {
 
   /** Also lets go of the observers, and with them of the configuration that made them. */
   clear(): void {
-    Atomics.add(this.generation, 0, 1);
     this.#index.fill(FREE);
     this.#companions.fill(undefined);
     this.#common.length = 0;

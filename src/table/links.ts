@@ -6,7 +6,7 @@ import type { Request } from './request.ts';
 
 /**
  * A link is an entry that names a scope in place of a reply. A reply that depends on its client's class is
- * found in three steps, all within the table, so that a worker's copy needs no plugin's code:
+ * found in three steps, all within the table, so that a hit runs no plugin's code:
  *
  *   the listener's scope, the question  →  the scope of the classifiers that matter for it
  *   that scope, the client's traits     →  the scope of the client's class, while its data is unchanged

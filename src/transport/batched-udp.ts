@@ -1,8 +1,6 @@
 import { isIPv4 } from 'node:net';
-import { constants } from 'node:os';
 import { type Address, parseAddress } from '../base/address.ts';
 import type { Clock } from '../base/clock.ts';
-import type { Cell } from '../base/metrics.ts';
 import type { Runtime } from '../base/runtime.ts';
 import { BATCH_SIZE, DatagramBatch, type Envelope } from '../platform/datagram-batch.ts';
 import type { Libc, Poller } from '../platform/libc.ts';
@@ -18,8 +16,8 @@ import {
   PATIENCE,
   type Receiver,
   UDP_BUFFER_SIZE,
-  unsentReplies,
 } from './channel.ts';
+import { ReplySender } from './reply-sender.ts';
 
 /** A few milliseconds of hits. The scheduler bounds whatever costs more. */
 const BATCHES_PER_WAKE_UP = 8;
@@ -48,16 +46,15 @@ function bindUdp(libc: Libc, binding: Binding): number {
 export class BatchedUdpSocket implements Listener, Channel {
   readonly protocol = 'udp';
   readonly ipv6: boolean;
-  readonly output: Buffer;
   readonly #libc: Libc;
   readonly #binding: Binding;
   readonly #receiver: Receiver;
   readonly #clock: Clock;
-  readonly #unsent: Cell;
+  readonly #sender: ReplySender;
   readonly #incoming: DatagramBatch;
-  readonly #outgoing: DatagramBatch;
   /** Undefined under a wildcard, where each datagram tells. */
   readonly #boundAddress: Address | undefined;
+  #outgoing: DatagramBatch;
   #descriptor: number;
   #poller: Poller | undefined;
   #current = 0;
@@ -65,30 +62,30 @@ export class BatchedUdpSocket implements Listener, Channel {
   #outputUsed = 0;
   #flushScheduled = false;
 
-  /** A thread that is given another's `descriptor` reads that socket too, and must not close it. */
-  constructor(
-    libc: Libc,
-    binding: Binding,
-    receiver: Receiver,
-    runtime: Pick<Runtime, 'clock' | 'metrics'>,
-    descriptor: number = bindUdp(libc, binding),
-  ) {
+  constructor(libc: Libc, binding: Binding, receiver: Receiver, runtime: Pick<Runtime, 'clock' | 'metrics'>) {
+    this.#descriptor = bindUdp(libc, binding);
     const wildcard = isWildcard(binding.host);
     this.ipv6 = !isIPv4(binding.host);
     this.#libc = libc;
     this.#binding = binding;
     this.#receiver = receiver;
     this.#clock = runtime.clock;
-    this.#unsent = unsentReplies(runtime);
     this.#boundAddress = wildcard ? undefined : parseAddress(binding.host.replace(/%.*/, ''));
     this.#incoming = new DatagramBatch(libc, this.ipv6, wildcard, BATCH_SIZE * RECEIVE_SLOT_SIZE);
-    this.#outgoing = new DatagramBatch(libc, this.ipv6, wildcard, OUTPUT_SIZE);
-    this.output = this.#outgoing.data;
+    const makeBatch = (): DatagramBatch => new DatagramBatch(libc, this.ipv6, wildcard, OUTPUT_SIZE);
+    this.#outgoing = makeBatch();
+    this.#sender = new ReplySender(libc, makeBatch, runtime);
     for (let index = 0; index < BATCH_SIZE; index++) {
       this.#incoming.place(index, index * RECEIVE_SLOT_SIZE, RECEIVE_SLOT_SIZE);
     }
-    this.#descriptor = descriptor;
-    this.resume();
+    this.#poller = libc.whenReadable(this.#descriptor, () =>
+      this.#receive(BATCHES_PER_WAKE_UP, receiver.workers),
+    );
+  }
+
+  /** Another one after each received batch. */
+  get output(): Buffer {
+    return this.#outgoing.data;
   }
 
   get descriptor(): number {
@@ -108,7 +105,7 @@ export class BatchedUdpSocket implements Listener, Channel {
   }
 
   reserve(): number {
-    if (this.#queued === BATCH_SIZE || this.#outputUsed > OUTPUT_SIZE - MAX_MESSAGE_SIZE) this.flush();
+    if (this.#queued === BATCH_SIZE || this.#outputUsed > OUTPUT_SIZE - MAX_MESSAGE_SIZE) this.#flush();
     return this.#outputUsed;
   }
 
@@ -118,27 +115,12 @@ export class BatchedUdpSocket implements Listener, Channel {
   }
 
   hold(): HeldChannel {
-    const envelope: number[] = new Array(this.envelopeWords);
-    this.saveEnvelope(envelope, 0);
-    return new HeldDatagram(this, envelope);
-  }
-
-  get envelopeWords(): number {
-    return this.#incoming.envelopeWords;
-  }
-
-  saveEnvelope(target: Envelope, at: number): void {
-    this.#incoming.saveEnvelope(this.#current, target, at);
-  }
-
-  /** Makes this the channel of a datagram that another thread received. Its reply waits for `flush`. */
-  loadEnvelope(source: Envelope, at: number): void {
-    this.#incoming.loadEnvelope(this.#current, source, at);
+    return new HeldDatagram(this, this.#incoming.envelopeOf(this.#current));
   }
 
   /** Late replies of one turn of the event loop leave together. */
   sendHeld(envelope: Envelope, length: number): void {
-    this.#outgoing.loadEnvelope(this.#queued, envelope, 0);
+    this.#outgoing.setEnvelope(this.#queued, envelope);
     this.#enqueue(length);
     if (this.#flushScheduled) return;
     this.#flushScheduled = true;
@@ -155,29 +137,26 @@ export class BatchedUdpSocket implements Listener, Channel {
     const loopback = this.ipv6 ? '::1' : '127.0.0.1';
     const self = socketAddress(this.#libc, { host: isWildcard(host) ? loopback : host, port });
     this.#libc.connect(this.#descriptor, self, self.length);
-    this.#receive(BATCHES_AT_CLOSE);
-    this.pause();
+    this.#receive(BATCHES_AT_CLOSE, 0);
+    this.#stopPolling();
+    await new Promise<void>((resolve) => this.#sender.whenIdle(resolve));
   }
 
   close(): void {
-    if (this.#descriptor < 0) return;
-    this.pause();
-    this.flush();
-    this.#libc.close(this.#descriptor);
+    const descriptor = this.#descriptor;
+    if (descriptor < 0) return;
+    this.#stopPolling();
+    this.#flush();
+    this.#sender.whenIdle(() => this.#libc.close(descriptor));
     this.#descriptor = -1;
   }
 
-  /** Leaves the reading to another thread. */
-  pause(): void {
+  #stopPolling(): void {
     this.#poller?.close();
     this.#poller = undefined;
   }
 
-  resume(): void {
-    this.#poller ??= this.#libc.whenReadable(this.#descriptor, () => this.#receive(BATCHES_PER_WAKE_UP));
-  }
-
-  #receive(maxBatches: number): void {
+  #receive(maxBatches: number, workers: number): void {
     const incoming = this.#incoming;
     for (let batch = 0, count = BATCH_SIZE; batch < maxBatches && count === BATCH_SIZE; batch++) {
       count = this.#libc.recvmmsg(this.#descriptor, incoming.headersFrom(0), BATCH_SIZE, 0, 0);
@@ -187,7 +166,10 @@ export class BatchedUdpSocket implements Listener, Channel {
         this.#current = index;
         this.#receiver.receive(incoming.data, start, start + incoming.receivedLength(index), this, now);
       }
-      this.flush();
+      this.#outgoing = this.#sender.pass(this.#descriptor, this.#outgoing, this.#queued, workers);
+      this.#queued = this.#outputUsed = 0;
+      // Only a turn of the event loop frees a worker's batch.
+      if (workers > 0 && !this.#sender.isIdle) return;
     }
   }
 
@@ -198,27 +180,18 @@ export class BatchedUdpSocket implements Listener, Channel {
 
   readonly #flushHeld = (): void => {
     this.#flushScheduled = false;
-    this.flush();
+    this.#flush();
   };
 
-  /** A reply that the kernel will not take is dropped, not queued: the client asks again. */
-  flush(): void {
-    const queued = this.#queued;
-    for (let done = 0; done < queued; ) {
-      const sent = this.#libc.sendmmsg(this.#descriptor, this.#outgoing.headersFrom(done), queued - done, 0);
-      const lost = sent > 0 ? 0 : this.#libc.errno() === constants.errno.EAGAIN ? queued - done : 1;
-      this.#unsent.value += lost;
-      done += lost || sent;
-    }
-    this.#queued = 0;
-    this.#outputUsed = 0;
+  #flush(): void {
+    this.#sender.send(this.#descriptor, this.#outgoing, this.#queued);
+    this.#queued = this.#outputUsed = 0;
   }
 }
 
 class HeldDatagram implements HeldChannel {
   readonly protocol = 'udp';
   readonly ipv6: boolean;
-  readonly output: Buffer;
   readonly #socket: BatchedUdpSocket;
   readonly #envelope: Envelope;
   readonly #clientAddress: Address;
@@ -227,12 +200,15 @@ class HeldDatagram implements HeldChannel {
 
   constructor(socket: BatchedUdpSocket, envelope: Envelope) {
     this.ipv6 = socket.ipv6;
-    this.output = socket.output;
     this.#socket = socket;
     this.#envelope = envelope;
     this.#clientAddress = socket.clientAddress();
     this.#clientPort = socket.clientPort();
     this.#localAddress = socket.localAddress();
+  }
+
+  get output(): Buffer {
+    return this.#socket.output;
   }
 
   clientAddress(): Address {

@@ -36,6 +36,8 @@ export interface HeldChannel extends Channel {
 }
 
 export interface Receiver {
+  /** How many other threads may send its datagrams. */
+  readonly workers: number;
   /** Never throws, and keeps no reference to `bytes`. A message past `MAX_QUERY_SIZE` may arrive cut short. */
   receive(bytes: Buffer, start: number, end: number, channel: Channel, receivedAt: number): void;
 }

@@ -16,7 +16,7 @@ export function combineListeners(listeners: readonly Listener[]): Listener {
 }
 
 /** As in Go, any wildcard means both address families. */
-export async function bindEachFamily(
+async function bindEachFamily(
   binding: Binding,
   bind: (binding: Binding) => Listener | Promise<Listener>,
 ): Promise<Listener> {

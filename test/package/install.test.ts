@@ -59,9 +59,7 @@ async function expectServes(program: string): Promise<void> {
   const server = await DnsServer.start(COREFILE, { command: [program], files: CLUSTER_FILES });
   expect(dataOf((await server.ask(SERVICE_NAME)).answer)).toEqual([SERVICE_ADDRESS]);
   expect(await server.metric('truename_transport_info', { transport: 'batched' })).toBe(1);
-  await expect
-    .poll(() => server.ask(SERVICE_NAME).then(() => server.metric('truename_worker_replies_total')))
-    .toBeGreaterThan(0);
+  expect(await server.metric('truename_workers')).toBe(1);
   expect((await server.process.stop('SIGTERM')).status).toBe(0);
 }
 

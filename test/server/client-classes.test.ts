@@ -22,9 +22,8 @@ const lookups = (server, result) => server.runtime.metric('truename_table_lookup
 const saying = (text) => makeReply('scripted', { answer: records(`a. TXT "${text}"`) });
 
 /** Every directive that classifies, with clients taking different ways through them. */
-const everything = (sockets) => `
+const everything = `
 . {
-  multisocket ${sockets}
   metadata
   view tenant {
     expr metadata('kubernetes/client-label/tier') == 'gold' && !incidr(client_ip(), '127.0.0.7/32')
@@ -34,7 +33,6 @@ const everything = (sockets) => `
   template ANY ANY example { answer "{{ .Name }} 5 TXT {{ .Meta \\"kubernetes/client-namespace\\" }}" }
 }
 . {
-  multisocket ${sockets}
   metadata
   log . "{remote} {name} {rcode} {/kubernetes/client-namespace}"
   acl example {
@@ -48,37 +46,27 @@ const everything = (sockets) => `
 }`;
 
 describe('replies that depend on the class of client', () => {
-  it.each([1, 2])(
-    'are the same with the table on and off while pods change, with %i sockets',
-    async (sockets) => {
-      const cluster = new FedCluster(OBJECTS);
-      let byWorkers = 0;
-      const steps = 600;
-      const hits = await expectSameWithTableOnAndOff(everything(sockets), {
-        provisions: cluster.provisions,
-        names: ['web.blog.shop.svc.cluster.local', 'a.example'],
-        types: ['A'],
-        clients: CLIENTS,
-        clientOptions: [{ code: 0xffee, data: 'mine' }],
-        steps,
-        async between(servers, random) {
-          if (sockets > 1) {
-            for (const { runtime } of servers)
-              await expect.poll(() => runtime.metric('truename_workers')).toBe(1);
-            byWorkers = servers[0].runtime.metric('truename_worker_replies_total');
-          }
-          if (random.below(10) > 0) return;
-          const address = CLIENTS[random.below(CLIENTS.length)];
-          const labels = { tier: random.below(3) === 0 ? 'gold' : 'tin' };
-          cluster.remove(...NAMESPACES.map((namespace) => pod(namespace, `at-${address}`, [address])));
-          if (random.below(4) > 0)
-            cluster.put(pod(NAMESPACES[random.below(2)], `at-${address}`, [address], { labels }));
-        },
-      });
-      expect(hits).toBeGreaterThan(steps / 3);
-      expect(byWorkers > 10).toBe(sockets > 1);
-    },
-  );
+  it('are the same with the table on and off while pods change', async () => {
+    const cluster = new FedCluster(OBJECTS);
+    const steps = 600;
+    const hits = await expectSameWithTableOnAndOff(everything, {
+      provisions: cluster.provisions,
+      names: ['web.blog.shop.svc.cluster.local', 'a.example'],
+      types: ['A'],
+      clients: CLIENTS,
+      clientOptions: [{ code: 0xffee, data: 'mine' }],
+      steps,
+      async between(_, random) {
+        if (random.below(10) > 0) return;
+        const address = CLIENTS[random.below(CLIENTS.length)];
+        const labels = { tier: random.below(3) === 0 ? 'gold' : 'tin' };
+        cluster.remove(...NAMESPACES.map((namespace) => pod(namespace, `at-${address}`, [address])));
+        if (random.below(4) > 0)
+          cluster.put(pod(NAMESPACES[random.below(2)], `at-${address}`, [address], { labels }));
+      },
+    });
+    expect(hits).toBeGreaterThan(steps / 3);
+  });
 
   it.each([
     ['acl', 'acl {\n allow net 127.0.0.2/31\n allow net 127.0.0.4/30\n block\n }'],

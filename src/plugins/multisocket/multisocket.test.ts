@@ -1,57 +1,74 @@
-import { mkdirSync, mkdtempSync, rmSync, writeFileSync } from 'node:fs';
-import { tmpdir } from 'node:os';
-import { dirname, join } from 'node:path';
+import { createSocket } from 'node:dgram';
+import { once } from 'node:events';
 import { expect, onTestFinished, test } from 'vitest';
-import { checkCorefile } from '../../../test/support/test-server.ts';
-import { readCpus } from '../../platform/resources.ts';
-import { automaticSockets, mostSockets } from './plugin.ts';
+import { range } from '../../../test/lab/waiting.ts';
+import { dataOf, makeQuery } from '../../../test/support/dns-client.ts';
+import { checkCorefile, startServer, type TestServer } from '../../../test/support/test-server.ts';
+import { decodeMessage } from '../../wire/decode.ts';
+import { encodeMessage } from '../../wire/encode.ts';
 
-const MIB = 1 << 20;
-const MACHINE = { cpus: 64, memory: 65_536 * MIB };
-
-function cpusUnder(membership: string, files: Record<string, string>) {
-  const root = mkdtempSync(join(tmpdir(), 'truename-'));
-  onTestFinished(() => rmSync(root, { recursive: true }));
-  const limits = Object.entries(files).map(([path, text]) => [`sys/fs/cgroup/${path}`, text]);
-  for (const [path, text] of [['proc/self/cgroup', membership], ...limits]) {
-    mkdirSync(dirname(join(root, path)), { recursive: true });
-    writeFileSync(join(root, path), `${text}\n`);
+const BURST = 150;
+const corefile = (threads: number) => `. {
+  multisocket ${threads}
+  template IN A {
+    match ^(?P<n>[0-9]+)[.]test[.]$
+    answer "{{ .Name }} 60 A 10.0.0.{{ .Group.n }}"
   }
-  return readCpus(root, MACHINE.cpus);
+}`;
+const RIGHT = range(BURST).map((id) => `127.0.0.9 10.0.0.${id}`);
+
+/** All are sent before the server reads one. Gives who answered each, and what. */
+async function burst(server: TestServer, meanwhile = async () => {}): Promise<string[]> {
+  const socket = createSocket({ type: 'udp4', recvBufferSize: 1 << 20 });
+  onTestFinished(() => void socket.close());
+  socket.connect(server.address.port, '127.0.0.9');
+  await once(socket, 'connect');
+  const replies: string[] = [];
+  socket.on('message', (bytes, { address }) => {
+    const { id, answer } = decodeMessage(bytes);
+    replies[id] = `${address} ${dataOf(answer)}`;
+  });
+  for (const id of range(BURST)) socket.send(encodeMessage({ ...makeQuery(`${id}.test`), id }));
+  await meanwhile();
+  await expect.poll(() => Object.keys(replies).length).toBe(BURST);
+  return replies;
 }
 
-test('a cgroup v2 quota is read, and the tightest ancestor counts', () => {
-  expect(cpusUnder('0::/', { 'cpu.max': '250000 100000' })).toBe(2.5);
-  expect(cpusUnder('0::/pod/dns', { 'pod/cpu.max': '300000 100000', 'pod/dns/cpu.max': 'max 100000' })).toBe(
-    3,
-  );
+const byWorkers = (server: TestServer) => server.runtime.metric('truename_worker_replies_total');
+
+test.each([1, 2, 4])(
+  'with %i threads, each query of a burst gets its own reply from the address asked',
+  async (threads) => {
+    const server = await startServer(corefile(threads));
+    for (const _ of range(5)) expect(await burst(server)).toEqual(RIGHT);
+    expect(server.runtime.metric('truename_workers')).toBe(threads - 1);
+    await expect.poll(() => byWorkers(server) > 0).toBe(threads > 1);
+  },
+);
+
+test('single queries wake no worker', async () => {
+  const server = await startServer(corefile(2));
+  for (const id of range(30))
+    expect(dataOf((await server.ask(`${id}.test`)).answer)).toEqual([`10.0.0.${id}`]);
+  expect(byWorkers(server)).toBe(0);
 });
 
-test("a cgroup v1 quota is read where the container's own group is mounted as the top", () => {
-  const files = { 'cpu,cpuacct/cpu.cfs_quota_us': '400000', 'cpu,cpuacct/cpu.cfs_period_us': '100000' };
-  const membership = '5:cpu,cpuacct:/kubepods/a\n4:memory:/kubepods/a\n1:name=systemd:/kubepods/a';
-  expect(cpusUnder(membership, files)).toBe(4);
-  const unlimited = { ...files, 'cpu,cpuacct/cpu.cfs_quota_us': '-1' };
-  expect(cpusUnder(membership, unlimited)).toBe(MACHINE.cpus);
-  expect(cpusUnder('', {})).toBe(MACHINE.cpus);
+test('a reload changes the number of workers, and a shutdown loses none of their replies', async () => {
+  const server = await startServer(corefile(1));
+  expect(await burst(server, async () => void (await server.reload(corefile(3))))).toEqual(RIGHT);
+  expect(server.runtime.metric('truename_workers')).toBe(2);
+  await burst(server);
+  const shutDown = async () => {
+    await new Promise(setImmediate);
+    await server.server.shutDown();
+  };
+  expect(await burst(server, shutDown)).toEqual(RIGHT);
 });
 
-test.each([
-  [64, 170, 1],
-  [64, 100, 1],
-  [64, 256, 4],
-  [2.5, 1024, 2],
-  [0.1, 1024, 1],
-  [64, 4096, 8],
-])('%d CPUs and %d MiB give %d sockets', (cpus, mebibytes, sockets) => {
-  expect(automaticSockets({ cpus, memory: mebibytes * MIB })).toBe(sockets);
-});
-
-test('a written number is cut to what memory allows, with a warning', async () => {
-  expect(mostSockets({ cpus: 64, memory: 170 * MIB })).toBe(4);
+test('a number that cannot be used is cut, with a warning', async () => {
   expect(await checkCorefile('. {\n multisocket 64\n whoami\n}')).toEqual({
     errors: [],
-    warnings: [expect.stringMatching(/Corefile:2.*using \d+ of 64 sockets/)],
+    warnings: [expect.stringMatching(/Corefile:2.*using 4 of 64 threads/)],
   });
   expect(await checkCorefile('. {\n multisocket\n whoami\n}')).toEqual({ errors: [], warnings: [] });
 });
