@@ -2,7 +2,7 @@
 const layers = [
   ['base'],
   ['platform'],
-  ['wire', 'lang', 'net'],
+  ['wire', 'lang', 'net', 'state'],
   ['corefile'],
   ['chain'],
   ['table', 'transport', 'upstream', 'cluster', 'zone'],

@@ -2,9 +2,10 @@ import type { IncomingMessage } from 'node:http';
 import { Agent, get } from 'node:https';
 import { createSecureContext } from 'node:tls';
 import { BackOff } from '../../src/base/back-off.ts';
+import { decodeFrame, FrameSplitter } from '../../src/base/json-frames.ts';
 import { secureRandom } from '../../src/base/random.ts';
 import type { Kind } from '../../src/cluster/kinds.ts';
-import { decodeFrame, FrameSplitter } from '../../src/relay/frames.ts';
+import type { FeedMessage } from '../../src/relay/protocol.ts';
 import { FEED_PATH, formatSubscription, OFFER_HEADER, type Position } from '../../src/relay/protocol.ts';
 import { releaseLater } from '../../test/lab/resources.ts';
 
@@ -100,7 +101,7 @@ export class SimulatedNodes {
     const key = `${body.length} ${body.toString('latin1', Math.max(0, body.length - 128))}`;
     let frame = this.frames.get(key);
     if (!frame) {
-      const messages = decodeFrame(body);
+      const messages = decodeFrame<FeedMessage>(body);
       frame = {
         versions: messages.flatMap((message) => (message[0] === 'patch' ? message[2].version : [])),
         offer: messages.flatMap((message) => (message[0] === 'offer' && message[4] ? message[2] : [])).at(-1),

@@ -44,14 +44,19 @@ export interface Sink {
   remove(kind: Kind, name: ObjectName): void;
   /**
    * What has been delivered of this kind was the whole truth `age` milliseconds ago. A commit, an upsert
-   * and a removal each imply an age of 0, so a source that knows better says so after them.
+   * and a removal each imply an age of 0, so a source that knows better says so after them. `isSaved`: a relay has
+   * them from its saved state.
    */
-  heard(kind: Kind, age?: number): void;
+  heard(kind: Kind, age?: number, isSaved?: boolean): void;
+  /** The source could not be read. It tries again within the milliseconds that this gives, if any. */
+  failed?(kind: Kind, error: unknown): number | undefined;
   /** An object made no sense. If an earlier version was delivered, the source also removes that. */
   skipped(kind: Kind, reason: string): void;
 }
 
 export interface Source {
+  /** Tells its cluster from any other. Objects are saved only from a source that has this. */
+  readonly cluster?: string | undefined;
   /** Called once. Sends a snapshot of each wanted kind and then changes, and retries for ever by itself. */
   start(wanted: Wanted, sink: Sink): void;
   /** The sink hears nothing after this call. */
@@ -78,3 +83,6 @@ export interface SourceProvider {
 
 /** Provided to the server by the `--relay` flags. It takes the place of the Corefile's API access. */
 export const CLUSTER_SOURCE: Capability<SourceProvider> = { name: 'cluster source' };
+
+/** Provided by a node, which prefers the central servers. It resolves once saved objects may answer. */
+export const CUT_OFF: Capability<Promise<void>> = { name: 'cut off' };

@@ -1,6 +1,6 @@
+import { encodeFrames } from '../base/json-frames.ts';
 import type { Kind } from '../cluster/kinds.ts';
 import { isOlder } from '../cluster/objects.ts';
-import { encodeFrames } from './frames.ts';
 import type { FeedMessage } from './protocol.ts';
 
 const MAX_ENTRIES = 8192;

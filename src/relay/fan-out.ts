@@ -1,9 +1,9 @@
 import type { Writable } from 'node:stream';
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import { sleep, type Timer } from '../base/clock.ts';
+import { encodeFrame } from '../base/json-frames.ts';
 import type { Cell, Family } from '../base/metrics.ts';
 import type { Runtime } from '../base/runtime.ts';
-import { encodeFrame } from './frames.ts';
 import type { Hub } from './hub.ts';
 import type { Notices } from './offer-feed.ts';
 import { HEARTBEAT_INTERVAL, type Subscription } from './protocol.ts';

@@ -1,5 +1,5 @@
 import { createHash } from 'node:crypto';
-import { encodeFrame } from './frames.ts';
+import { encodeFrame } from '../base/json-frames.ts';
 import { formatOffer, MAX_OFFER_CHARACTERS, type Offer, parseOffer } from './offer.ts';
 import type { FeedMessage } from './protocol.ts';
 

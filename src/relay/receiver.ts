@@ -1,9 +1,9 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import type { Clock } from '../base/clock.ts';
+import { decodeFrame, FrameSplitter } from '../base/json-frames.ts';
 import type { Sink } from '../cluster/feed.ts';
 import type { Kind, ObjectsByKind } from '../cluster/kinds.ts';
 import { type ClusterObject, isOlder, type Pod, type Slice } from '../cluster/objects.ts';
-import { decodeFrame, FrameSplitter } from './frames.ts';
 import { Mirror } from './mirror.ts';
 import type { OfferReceiver } from './offer-feed.ts';
 import type { FeedMessage, Position, Subscription } from './protocol.ts';
@@ -111,7 +111,7 @@ export class FeedReceiver {
   async #take(piece: Buffer): Promise<void> {
     this.#turnStartedAt = this.#clock.now();
     for (const body of this.#frames.bodiesIn(piece)) {
-      for (const message of decodeFrame(body)) {
+      for (const message of decodeFrame<FeedMessage>(body)) {
         this.#signal.throwIfAborted();
         this.#offers?.take(message);
         const work = message[0] !== 'offer' && this.#kinds.includes(message[1]) && this.#apply(message);

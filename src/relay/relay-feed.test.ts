@@ -9,7 +9,7 @@ import { createAuthority } from '../../test/support/certificates.ts';
 import { ManualClock } from '../../test/support/manual-clock.ts';
 import { RecordingSink } from '../../test/support/recording-sink.ts';
 import { testRuntime } from '../../test/support/test-runtime.ts';
-import { encodeFrame } from './frames.ts';
+import { encodeFrame } from '../base/json-frames.ts';
 import { openClients, RelayFeed } from './relay-feed.ts';
 import { PLAIN } from './selection.ts';
 

@@ -1,8 +1,8 @@
 import type { Writable } from 'node:stream';
 import type { Clock } from '../base/clock.ts';
+import { encodeFrame, encodeFrames } from '../base/json-frames.ts';
 import type { Cell } from '../base/metrics.ts';
 import type { Kind } from '../cluster/kinds.ts';
-import { encodeFrame, encodeFrames } from './frames.ts';
 import type { Hub } from './hub.ts';
 import type { Mirror } from './mirror.ts';
 import type { PodsOfNode } from './node-pods.ts';

@@ -168,6 +168,7 @@ export class Configuration {
       log: runtime.log,
       metrics: runtime.metrics,
       versions: runtime.versions,
+      state: runtime.state,
       routes,
       corefileHash: this.plan.hash,
       reloadIfChanged,
@@ -192,8 +193,8 @@ export class Configuration {
   }
 }
 
-function runtimeFor(plugin: string, { clock, random, log, metrics, versions }: Runtime): Runtime {
-  return { clock, random, log: log.forPlugin(plugin), metrics, versions };
+function runtimeFor(plugin: string, { clock, random, log, metrics, versions, state }: Runtime): Runtime {
+  return { clock, random, log: log.forPlugin(plugin), metrics, versions, state };
 }
 
 interface SharedResource {

@@ -254,7 +254,8 @@ export class Reflector {
     if (reason === 'restored' || step === 'list') this.#version = '';
     this.#interrupted = true;
     const delay = (mustList ? this.#relists : this.#retries).next();
-    return delay + (error instanceof StatusError ? error.retryAfter : 0);
+    const longest = this.#sink.failed?.(this.#kind, error) ?? delay;
+    return Math.min(delay, longest) + (error instanceof StatusError ? error.retryAfter : 0);
   }
 }
 

@@ -1,8 +1,7 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import { deflateRawSync, inflateRawSync } from 'node:zlib';
-import type { FeedMessage } from './protocol.ts';
 
-/** A frame is a 32-bit length and a deflated JSON array of messages. Each stands alone, so nodes share them. */
+/** A frame is a 32-bit length and a deflated JSON array of messages. Feeds and saved state are made of them. */
 const HEADER_BYTES = 4;
 /** A millisecond or two of work at either end. */
 const CHARACTERS_PER_FRAME = 48 << 10;
@@ -18,12 +17,12 @@ function frameOf(json: string): Buffer {
 }
 
 /** For a few small messages. */
-export function encodeFrame(messages: readonly FeedMessage[]): Buffer {
+export function encodeFrame(messages: readonly unknown[]): Buffer {
   return frameOf(JSON.stringify(messages));
 }
 
 /** For any number, with a turn of the event loop between frames. */
-export async function encodeFrames(messages: Iterable<FeedMessage>): Promise<Buffer[]> {
+export async function encodeFrames(messages: Iterable<unknown>): Promise<Buffer[]> {
   const frames: Buffer[] = [];
   let json = '';
   for (const message of messages) {
@@ -37,7 +36,7 @@ export async function encodeFrames(messages: Iterable<FeedMessage>): Promise<Buf
   return frames;
 }
 
-export function decodeFrame(body: Buffer): FeedMessage[] {
+export function decodeFrame<T>(body: Buffer): T[] {
   const messages: unknown = JSON.parse(inflateRawSync(body, { maxOutputLength: MAX_FRAME_BYTES }).toString());
   if (!Array.isArray(messages)) throw new Error('a frame holds no list of messages');
   return messages;
