@@ -37,3 +37,6 @@ export interface ForwardLine {
 
 /** One for each `forward` line. Read by `loop` and by the operator's commands. */
 export const FORWARD_LINE: Capability<ForwardLine> = { name: 'forward line' };
+
+/** Whether every upstream that a block would ask about the name fails its health checks. Read by `cache`. */
+export const IS_CUT_OFF: Capability<(name: LowerName) => boolean> = { name: 'is cut off' };

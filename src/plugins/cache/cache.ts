@@ -6,7 +6,7 @@ import { extendedError, type Reply } from '../../chain/reply.ts';
 import type { Handler, Route, Trail } from '../../chain/trail.ts';
 import { maskedFor } from '../../upstream/selection/outcome.ts';
 import { ExtendedError, Rcode, RecordType } from '../../wire/constants.ts';
-import { closestZone } from '../../wire/name.ts';
+import { closestZone, type LowerName } from '../../wire/name.ts';
 import { CacheItem } from './item.ts';
 import { fillingQuery, keyOf } from './key.ts';
 import { partitionOf } from './lifetime.ts';
@@ -25,6 +25,8 @@ export interface CacheParts {
   readonly policy: CachePolicy;
   readonly runtime: Runtime;
   readonly countersOf: (route: Route) => CacheCounters;
+  /** Whether every upstream for the name is known to be down. */
+  readonly isCutOff: (name: LowerName) => boolean;
 }
 
 /**
@@ -38,15 +40,17 @@ export class Cache {
   readonly #policy: CachePolicy;
   readonly #runtime: Runtime;
   readonly #countersOf: (route: Route) => CacheCounters;
+  readonly #isCutOff: CacheParts['isCutOff'];
   readonly #refresher: Refresher;
   #admitted: { readonly fetched: Reply; readonly served: Reply } | undefined;
 
-  constructor(next: Handler, { options, policy, runtime, countersOf }: CacheParts) {
+  constructor(next: Handler, { options, policy, runtime, countersOf, isCutOff }: CacheParts) {
     this.#next = next;
     this.#options = options;
     this.#policy = policy;
     this.#runtime = runtime;
     this.#countersOf = countersOf;
+    this.#isCutOff = isCutOff;
     this.#refresher = new Refresher(next, policy, runtime);
   }
 
@@ -62,7 +66,9 @@ export class Cache {
       return this.#fetch(key, query, trail, 0);
     }
     if (now < entry.expiresAt) return this.#fresh(entry, query, trail, now);
-    if (!stale?.verify) {
+    const isOutage = stale?.isDefault && (now < entry.failingUntil || this.#isCutOff(query.name));
+    if (isOutage) trail.explain?.('cache', 'the upstream is failing, so no client waits for it');
+    if (!stale?.verify || isOutage) {
       if (!trail.dryRun) this.#refresher.refresh(entry, now, trail.route, this.#countersOf(trail.route));
     } else if (now >= entry.quietUntil) {
       trail.explain?.('cache', `the kept ${entry.kind} has expired, so the upstream is asked first`);
@@ -88,7 +94,11 @@ export class Cache {
     });
     if (patience === 0) return reply;
     return withDeadline(clock, patience, reply, () => {
-      fromHeld = this.#held(key, query, trail, clock.now());
+      const now = clock.now();
+      const entry = this.#policy.find(key, now);
+      if (entry && now >= entry.expiresAt && this.#options.stale?.isDefault && !trail.dryRun)
+        this.#policy.noteFailure(entry, now);
+      fromHeld = this.#held(key, query, trail, now);
       return fromHeld ?? reply;
     });
   }
@@ -138,7 +148,9 @@ export class Cache {
     trail.doNotStore();
     trail.observe(countHit[partitionOf(entry.kind)]);
     trail.observe(incrementing(servedStale));
-    const reply = unpack(entry.packed, query, this.#options.stale?.replyTtl ?? 0, 'cache');
+    const { stale, success } = this.#options;
+    const ttl = stale?.isDefault ? Math.min(stale.replyTtl, success.maxTtl) : (stale?.replyTtl ?? 0);
+    const reply = unpack(entry.packed, query, ttl, 'cache');
     return {
       ...reply,
       options: [...reply.options, reply.rcode === Rcode.NXDOMAIN ? STALE_NXDOMAIN : STALE_ANSWER],

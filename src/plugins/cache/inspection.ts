@@ -7,7 +7,6 @@ import { isWithin, type LowerName } from '../../wire/name.ts';
 import { nameOf, queryOf } from './key.ts';
 import type { ResponseKind } from './lifetime.ts';
 import { unpack } from './normal-form.ts';
-import type { CachePolicy } from './policy.ts';
 import type { CacheStore } from './store.ts';
 
 export interface CachedReply {
@@ -18,7 +17,7 @@ export interface CachedReply {
   readonly reply: Reply;
   /** Seconds, at the time it was stored. */
   readonly ttl: number;
-  /** Zero or less for an entry that only `serve_stale` keeps. */
+  /** Zero or less for an entry that can only be served stale. */
   readonly secondsLeft: number;
 }
 
@@ -33,18 +32,13 @@ export interface CacheInspection {
 
 export const CACHE_INSPECTION: Capability<CacheInspection> = { name: 'cache inspection' };
 
-export function inspect(
-  zones: readonly LowerName[],
-  store: CacheStore,
-  policy: CachePolicy,
-  clock: Clock,
-): CacheInspection {
+export function inspect(zones: readonly LowerName[], store: CacheStore, clock: Clock): CacheInspection {
   return {
     zones,
     *entries(): Generator<CachedReply> {
       for (const entry of store.entries()) {
         const now = clock.now();
-        if (!policy.isUsable(entry, now)) continue;
+        if (!entry.isUsable(now)) continue;
         const query = queryOf(entry.key);
         const secondsLeft = entry.secondsLeft(now);
         const reply = unpack(entry.packed, query, Math.max(secondsLeft, 0), 'cache');
@@ -56,7 +50,7 @@ export function inspect(
       await forEachInSlices(store.entries(), (entry) => {
         const asked = nameOf(entry.key);
         if (subtree ? !isWithin(asked, name) : asked !== name) return;
-        if (policy.isUsable(entry, clock.now())) count++;
+        if (entry.isUsable(clock.now())) count++;
         store.remove(entry);
       });
       return count;

@@ -1,6 +1,7 @@
+import { uint16At } from '../../base/bytes.ts';
 import type { Query } from '../../chain/query.ts';
 import type { Reply } from '../../chain/reply.ts';
-import { Rcode, RecordType } from '../../wire/constants.ts';
+import { ExtendedError, OptionCode, Rcode, RecordType } from '../../wire/constants.ts';
 import type { ResourceRecord } from '../../wire/message.ts';
 import { type LowerName, lowerCase, type Name } from '../../wire/name.ts';
 import { readSoa, signatureExpiry, targetOf } from '../../wire/records.ts';
@@ -48,21 +49,53 @@ export function lackOf(reply: Reply, kind: ResponseKind): string | undefined {
   return undefined;
 }
 
+function hasExtendedError({ options }: Reply, ...codes: number[]): boolean {
+  return options.some(
+    ({ code, data }) => code === OptionCode.EXTENDED_ERROR && codes.includes(uint16At(data, 0)),
+  );
+}
+
+/** Whether an upstream works, though its reply says nothing of the name: the rest is to be had over TCP, or is withheld. */
+export function isDeliberate(reply: Reply): boolean {
+  return reply.truncated || hasExtendedError(reply, ExtendedError.BLOCKED, ExtendedError.FILTERED);
+}
+
+/** The seconds until the first of its signatures ends. */
+function signedFor(reply: Reply, wallTime: number): number {
+  let least = MAX_TTL;
+  for (const section of [reply.answer, reply.authority, reply.additional]) {
+    for (const record of section) {
+      // The subtraction wraps, as signature times do (RFC 4034 §3.1.5).
+      if (record.type === RecordType.RRSIG)
+        least = Math.min(least, Math.max((signatureExpiry(record) - wallTime / 1000) | 0, 0));
+    }
+  }
+  return least;
+}
+
 /** The one TTL, in seconds, that all records of the reply get. */
 export function ttlOf(reply: Reply, kind: ResponseKind, options: CacheOptions, wallTime: number): number {
   if (kind === 'failure') return options.failureLifetime / 1000;
   const soa = kind === 'denial' ? reply.authority.find(isSoa) : undefined;
   let lowest = soa ? Math.min(MAX_TTL, readSoa(soa.data).minimum) : MAX_TTL;
-  let signedFor = MAX_TTL;
   for (const section of [reply.answer, reply.authority, reply.additional]) {
-    for (const record of section) {
-      lowest = Math.min(lowest, record.ttl > MAX_TTL ? 0 : record.ttl);
-      if (record.type === RecordType.RRSIG) {
-        // The subtraction wraps, as signature times do (RFC 4034 §3.1.5).
-        signedFor = Math.min(signedFor, Math.max((signatureExpiry(record) - wallTime / 1000) | 0, 0));
-      }
-    }
+    for (const record of section) lowest = Math.min(lowest, record.ttl > MAX_TTL ? 0 : record.ttl);
   }
   const { minTtl, maxTtl } = options[partitionOf(kind)];
-  return Math.min(Math.max(lowest, minTtl), maxTtl, signedFor);
+  return Math.min(Math.max(lowest, minTtl), maxTtl, signedFor(reply, wallTime));
+}
+
+/** For how many milliseconds a reply may be served stale, once it has expired at the wall time `expiry`. */
+export function staleWindowOf(
+  reply: Reply,
+  kind: ResponseKind,
+  { stale }: CacheOptions,
+  expiry: number,
+): number {
+  if (!stale || kind === 'failure') return 0;
+  if (!stale.isDefault) return stale.window;
+  // In a row or a ring of caches, each would add its hour to an answer that is stale already.
+  if (kind !== 'answer' || hasExtendedError(reply, ExtendedError.STALE_ANSWER)) return 0;
+  // The client's copy, too, must end before the signatures do.
+  return Math.max(Math.min(stale.window, (signedFor(reply, expiry) - stale.replyTtl) * 1000), 0);
 }

@@ -36,6 +36,8 @@ export interface PrefetchOptions {
 
 /** Times are in milliseconds, but for the TTL. */
 export interface StaleOptions {
+  /** No `serve_stale` asked for it, so only answers stand in, and only for an outage. */
+  readonly isDefault: boolean;
   readonly window: number;
   readonly verify: boolean;
   /** Zero waits as long as `forward` does. */
@@ -64,6 +66,16 @@ const DEFAULT_CAPACITY = 9984;
 const MIN_CAPACITY = 1024;
 const CAPACITY_STEP = 256;
 
+/** The timeout is that of RFC 8767 §5, just under a stub resolver's two seconds. */
+const DEFAULT_STALE: StaleOptions = {
+  isDefault: true,
+  window: 3_600_000,
+  verify: true,
+  verifyTimeout: 1800,
+  replyTtl: 5,
+  recheck: 5000,
+};
+
 export function readCacheOptions(directive: Directive, block: Block): CacheOptions {
   const [first = '', ...rest] = directive.args;
   const ttl = /^[+-]?\d+$/.test(first) ? readTtl(directive, first, 1) : undefined;
@@ -80,7 +92,7 @@ export function readCacheOptions(directive: Directive, block: Block): CacheOptio
     denial: { capacity: DEFAULT_CAPACITY, maxTtl: ttl ?? 1800, minTtl: 0, disabledZones: [] },
     failureLifetime: 5000,
     prefetch: undefined,
-    stale: undefined,
+    stale: DEFAULT_STALE,
     preferPositive: false,
     keepTtl: false,
   };
@@ -115,14 +127,15 @@ export function readCacheOptions(directive: Directive, block: Block): CacheOptio
       options.keepTtl = switchOn(line);
     },
   });
-  if (policyLine && !options.stale) {
+  const asksForStale = options.stale?.isDefault === false;
+  if (policyLine && !asksForStale) {
     block.warn(
       policyLine,
       '"serve_stale_policy" does nothing without "serve_stale"',
       'add that, or remove this',
     );
   }
-  options.preferPositive = policyLine !== undefined && options.stale !== undefined;
+  options.preferPositive = policyLine !== undefined && asksForStale;
   for (const zone of options.zones) {
     if (!block.zones.some((served) => isWithin(zone, served) || isWithin(served, zone))) {
       block.warn(directive, `no query for ${zone} reaches this block`, 'name a zone that the block serves');
@@ -167,6 +180,10 @@ function readPrefetch(line: Directive): PrefetchOptions | undefined {
 }
 
 function readStale(line: Directive): StaleOptions | undefined {
+  if (line.args[0]?.toLowerCase() === 'off') {
+    expectArgs(line, 1, 1, 'serve_stale off');
+    return undefined;
+  }
   const [window = '1h', mode = 'immediate', ...rest] = line.args;
   const verify = readChoice(line, mode.toLowerCase(), ['immediate', 'verify']) === 'verify';
   const [timeout = '0', ttl = '0', recheck = '0', ...excess] = verify ? rest : ['0', ...rest];
@@ -177,6 +194,7 @@ function readStale(line: Directive): StaleOptions | undefined {
   const replyTtl = readDuration(line, ttl) / 1000;
   if (!Number.isInteger(replyTtl)) throw badValue(line, ttl, 'a TTL in whole seconds, such as 30s');
   const stale = {
+    isDefault: false,
     window: readDuration(line, window),
     verify,
     verifyTimeout: readDuration(line, timeout),

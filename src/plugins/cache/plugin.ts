@@ -3,6 +3,7 @@ import { isOwnData, traitsOf } from '../../chain/order.ts';
 import type { Block, Configure } from '../../chain/plugin.ts';
 import { onlyOne } from '../../corefile/arguments.ts';
 import type { Directive } from '../../corefile/directive.ts';
+import { IS_CUT_OFF } from '../../upstream/status.ts';
 import { Cache } from './cache.ts';
 import { CACHE_INSPECTION, inspect } from './inspection.ts';
 import { countQueries, reportContents } from './metrics.ts';
@@ -35,11 +36,12 @@ export const configure: Configure = (directives, block) => {
     const policy = new CachePolicy(store, options, host.clock);
     const countersOf = countQueries(host, options.zones);
     reportContents(host, options.zones, store, budget);
-    host.provide(CACHE_INSPECTION, inspect(options.zones, store, policy, host.clock));
+    host.provide(CACHE_INSPECTION, inspect(options.zones, store, host.clock));
 
     if (block.directives.some((name) => isOwnData(traitsOf(name).origin))) host.use(capLocalTtls(options));
     host.use((next) => {
-      const cache = new Cache(next, { options, policy, runtime: host, countersOf });
+      const [isCutOff = (): boolean => false] = host.provided(IS_CUT_OFF);
+      const cache = new Cache(next, { options, policy, runtime: host, countersOf, isCutOff });
       return (query, trail) => cache.handle(query, trail);
     }, 'cache/store');
   };

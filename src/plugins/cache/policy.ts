@@ -4,10 +4,21 @@ import type { Reply } from '../../chain/reply.ts';
 import type { Trail } from '../../chain/trail.ts';
 import { closestZone } from '../../wire/name.ts';
 import { CacheItem, MIN_REFRESH_GAP } from './item.ts';
-import { kindOf, lackOf, partitionOf, type ResponseKind, ttlOf } from './lifetime.ts';
+import {
+  isDeliberate,
+  kindOf,
+  lackOf,
+  partitionOf,
+  type ResponseKind,
+  staleWindowOf,
+  ttlOf,
+} from './lifetime.ts';
 import { pack } from './normal-form.ts';
 import type { CacheOptions } from './options.ts';
 import type { CacheStore } from './store.ts';
+
+/** In milliseconds (RFC 8767 §5). */
+const FAILURE_LASTS = 30_000;
 
 /** Decides which replies are kept, what they replace, and how long they may be used. */
 export class CachePolicy {
@@ -24,11 +35,13 @@ export class CachePolicy {
   /** The key's entry, if it is fresh or may be served stale. */
   find(key: string, now: number): CacheItem | undefined {
     const entry = this.#store.get(key);
-    return entry && this.isUsable(entry, now) ? entry : undefined;
+    return entry?.isUsable(now) ? entry : undefined;
   }
 
-  isUsable(entry: CacheItem, now: number): boolean {
-    return now < entry.expiresAt + (entry.kind === 'failure' ? 0 : (this.#options.stale?.window ?? 0));
+  /** An expired entry could not be refreshed, or not in time. */
+  noteFailure(entry: CacheItem, now: number): void {
+    entry.quietUntil = now + (this.#options.stale?.recheck ?? 0);
+    if (this.#options.stale?.isDefault) entry.failingUntil = Math.ceil(now) + FAILURE_LASTS;
   }
 
   /**
@@ -46,13 +59,11 @@ export class CachePolicy {
     const fromUpstream = reply.origin === 'upstream' && reply.error === undefined && !reply.dropped;
     const kind = fromUpstream ? kindOf(query, reply) : undefined;
     const old = this.#store.get(key);
-    if (old && this.isUsable(old, now) && this.#outranks(old, kind)) {
-      const { stale } = this.#options;
-      const expired = now >= old.expiresAt;
-      if (!dryRun)
-        old.quietUntil = expired
-          ? now + (stale?.recheck ?? 0)
-          : Math.min(now + MIN_REFRESH_GAP, old.expiresAt);
+    const isExpired = old !== undefined && now >= old.expiresAt;
+    const yields = isExpired && this.#options.stale?.isDefault && isDeliberate(reply);
+    if (old?.isUsable(now) && !yields && this.#outranks(old, kind)) {
+      if (!dryRun && isExpired) this.noteFailure(old, now);
+      else if (!dryRun) old.quietUntil = Math.min(now + MIN_REFRESH_GAP, old.expiresAt);
       explain?.(
         'cache',
         `the upstream gave ${kind ? `a ${kind}` : 'no usable reply'}, so the kept ${old.kind} stands`,
@@ -68,9 +79,11 @@ export class CachePolicy {
       explain?.('cache', 'not kept: it is not a whole reply from an upstream');
       return undefined;
     }
-    const ttl = ttlOf(reply, passedAs, this.#options, this.#clock.wallTime());
+    const wallTime = this.#clock.wallTime();
+    const ttl = ttlOf(reply, passedAs, this.#options, wallTime);
+    const staleFor = staleWindowOf(reply, passedAs, this.#options, wallTime + ttl * 1000);
     const lack = kind ? lackOf(reply, kind) : 'the reply is truncated';
-    const entry = new CacheItem(key, passedAs, packed, ttl, now);
+    const entry = new CacheItem(key, passedAs, packed, ttl, staleFor, now);
     const partition = partitionOf(passedAs);
     if (lack || ttl === 0) {
       explain?.('cache', `not kept: ${lack ?? `the ${kind} has no time to live`}`);

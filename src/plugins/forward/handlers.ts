@@ -73,3 +73,10 @@ function ask(
 export function forwarding(rules: readonly ForwardRule[]): Middleware {
   return (next) => (query, trail) => ask(rules, 0, query, trail) ?? next(query, trail);
 }
+
+export function isCutOff(rules: readonly ForwardRule[], name: LowerName): boolean {
+  const rule = rules.find(
+    ({ options }) => closestZoneExcept(name, options.from, options.except) !== undefined,
+  );
+  return rule?.forwarder.upstreams.every(({ health }) => health.down) ?? false;
+}

@@ -4,11 +4,11 @@ import { readEach } from '../../corefile/arguments.ts';
 import { Forwarder } from '../../upstream/forwarder.ts';
 import { loopAdvice } from '../../upstream/loops/advice.ts';
 import type { Upstream } from '../../upstream/selection/upstream.ts';
-import { FORWARD_LINE, type ForwardLine, type UpstreamStatus } from '../../upstream/status.ts';
+import { FORWARD_LINE, type ForwardLine, IS_CUT_OFF, type UpstreamStatus } from '../../upstream/status.ts';
 import type { LowerName } from '../../wire/name.ts';
 import { checkTargets, forwardedZones, usesTls, warnOfDeadOptions } from './checks.ts';
 import { followSources } from './follow.ts';
-import { type ForwardRule, forwarding } from './handlers.ts';
+import { type ForwardRule, forwarding, isCutOff } from './handlers.ts';
 import { resolveHostNames } from './host-names.ts';
 import { FORWARD_OPTIONS, type ForwardOptions, readForward } from './options.ts';
 import { SharedLimits } from './shared-limits.ts';
@@ -98,6 +98,7 @@ export const configure: Configure = async (directives, block) => {
     const rules: ForwardRule[] = [];
     for (const [index, options] of lines.entries())
       rules.push(await startRule(options, tlsClients[index], block, host));
+    host.provide(IS_CUT_OFF, (name) => isCutOff(rules, name));
     host.use(forwarding(rules));
   };
 };
