@@ -1,4 +1,5 @@
-import { Flag, OptionCode, Rcode, RecordType } from '../../wire/constants.ts';
+import { uint16At } from '../../base/bytes.ts';
+import { ExtendedError, Flag, OptionCode, Rcode, RecordType } from '../../wire/constants.ts';
 import type { Message, ResourceRecord } from '../../wire/message.ts';
 import { rcodeNames, typeNames } from '../../wire/mnemonics.ts';
 import { lowerCase } from '../../wire/name.ts';
@@ -30,6 +31,8 @@ export interface FullOutline extends Outline {
   readonly edns: readonly string[];
   /** The answer's owners, first to last. A stub resolver follows aliases in that order. */
   readonly order: readonly string[];
+  /** It says that its answer has expired. */
+  readonly isStale?: boolean | undefined;
 }
 
 const FIELDS = ['rcode', 'answer', 'authority', 'additional', 'flags'] as const;
@@ -80,6 +83,10 @@ export function fullOutlineOf(heard: StubResult): FullOutline {
     ...(telling.length > 0 && { ttl: Math.min(...telling.map(({ ttl }) => ttl)) }),
     ttls: new Map([...additional, ...authority, ...answer].map((record) => [lineOf(record), record.ttl])),
     edns: ednsOf(heard),
+    isStale: heard.edns?.options.some(
+      ({ code, data }) =>
+        code === OptionCode.EXTENDED_ERROR && uint16At(data, 0) === ExtendedError.STALE_ANSWER,
+    ),
     order: [...new Set(answer.filter(({ type }) => type !== DNAME).map(({ name }) => lowerCase(name)))],
   };
 }

@@ -70,3 +70,18 @@ it.each([
 ])('does not excuse %s: %s against %s', (question, old, fresh) => {
   expect(isExcused(question, old, fresh)).toBe(false);
 });
+
+it('excuses an answer in place of a failure only if it is marked as stale', () => {
+  const answer = outline('NOERROR RA | a.org. A 192.0.2.1');
+  const question = { name: toName('a.org'), type: RecordType.A };
+  const reason = (old, isStale) =>
+    deliberateReason({
+      question,
+      field: 'rcode',
+      coredns: outline(old),
+      truename: { ...answer, isStale },
+      age: 0,
+    });
+  expect(reason('SERVFAIL', true)).toMatch(/expired answer/);
+  expect([reason('SERVFAIL', false), reason(`NXDOMAIN RA || ${ZONE}`, true)]).toEqual([undefined, undefined]);
+});

@@ -1,4 +1,4 @@
-import type { FullOutline } from '../../common/outline.ts';
+import { type FullOutline, NO_REPLY } from '../../common/outline.ts';
 import { isClusterDenial } from './cluster.ts';
 import { type Case, differsOnlyIn, has, holds, type Rules } from './rule.ts';
 
@@ -21,6 +21,9 @@ function levelOf({ field, coredns }: Case): number | undefined {
 const lowestOf = ({ truename }: Case): number => Math.min(...truename.ttls.values());
 
 export const CACHE_RULES: Rules = {
+  'an expired answer stands in while the upstream fails': ({ coredns, truename }) =>
+    truename.isStale === true && ['SERVFAIL', 'REFUSED', NO_REPLY].includes(coredns.rcode),
+
   'AA is not set on cached answers': (difference) => {
     const { coredns, truename } = difference;
     const isRelayed = has(truename, 'RA') || isReferral(truename);
