@@ -130,7 +130,7 @@ export class Cache {
     );
     const note = entry.kind === 'failure' ? CACHED_ERROR : undefined;
     const reply = unpack(entry.packed, query, keepTtl ? Math.ceil(entry.ttl) : left, 'cache', note);
-    entry.used = true;
+    if (!trail.dryRun) this.#policy.noteHit(entry);
     entry.copied = true;
     trail.dependOn(entry.key);
     trail.expireAt(entry.expiresAt, keepTtl ? undefined : reply);
@@ -144,7 +144,7 @@ export class Cache {
       `answers with the upstream's ${entry.kind}, which expired ${-entry.secondsLeft(now)} s ago`,
     );
     const { countHit, servedStale } = this.#countersOf(trail.route);
-    entry.used = true;
+    if (!trail.dryRun) this.#policy.noteHit(entry);
     trail.doNotStore();
     trail.observe(countHit[partitionOf(entry.kind)]);
     trail.observe(incrementing(servedStale));

@@ -53,6 +53,7 @@ export function inspect(zones: readonly LowerName[], store: CacheStore, clock: C
         if (entry.isUsable(clock.now())) count++;
         store.remove(entry);
       });
+      await store.listener?.flushed();
       return count;
     },
   };

@@ -9,7 +9,8 @@ const DNSSEC_OK = 4;
 
 /**
  * Everything that the upstream is told, and so everything that its reply can depend on. Two queries
- * share an entry only if they would send the same question upstream.
+ * share an entry only if they would send the same question upstream. Saved state holds these keys, so their
+ * form must stay readable.
  */
 export function keyOf(query: Query): string {
   const bits =

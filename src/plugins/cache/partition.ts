@@ -15,12 +15,14 @@ export class CachePartition {
   evictions = 0;
   readonly #capacity: number;
   readonly #versions: Versions;
+  readonly #removed: (entry: CacheItem) => void;
   #oldest: CacheItem | undefined;
   #newest: CacheItem | undefined;
 
-  constructor(capacity: number, versions: Versions) {
+  constructor(capacity: number, versions: Versions, removed: (entry: CacheItem) => void) {
     this.#capacity = capacity;
     this.#versions = versions;
+    this.#removed = removed;
   }
 
   /** The key must not be in the partition. */
@@ -32,6 +34,7 @@ export class CachePartition {
   }
 
   remove(entry: CacheItem): void {
+    this.#removed(entry);
     this.entries.delete(entry.key);
     this.bytes -= entry.bytes;
     this.#dequeue(entry);

@@ -38,6 +38,11 @@ export class CachePolicy {
     return entry?.isUsable(now) ? entry : undefined;
   }
 
+  noteHit(entry: CacheItem): void {
+    entry.used = true;
+    this.#store.listener?.wanted(entry, true);
+  }
+
   /** An expired entry could not be refreshed, or not in time. */
   noteFailure(entry: CacheItem, now: number): void {
     entry.quietUntil = now + (this.#options.stale?.recheck ?? 0);
@@ -95,6 +100,7 @@ export class CachePolicy {
       entry.hits = old?.hits ?? 0;
       entry.lastHitAt = old?.lastHitAt ?? 0;
       this.#store.add(entry);
+      this.#store.listener?.wanted(entry, old !== undefined);
     }
     return entry;
   }
