@@ -88,6 +88,10 @@ export class Forwarder implements SharedFlightOwner, UpstreamOwner {
           "Queries refused by the server's own bounds.",
         ),
       },
+      rate: {
+        reply: refusal('queries to the upstream exceed max_rate'),
+        count: count('truename_forward_max_rate_rejects_total', 'Queries refused by max_rate.'),
+      },
     };
   }
 
@@ -99,6 +103,9 @@ export class Forwarder implements SharedFlightOwner, UpstreamOwner {
     this.upstreams = [...wanted].map(([key, target]) => former.get(key) ?? new Upstream(target, this));
     for (const [key, upstream] of former) if (!wanted.has(key)) upstream.retire();
     this.timeouts.clear();
+    const { rateLimits, settings } = this.context;
+    const addresses = this.upstreams.map(({ address }) => address);
+    if (Number.isFinite(settings.maxRate)) rateLimits.demand(this, addresses, settings.maxRate);
   }
 
   /** `zone` is the one that brought the query here. */
@@ -133,10 +140,14 @@ export class Forwarder implements SharedFlightOwner, UpstreamOwner {
       }
       flight = new SharedFlight(key, { query, zone, transport, asker: address, upstreams }, this);
     }
+    const rateLimit = flight.limitFor(address);
+    if (rateLimit && !rateLimit.hasRoomFor(address)) return this.refuse('rate', trail);
+    if (rateLimit)
+      trail.explain?.('forward', `waits, since at most ${rateLimit.perSecond} packets may go in a second`);
     return new Promise((resolve) => {
       const waiter = new WaitingQuery(flight, query, trail, resolve);
       this.room.enter(waiter, address);
-      flight.join(waiter);
+      flight.join(waiter, address, rateLimit);
     });
   }
 
@@ -164,6 +175,7 @@ export class Forwarder implements SharedFlightOwner, UpstreamOwner {
   }
 
   close(): void {
+    this.context.rateLimits.withdraw(this);
     for (const upstream of this.upstreams) upstream.retire();
   }
 

@@ -3,6 +3,7 @@ import type { HostPort } from '../base/address.ts';
 import type { Runtime } from '../base/runtime.ts';
 import type { OpenLink } from '../transport/datagram-link.ts';
 import type { LowerName } from '../wire/name.ts';
+import type { RateLimits } from './admission/rate-limits.ts';
 
 /** To an upstream that speaks TLS, both mean its TLS connection. */
 export type Transport = 'udp' | 'tcp';
@@ -26,6 +27,8 @@ export interface ForwardSettings {
   /** Undefined follows the client. */
   readonly transport: Transport | undefined;
   readonly maxConcurrent: number;
+  /** Packets in any second. */
+  readonly maxRate: number;
   readonly healthInterval: number;
   readonly healthName: LowerName;
   readonly healthRecursion: boolean;
@@ -49,6 +52,7 @@ export interface UpstreamContext {
   readonly openLink: OpenLink;
   /** The open connections of the whole server. */
   readonly connections: { weight: number };
+  readonly rateLimits: RateLimits;
   /** Required if any upstream speaks TLS. It is passed in so that TLS is loaded only then. */
   readonly connectTls: ConnectTls | undefined;
 }

@@ -63,8 +63,8 @@ async function startRule(
   const limits = await host.share('forward', (runtime) => new SharedLimits(runtime));
   const key = `forward ${JSON.stringify([zones, sources, settings, tls?.fingerprint, setsLabel])}`;
   const { forwarder } = await host.share(key, (runtime) => {
-    const { openLink, connections } = limits;
-    const context = { runtime, settings, openLink, connections, connectTls: tls?.connect };
+    const { openLink, connections, rateLimits } = limits;
+    const context = { runtime, settings, openLink, connections, rateLimits, connectTls: tls?.connect };
     const forwarder = new Forwarder(context, limits.occupancy, setsLabel);
     const following = followSources(sources, forwarder);
     limits.forwarders.set(forwarder, zones);

@@ -2,15 +2,17 @@ import type { Runtime } from '../../base/runtime.ts';
 import { loadLibc } from '../../platform/libc.ts';
 import { batchedLinks } from '../../transport/batched-link.ts';
 import { type OpenLink, openPortableLink } from '../../transport/datagram-link.ts';
+import { RateLimits } from '../../upstream/admission/rate-limits.ts';
 import { Occupancy } from '../../upstream/admission/waiting-room.ts';
 import type { Forwarder } from '../../upstream/forwarder.ts';
 import type { LowerName } from '../../wire/name.ts';
 
-/** What all `forward` lines of a server share: the bounds on waiting queries and connections, socket buffers and gauges. */
+/** What all `forward` lines of a server share: the bounds on waiting queries, connections and rates, socket buffers and gauges. */
 export class SharedLimits {
   readonly occupancy = new Occupancy();
   readonly connections = { weight: 0 };
   readonly openLink: OpenLink;
+  readonly rateLimits: RateLimits;
   /** Each with the zones that it forwards. */
   readonly forwarders = new Map<Forwarder, readonly LowerName[]>();
   readonly #runtime: Runtime;
@@ -19,6 +21,7 @@ export class SharedLimits {
   constructor(runtime: Runtime) {
     const libc = loadLibc();
     this.openLink = typeof libc === 'string' ? openPortableLink : batchedLinks(libc);
+    this.rateLimits = new RateLimits(runtime.clock);
     this.#runtime = runtime;
     this.#stopRefreshing = runtime.metrics.beforeCollect(() => this.#refreshGauges());
   }

@@ -5,6 +5,7 @@ import { loopAdvice } from '../../upstream/loops/advice.ts';
 import type { Target } from '../../upstream/settings.ts';
 import { type CorefileSummary, type Forward, placeOf } from './configuration.ts';
 import type { FindingList } from './findings.ts';
+import { suggestRateLimits } from './upstream-quotas.ts';
 
 export interface ConfiguredUpstream {
   readonly target: Target;
@@ -31,23 +32,23 @@ export function sortUpstreams(
 ): { outside: ConfiguredUpstream[]; loops: boolean } {
   const outside = new Map<string, ConfiguredUpstream>();
   const looping = new Set<string>();
-  for (const forward of forwards) {
-    for (const target of readableTargets(forward)) {
-      const address = formatHostPort(target);
-      const upstream = { target, forward };
-      if (!isOwnListener(upstream, servers)) outside.set(address, outside.get(address) ?? upstream);
-      else if (forward.mayTakeAnotherWay) {
-        notes.skip(
-          'upstreams',
-          `${placeOf(forward.line)} forwards to the server itself, behind a "rewrite" or "view"`,
-        );
-      } else if (!looping.has(address)) {
-        looping.add(address);
-        const { cause, remedy } = loopAdvice(target);
-        const text = `${placeOf(forward.line)} forwards to ${address}, where the server itself listens`;
-        notes.problem('upstreams', `${text}: ${cause}`, remedy);
-        notes.clue('loop', 'seen', text, remedy);
-      }
+  const all = forwards.flatMap((forward) => readableTargets(forward).map((target) => ({ target, forward })));
+  suggestRateLimits(all, notes);
+  for (const upstream of all) {
+    const { target, forward } = upstream;
+    const address = formatHostPort(target);
+    if (!isOwnListener(upstream, servers)) outside.set(address, outside.get(address) ?? upstream);
+    else if (forward.mayTakeAnotherWay) {
+      notes.skip(
+        'upstreams',
+        `${placeOf(forward.line)} forwards to the server itself, behind a "rewrite" or "view"`,
+      );
+    } else if (!looping.has(address)) {
+      looping.add(address);
+      const { cause, remedy } = loopAdvice(target);
+      const text = `${placeOf(forward.line)} forwards to ${address}, where the server itself listens`;
+      notes.problem('upstreams', `${text}: ${cause}`, remedy);
+      notes.clue('loop', 'seen', text, remedy);
     }
   }
   return {

@@ -1,9 +1,11 @@
+import type { Address } from '../../base/address.ts';
 import type { Query } from '../../chain/query.ts';
 import type { Reply } from '../../chain/reply.ts';
 import type { Trail } from '../../chain/trail.ts';
 import { type Fault, isTimeout } from '../exchange/fault.ts';
 import { Flight, type FlightOwner, type FlightPlan, type UpstreamAttempt } from '../selection/flight.ts';
 import { describeAttempt, failureFrom, maskedFor, replyFrom } from '../selection/outcome.ts';
+import type { RateLimit, Ticket } from './rate-limit.ts';
 import type { RecentTimeouts } from './recent-timeouts.ts';
 import { type Limit, Waiter, type WaitingRoom } from './waiting-room.ts';
 
@@ -105,6 +107,8 @@ export class SharedFlight extends Flight implements Delivery {
   readonly #owner: SharedFlightOwner;
   #waiters: WaitingQuery[] | undefined;
   #reply: Reply | undefined;
+  /** While it waits for `max_rate`. It starts at the turn of any of its clients, so none waits behind another. */
+  #tickets: Map<Address, Ticket> | undefined;
 
   constructor(key: string, plan: FlightPlan, owner: SharedFlightOwner) {
     super(plan, owner);
@@ -120,15 +124,40 @@ export class SharedFlight extends Flight implements Delivery {
     return this.#waiters?.length ?? 0;
   }
 
-  /** The first waiter starts the flight. */
-  join(waiter: WaitingQuery): void {
+  /** The limit that a client who joins has to wait for, if any. */
+  limitFor(client: Address): RateLimit | undefined {
+    const limit = this.plan.upstreams[0]?.rateLimit;
+    const waits = this.#waiters ? this.#tickets?.has(client) === false : limit?.isOpen === false;
+    return waits ? limit : undefined;
+  }
+
+  /** The first waiter starts the flight, unless there is a `limit` to wait for. */
+  join(waiter: WaitingQuery, client: Address, limit: RateLimit | undefined): void {
+    if (limit) {
+      const ticket = limit.admit(
+        client,
+        () => this.start(),
+        () => this.#giveUp(client),
+      );
+      this.#tickets = (this.#tickets ?? new Map()).set(client, ticket);
+    }
     if (this.#waiters) {
       this.#waiters.push(waiter);
       return;
     }
     this.#waiters = [waiter];
     this.#owner.flights.set(this.#key, this);
-    this.start();
+    if (!limit) this.start();
+  }
+
+  override start(): void {
+    this.#returnTickets();
+    super.start();
+  }
+
+  override cancel(): void {
+    this.#returnTickets();
+    super.cancel();
   }
 
   evict(waiter: WaitingQuery, limit: Limit): void {
@@ -178,6 +207,23 @@ export class SharedFlight extends Flight implements Delivery {
     }
     this.#reply = reply;
     deliveries.start(this);
+  }
+
+  #returnTickets(): void {
+    if (!this.#tickets) return;
+    for (const ticket of this.#tickets.values()) ticket.cancel();
+    this.#tickets = undefined;
+  }
+
+  #giveUp(client: Address): void {
+    const tickets = this.#tickets as Map<Address, Ticket>;
+    tickets.delete(client);
+    for (const waiter of this.waiters.filter(
+      ({ queue }) => tickets.size === 0 || queue?.address === client,
+    )) {
+      this.#owner.room.leave(waiter);
+      this.evict(waiter, 'rate');
+    }
   }
 
   #explain(trail: Trail, winner: UpstreamAttempt | undefined): void {

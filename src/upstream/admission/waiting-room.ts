@@ -45,8 +45,8 @@ export class Ranking<T extends Ranked> {
 /** For the whole server. At 50 ms a round trip, that is room for 80,000 queries a second. */
 export const MAX_WAITERS = 4096;
 
-/** Which bound was met: the room's own, or the server's. */
-export type Limit = 'room' | 'server';
+/** Which bound was met: the room's own, the server's, or `max_rate`. */
+export type Limit = 'room' | 'server' | 'rate';
 
 class ClientQueue implements Ranked {
   count = 0;

@@ -3,6 +3,7 @@ import type { Query } from '../../chain/query.ts';
 import { Flag, MIN_UDP_SIZE, OptionCode, Rcode } from '../../wire/constants.ts';
 import type { EdnsOption, Message } from '../../wire/message.ts';
 import { rcodeNames } from '../../wire/mnemonics.ts';
+import type { RateLimit } from '../admission/rate-limit.ts';
 import type { ForwardSettings, Transport } from '../settings.ts';
 import type { UpstreamChannel } from './channel.ts';
 import type { EdnsSupport } from './edns-support.ts';
@@ -31,6 +32,7 @@ export interface AttemptTarget {
   readonly roundTrips: RoundTrips;
   readonly edns: EdnsSupport;
   readonly retries: RetryBudget;
+  readonly rateLimit: RateLimit | undefined;
   channel(transport: Transport): UpstreamChannel;
   /** It has replied, whatever the reply says. */
   heard(roundTrip: number, now: number): void;
@@ -48,6 +50,8 @@ export interface AttemptOptions {
   readonly repeats: boolean;
   readonly withoutEdns?: boolean;
   readonly loopMark?: EdnsOption | undefined;
+  /** The client's address. The server's own questions have none, and count as one more client. */
+  readonly asker?: string;
 }
 
 /** What is done next if nothing comes. */
@@ -93,6 +97,10 @@ export class Attempt<P extends AttemptTarget = AttemptTarget> implements Transmi
     const isPlain = options.withoutEdns || (peer.edns.isLacking(now) && !this.#needsEdns);
     peer.retries.earn();
     this.#ask(peer.encrypted ? 'tcp' : options.transport, isPlain ? PLAIN : UDP_SIZE, now);
+  }
+
+  get asker(): string {
+    return this.#options.asker ?? '';
   }
 
   get transport(): Transport {
@@ -224,7 +232,7 @@ export class Attempt<P extends AttemptTarget = AttemptTarget> implements Transmi
     const transmission = new Transmission(this, transport, udpSize, this.#loopMark, original);
     // A list that is pushed to starts with room for seventeen.
     this.#sent = this.#sent.length === 0 ? [transmission] : [...this.#sent, transmission];
-    this.peer.channel(transport).send(transmission);
+    transmission.sendOver(this.peer.channel(transport), this.peer.rateLimit);
     return transmission;
   }
 

@@ -13,6 +13,10 @@ export interface UpstreamRequest {
   moves: number;
   /** The overdue request that this one repeats. */
   readonly original: UpstreamRequest | undefined;
+  /** False if `max_rate` applies, and it is past the moment at which that let it through. */
+  readonly mayLeave: boolean;
+  /** For one that may not leave: calls `write` once `max_rate` allows another packet. */
+  whenAllowed(write: () => void): void;
   /** The message with the current ID. The bytes are good until the next request is encoded. */
   encode(): Uint8Array;
   /** Bytes that bear its ID. It stays with its holder until it removes itself. False if they are not its reply. */

@@ -88,7 +88,20 @@ export class Connection extends UpstreamSocket {
     const now = clock.now();
     if (this.load === 0) this.quietSince = now;
     this.add(request, random, now);
-    if (this.#socket.writable) this.#socket.write(framed(request.encode()));
+    const frame = framed(request.encode());
+    if (request.mayLeave) {
+      this.#write(frame);
+      return;
+    }
+    // It is written even if it is given up meanwhile, since its reply is then counted as owed.
+    request.whenAllowed(() => {
+      if (request.holder === this) request.sentAt = clock.now();
+      this.#write(frame);
+    });
+  }
+
+  #write(frame: Buffer): void {
+    if (this.#socket.writable) this.#socket.write(frame);
     if (this.#socket.writableLength > MAX_UNSENT_BYTES) {
       this.retire();
       this.#socket.destroy(new Error('does not read its connection'));

@@ -36,6 +36,11 @@ export const CLOSED: Fault = {
   logged: 'EOF',
 };
 
+export const HELD_BACK: Fault = {
+  extendedCode: ExtendedError.OTHER,
+  reason: 'not asked in time, because of max_rate',
+};
+
 export const LOOPING: Fault = {
   extendedCode: ExtendedError.OTHER,
   reason: 'forwarding loop, it sends this query back to us',

@@ -1,12 +1,15 @@
 import type { Query } from '../../chain/query.ts';
 import type { EdnsOption, Message } from '../../wire/message.ts';
+import type { RateLimit } from '../admission/rate-limit.ts';
 import type { Transport } from '../settings.ts';
-import type { RequestHolder, UpstreamRequest } from './channel.ts';
-import type { Fault } from './fault.ts';
+import type { RequestHolder, UpstreamChannel, UpstreamRequest } from './channel.ts';
+import { type Fault, HELD_BACK } from './fault.ts';
 import { encodeQuery, readReply } from './messages.ts';
 
 export interface TransmissionOwner {
   readonly query: Query;
+  /** In whose share of `max_rate` it is sent. */
+  readonly asker: string;
   /** Without a message, the reply was cut short or malformed. */
   replied(transmission: Transmission, message: Message | undefined, size: number): void;
   failed(transmission: Transmission, fault: Fault): void;
@@ -25,7 +28,9 @@ export class Transmission implements UpstreamRequest {
   readonly original: Transmission | undefined;
   /** Paid for from the retry budget. */
   budgeted = false;
+  mayLeave = true;
   readonly #owner: TransmissionOwner;
+  #limit: RateLimit | undefined = undefined;
 
   constructor(
     owner: TransmissionOwner,
@@ -43,6 +48,32 @@ export class Transmission implements UpstreamRequest {
 
   get hasLeft(): boolean {
     return !Number.isNaN(this.sentAt);
+  }
+
+  sendOver(channel: UpstreamChannel, limit: RateLimit | undefined): void {
+    if (!limit) {
+      channel.send(this);
+      return;
+    }
+    this.#limit = limit;
+    const ticket = limit.pass(this.#owner.asker, () => {
+      channel.send(this);
+      // If it is still to be written, the packet went to open a connection.
+      this.mayLeave = false;
+    });
+    if (!ticket) return;
+    this.holder = {
+      remove: () => {
+        this.holder = undefined;
+        ticket.cancel();
+      },
+      mayHaveLost: () => false,
+      timedOut: () => HELD_BACK,
+    };
+  }
+
+  whenAllowed(write: () => void): void {
+    this.#limit?.pass(this.#owner.asker, write);
   }
 
   encode(): Uint8Array {

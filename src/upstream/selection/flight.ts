@@ -2,7 +2,7 @@ import type { Address } from '../../base/address.ts';
 import type { Query } from '../../chain/query.ts';
 import type { LowerName } from '../../wire/name.ts';
 import { Attempt, type AttemptOwner } from '../exchange/attempt.ts';
-import { LOOPING } from '../exchange/fault.ts';
+import { HELD_BACK, LOOPING } from '../exchange/fault.ts';
 import { isAnswer } from '../exchange/messages.ts';
 import { stallSince } from '../exchange/stall.ts';
 import type { Arrival } from '../loops/guard.ts';
@@ -144,7 +144,7 @@ export abstract class Flight implements Deadline, AttemptOwner<Upstream> {
   }
 
   #noteFault({ waiting, fault, peer, sentAt }: UpstreamAttempt): void {
-    if (!waiting && fault && fault !== LOOPING) peer.missed(sentAt);
+    if (!waiting && fault && fault !== LOOPING && fault !== HELD_BACK) peer.missed(sentAt);
   }
 
   #proceed(now: number): void {
@@ -204,7 +204,7 @@ export abstract class Flight implements Deadline, AttemptOwner<Upstream> {
 
   #ask(isHedge: boolean, now: number): void {
     const upstream = this.#upstreamInTurn();
-    const { query, zone, transport } = this.plan;
+    const { query, zone, transport, asker } = this.plan;
     // Later rounds are themselves the repeats.
     const repeats = this.#turn++ < this.plan.upstreams.length;
     upstream.metrics.requests.value++;
@@ -215,6 +215,7 @@ export abstract class Flight implements Deadline, AttemptOwner<Upstream> {
       transport,
       timeout: upstream.settings.readTimeout,
       repeats,
+      asker,
       loopMark: upstream.loopMarkFor(zone),
     };
     const attempt = new Attempt(upstream, query, options, this, now);

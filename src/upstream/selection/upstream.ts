@@ -2,6 +2,7 @@ import { type Address, formatHostPort } from '../../base/address.ts';
 import type { Clock } from '../../base/clock.ts';
 import type { EdnsOption } from '../../wire/message.ts';
 import type { LowerName } from '../../wire/name.ts';
+import type { RateLimit } from '../admission/rate-limit.ts';
 import type { Attempt, AttemptTarget } from '../exchange/attempt.ts';
 import { BackgroundAttempt } from '../exchange/background-attempt.ts';
 import type { UpstreamChannel } from '../exchange/channel.ts';
@@ -61,6 +62,10 @@ export class Upstream implements AttemptTarget {
     this.health = new Health(this, owner.context, this.metrics);
     this.#owner = owner;
     this.#loopMark = newLoopMark(runtime.random);
+  }
+
+  get rateLimit(): RateLimit | undefined {
+    return this.#owner.context.rateLimits.of(this.address);
   }
 
   channel(transport: Transport): UpstreamChannel {
