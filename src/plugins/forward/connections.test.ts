@@ -227,6 +227,45 @@ describeWith(['openssl'], 'DNS over TLS', () => {
     },
   );
 
+  test('a query that waited long for its connection is not repeated, and does not take it along', async () => {
+    const held = [];
+    let pass = () => {};
+    async function slowToAccept(port: number) {
+      const relay = createServer((socket) => {
+        onTestFinished(() => void socket.destroy());
+        held.push(socket.on('error', () => {}));
+      });
+      pass = () => held[0].pipe(connect(port, '127.0.0.1').on('error', () => {})).pipe(held[0]);
+      onTestFinished(() => void relay.close());
+      await once(relay.listen(0, '127.0.0.1'), 'listening');
+      return relay.address().port;
+    }
+    const options = 'tls ca.pem\nmax_fails 0\nmax_connect_attempts 1\nread_timeout 400ms';
+    const { up, server } = await overTls(
+      'tls://127.0.0.1%dns.example.net:PORT',
+      options,
+      false,
+      slowToAccept,
+    );
+    up.script = silent;
+    const first = server.ask(WWW);
+    await expect.poll(() => held.length).toBe(1);
+    await server.clock.advance(290);
+    pass();
+    await expect.poll(() => up.received).toBe(1);
+    await server.clock.advance(20);
+    const sent = () =>
+      server.runtime.metric('coredns_proxy_conn_cache_misses_total') +
+      server.runtime.metric('coredns_proxy_conn_cache_hits_total');
+    expect(sent()).toBe(1);
+    await server.clock.advance(90);
+    expect(outcomeOf(await first)).toBe('SERVFAIL');
+    up.script = answering();
+    up.queries[0].send({});
+    expect(outcomeOf(await server.ask('next.example.net'))).toBe('192.0.2.1');
+    expect(up.connections).toBe(1);
+  });
+
   test('a stalled handshake holds up nobody else, and its own query only until it is overdue', async () => {
     let accepted = 0;
     async function stallingFirst(port: number) {

@@ -268,6 +268,12 @@ export class Attempt<P extends AttemptTarget = AttemptTarget> implements Transmi
   /** Some servers and firewalls drop a query that has EDNS. */
   #repeatOtherwise(now: number): void {
     const overdue = this.#latest;
+    const dueAt = overdue.sentAt + this.#repeatAfter;
+    // It has only just left a queue, which a repeat would make longer.
+    if (!overdue.original && dueAt > now) {
+      this.#schedule('repeat otherwise', dueAt);
+      return;
+    }
     const udpSize = this.#mayDropEdns(now) ? PLAIN : overdue.udpSize;
     if (overdue.hasLeft) this.#send(overdue.transport, udpSize, overdue);
   }

@@ -10,6 +10,9 @@ import { CLOSED, type Fault, handshakeFault, networkFault, type SocketEnds, time
 const MAX_UNSENT_BYTES = 64 * 1024;
 /** In milliseconds. It outlasts the query that began the handshake, so that a slow one serves the next. */
 const HANDSHAKE_TIMEOUT = 10_000;
+/** A timer that is later than this shows that the process, and perhaps not the peer, has held the handshake up. */
+const BUSY_LATENESS = 5;
+const MAX_EXTENSIONS = 3;
 
 /** Every connection reads into this. Left to itself, Node would allocate 64 KiB for each reply. */
 const input = Buffer.allocUnsafeSlow(16 * 1024);
@@ -56,10 +59,7 @@ export class Connection extends UpstreamSocket {
     this.#owner = owner;
     this.openedAt = clock.now();
     this.quietSince = this.openedAt;
-    this.#timer = clock.after(patience, () => {
-      this.#expireIn(HANDSHAKE_TIMEOUT);
-      owner.handshakeOverdue(this);
-    });
+    this.#timer = this.#awaitHandshake(patience, MAX_EXTENSIONS);
     const frames = new FrameReader();
     const receive = (message: Uint8Array): void => this.#receive(message);
     const callback = (length: number): boolean => {
@@ -121,8 +121,10 @@ export class Connection extends UpstreamSocket {
     return this.load > this.requests.size || this.requests.values().next().value !== request;
   }
 
-  timedOut(): Fault {
-    this.retire();
+  timedOut({ sentAt }: UpstreamRequest): Fault {
+    const { runtime, settings } = this.#owner.context;
+    // One that spent its time in the queue says nothing against this connection, which the queue needs.
+    if (runtime.clock.now() - sentAt >= settings.readTimeout / 2) this.retire();
     return timeoutFault(this.#ends());
   }
 
@@ -130,6 +132,19 @@ export class Connection extends UpstreamSocket {
     this.#timer.cancel();
     this.#socket.destroy();
     this.#owner.closed(this);
+  }
+
+  #awaitHandshake(patience: number, extensions: number): Timer {
+    const { clock } = this.#owner.context.runtime;
+    const dueAt = clock.now() + patience;
+    return clock.after(patience, () => {
+      if (extensions > 0 && clock.now() - dueAt > BUSY_LATENESS) {
+        this.#timer = this.#awaitHandshake(patience, extensions - 1);
+        return;
+      }
+      this.#expireIn(HANDSHAKE_TIMEOUT);
+      this.#owner.handshakeOverdue(this);
+    });
   }
 
   #ends(): SocketEnds {

@@ -2,6 +2,7 @@ import type { PoolCounters, UpstreamMetrics } from '../metrics.ts';
 import type { Target, UpstreamContext } from '../settings.ts';
 import type { RequestHolder, UpstreamChannel, UpstreamRequest } from './channel.ts';
 import { Connection, type ConnectionEvents } from './connection.ts';
+import { DialPace } from './dial-pace.ts';
 import { type Fault, timeoutFault } from './fault.ts';
 import { RoundTrips } from './round-trips.ts';
 
@@ -12,8 +13,6 @@ const GRANTED_CONNECTIONS = 16;
 /** Per upstream. Past it, a handshake gives way to a new one once it is so many milliseconds old. */
 const MAX_HANDSHAKES = 256;
 const HANDSHAKE_GRACE = 1000;
-/** A handshake costs far more than a query, and a burst of them would cause the backlog that calls for more. */
-const DIAL_WEIGHT_PER_TURN = 4;
 /** For one queued request, while the earlier ones stall. */
 const MAX_HANDSHAKES_PER_REQUEST = 3;
 /** After so many new connections in a row that were not served, the upstream is taken to have no room for more. */
@@ -42,6 +41,7 @@ export class StreamChannel implements UpstreamChannel, RequestHolder, Connection
   readonly #metrics: UpstreamMetrics;
   readonly #pool: PoolCounters;
   readonly #weight: number;
+  readonly #pace: DialPace;
   readonly #handshakeTimes = new RoundTrips();
   readonly #connecting = new Set<Connection>();
   readonly #overdue = new Set<Connection>();
@@ -56,7 +56,7 @@ export class StreamChannel implements UpstreamChannel, RequestHolder, Connection
   #rejections = 0;
   #fullUntil = Number.NEGATIVE_INFINITY;
   #turn = 0;
-  #dialledThisTurn = 0;
+  #isPacing = false;
   #dialsLeft = 0;
   #handshakeFailing = false;
   #retired = false;
@@ -67,6 +67,7 @@ export class StreamChannel implements UpstreamChannel, RequestHolder, Connection
     this.#metrics = metrics;
     this.#pool = metrics.pool(target.tlsName === undefined ? 'tcp' : 'tcp-tls');
     this.#weight = target.tlsName === undefined ? 1 : TLS_WEIGHT;
+    this.#pace = new DialPace(target.tlsName !== undefined);
   }
 
   get hasServed(): boolean {
@@ -106,7 +107,9 @@ export class StreamChannel implements UpstreamChannel, RequestHolder, Connection
     return false;
   }
 
-  timedOut(): Fault {
+  timedOut(request: UpstreamRequest): Fault {
+    // No late reply can come, and the next attempt would stand in the queue behind it.
+    this.remove(request);
     return timeoutFault({ network: 'tcp', local: undefined, remote: this.target });
   }
 
@@ -292,11 +295,16 @@ export class StreamChannel implements UpstreamChannel, RequestHolder, Connection
 
   /** Sees to it that each queued request has a handshake to wait for, or else a connection to share. */
   #provideForQueue(): void {
-    while (this.#dialledThisTurn < DIAL_WEIGHT_PER_TURN && this.#wantsHandshake) {
+    while (this.#wantsHandshake) {
       if (this.#isFull || this.#isAtLimit) this.#shareQueue();
-      if (!this.#wantsHandshake || !this.#makeRoomForHandshake()) return;
-      if (this.#dialledThisTurn === 0) setImmediate(this.#endTurn);
-      this.#dialledThisTurn += this.#weight;
+      if (!this.#wantsHandshake || !this.#hasRoomForHandshake) return;
+      if (!this.#isPacing) {
+        this.#isPacing = true;
+        this.#pace.begin(this.#now, this.#queued);
+        setImmediate(this.#endTurn);
+      }
+      if (!this.#pace.take()) return;
+      if (this.#isCrowded) firstOf(this.#connecting)?.retire();
       this.#dialsLeft--;
       this.context.connections.weight += this.#weight;
       this.#connecting.add(new Connection(this, this.#handshakeTimes.overdueAfter));
@@ -304,7 +312,10 @@ export class StreamChannel implements UpstreamChannel, RequestHolder, Connection
   }
 
   readonly #endTurn = (): void => {
-    this.#dialledThisTurn = 0;
+    this.#isPacing = this.#wantsHandshake && this.#hasRoomForHandshake;
+    if (!this.#isPacing) return;
+    this.#pace.nextTurn(this.#now, this.#queued);
+    setImmediate(this.#endTurn);
     this.#provideForQueue();
   };
 
@@ -312,11 +323,13 @@ export class StreamChannel implements UpstreamChannel, RequestHolder, Connection
     return this.#dialsLeft > 0 && this.#connecting.size - this.#overdue.size < this.#queued;
   }
 
-  #makeRoomForHandshake(): boolean {
-    if (this.#connecting.size < MAX_HANDSHAKES && !this.#isAtLimit) return true;
+  get #isCrowded(): boolean {
+    return this.#connecting.size >= MAX_HANDSHAKES || this.#isAtLimit;
+  }
+
+  get #hasRoomForHandshake(): boolean {
+    if (!this.#isCrowded) return true;
     const oldest = firstOf(this.#connecting);
-    if (!oldest || this.#now - oldest.openedAt < HANDSHAKE_GRACE) return false;
-    oldest.retire();
-    return true;
+    return oldest !== undefined && this.#now - oldest.openedAt >= HANDSHAKE_GRACE;
   }
 }

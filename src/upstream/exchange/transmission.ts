@@ -68,7 +68,10 @@ export class Transmission implements UpstreamRequest {
         ticket.cancel();
       },
       mayHaveLost: () => false,
-      timedOut: () => HELD_BACK,
+      timedOut: () => {
+        this.cancel();
+        return HELD_BACK;
+      },
     };
   }
 
