@@ -26,6 +26,8 @@ export interface NameServer extends HostPort {
   readonly from?: string | undefined;
   /** Set for DNS over TLS. */
   readonly connectTls?: (() => Socket) | undefined;
+  /** Carries a query in place of UDP or a stream, as for DNS over HTTPS. */
+  readonly carry?: typeof overUdp | undefined;
 }
 
 /** Why there is no reply, in words. */
@@ -64,6 +66,7 @@ export class StubResolver {
 
   async ask(peer: NameServer, inquiry: StubQuery, timeout: number = this.#timeout): Promise<StubResult> {
     const query = this.#queryFor(inquiry);
+    if (peer.carry) return this.#exchange(peer, query, peer.carry, timeout);
     if (inquiry.tcp || peer.connectTls) return this.#exchange(peer, query, overStream, timeout);
     const heard = await this.#exchange(peer, query, overUdp, timeout);
     if (!isReply(heard) || !(heard.flags & Flag.TC)) return heard;
