@@ -97,7 +97,8 @@ export class Forwarder implements SharedFlightOwner, UpstreamOwner {
 
   /** Upstreams that stay keep their sockets and what is known about them. */
   setTargets(targets: readonly Target[]): void {
-    const keyOf = ({ host, port, tlsName }: Target): string => `${host} ${port} ${tlsName}`;
+    const keyOf = ({ host, port, tlsName, httpPath }: Target): string =>
+      `${host} ${port} ${tlsName} ${httpPath}`;
     const former = new Map(this.upstreams.map((upstream) => [keyOf(upstream.target), upstream]));
     const wanted = new Map(targets.map((target) => [keyOf(target), target]));
     this.upstreams = [...wanted].map(([key, target]) => former.get(key) ?? new Upstream(target, this));

@@ -5,15 +5,19 @@ import type { OpenLink } from '../transport/datagram-link.ts';
 import type { LowerName } from '../wire/name.ts';
 import type { RateLimits } from './admission/rate-limits.ts';
 
-/** To an upstream that speaks TLS, both mean its TLS connection. */
+/** To an upstream that speaks TLS or HTTPS, both mean that. */
 export type Transport = 'udp' | 'tcp';
 
 export type Policy = 'random' | 'round_robin' | 'sequential';
 
+export type DohMethod = 'GET' | 'POST';
+
 /** `host` is an IP address, perhaps with an IPv6 zone. */
 export interface Target extends HostPort {
-  /** Set for DNS over TLS: the name, or the address, that the certificate must hold. */
+  /** Set for DNS over TLS or HTTPS: the name, or the address, that the certificate must hold. */
   readonly tlsName: string | undefined;
+  /** Set for DNS over HTTPS. */
+  readonly httpPath?: string | undefined;
   /** The resolv.conf that named it, if any. */
   readonly file: string | undefined;
 }
@@ -43,6 +47,7 @@ export interface ForwardSettings {
   readonly maxIdleConnections: number;
   readonly failoverRcodes: readonly number[];
   readonly sourceAddress: string | undefined;
+  readonly dohMethod: DohMethod;
 }
 
 /** What the upstreams of one `forward` have in common. */

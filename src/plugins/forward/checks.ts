@@ -129,6 +129,8 @@ export function warnOfDeadOptions(
       'write the upstreams as tls://ADDRESS',
     );
   }
+  if (!sources.some((source) => source.kind !== 'file' && source.target.httpPath))
+    warn(['doh_method'], 'has no effect, since no upstream speaks HTTPS', 'remove it');
   if (!sources.some(({ kind }) => kind === 'name')) {
     warn(['resolver'], 'has no effect, since no upstream is a host name', 'remove it');
   }

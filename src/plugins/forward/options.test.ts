@@ -41,7 +41,9 @@ test.each([
 test.each([
   ['forward .', 'too few arguments'],
   ['forward . 198.51.100.256', '"198.51.100.256" is not valid'],
-  ['forward . https://198.51.100.1', 'https:// upstreams are not supported'],
+  ['forward . grpc://198.51.100.1', 'grpc:// upstreams are not supported'],
+  ['forward . https:///etc/resolv.conf', 'https://HOST'],
+  ['forward . https://198.51.100.1/é', 'https://HOST'],
   ['forward . missing.conf', 'cannot read missing.conf: no such file'],
   ['forward . empty.conf', 'no nameservers found in empty.conf'],
   ['forward . tls://198.51.100.1 {; tls empty.conf; }', 'cannot use empty.conf'],

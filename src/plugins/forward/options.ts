@@ -13,7 +13,7 @@ import {
   readZones,
   switchOn,
 } from '../../corefile/arguments.ts';
-import { type Directive, warnAbout } from '../../corefile/directive.ts';
+import type { Directive } from '../../corefile/directive.ts';
 import type { ForwardSettings } from '../../upstream/settings.ts';
 import { Rcode } from '../../wire/constants.ts';
 import { rcodeNames } from '../../wire/mnemonics.ts';
@@ -54,6 +54,7 @@ const DEFAULTS: ForwardSettings = {
   maxIdleConnections: UNLIMITED,
   failoverRcodes: [],
   sourceAddress: undefined,
+  dohMethod: 'POST',
 };
 
 const count = (line: Directive): number =>
@@ -94,6 +95,8 @@ function settingReaders(settings: ForwardDraft): Record<string, (line: Directive
         'round_robin',
         'sequential',
       ])),
+    doh_method: (line) =>
+      (settings.dohMethod = readChoice(line, onlyArg(line, 'doh_method GET|POST'), ['GET', 'POST'])),
     force_tcp: (line) => (settings.transport = switchOn(line) && 'tcp'),
     prefer_udp: (line) => (settings.transport = switchOn(line) && (settings.transport ?? 'udp')),
     max_concurrent: (line) => (settings.maxConcurrent = count(line) || UNLIMITED),
@@ -139,10 +142,6 @@ export function readForward(line: Directive, block: Block): ForwardOptions {
     tls: (option) => (tlsFiles = expectArgs(option, 0, 3, 'tls [CERT KEY] [CA]')),
     tls_servername: (option) => (tlsServerName = onlyArg(option, 'tls_servername NAME')),
     resolver: (option) => (resolvers = someArgs(option, 'IP').map((text) => readResolver(option, text))),
-    doh_method(option: Directive): void {
-      readChoice(option, onlyArg(option, 'doh_method GET|POST'), ['GET', 'POST']);
-      warnAbout(option, '"doh_method" has no effect, since no upstream speaks HTTPS', 'remove it');
-    },
   });
   return {
     line,

@@ -11,6 +11,17 @@ import type { Target } from '../../upstream/settings.ts';
 export const MAX_UPSTREAMS = 64;
 const DNS_PORT = 53;
 const TLS_PORT = 853;
+const DEFAULT_PORTS: ReadonlyMap<string, number> = new Map([
+  ['dns', DNS_PORT],
+  ['tls', TLS_PORT],
+  ['https', 443],
+]);
+const SERVICE_PORTS: Readonly<Record<string, number>> = {
+  domain: DNS_PORT,
+  'domain-s': TLS_PORT,
+  https: 443,
+};
+const DOH_PATH = '/dns-query';
 const HOST_NAME = /^(?:[\w-]{1,63}\.)*[a-z][\w-]{0,62}\.?$/i;
 
 /** One word of TO. The host of a `name` is still to be looked up. */
@@ -23,6 +34,12 @@ export function parseEndpoint(text: string, defaultPort = DNS_PORT): HostPort | 
   return endpoint?.port ? endpoint : undefined;
 }
 
+function splitUrl(line: Directive, text: string, rest: string): [place: string, path: string] {
+  const [, place, path = '/'] = /^([^/]+)(\/[!-"$-z~]*)?$/.exec(rest) ?? [];
+  if (!place) throw badValue(line, text, 'https://HOST, with a port and a path if need be');
+  return [place, path === '/' ? DOH_PATH : path];
+}
+
 /** Undefined for an address whose port is none, which CoreDNS takes for an upstream that never answers. */
 export function parseSource(
   line: Directive,
@@ -30,17 +47,23 @@ export function parseSource(
   tlsServerName: string | undefined,
   resolvePath: (path: string) => string,
 ): UpstreamSource | undefined {
-  const [, scheme, rest = text] = /^([a-z0-9]+):\/\/(.*)$/s.exec(text) ?? [];
-  if (scheme !== undefined && scheme !== 'dns' && scheme !== 'tls') {
-    throw new CorefileError(line, `${scheme}:// upstreams are not supported`, 'use dns:// or tls://');
+  const [, scheme = 'dns', whole = text] = /^([a-z0-9]+):\/\/(.*)$/s.exec(text) ?? [];
+  if (!DEFAULT_PORTS.has(scheme)) {
+    throw new CorefileError(
+      line,
+      `${scheme}:// upstreams are not supported`,
+      'use dns://, tls:// or https://',
+    );
   }
-  // After tls://, a percent sign brings the server's name and not an IPv6 zone.
-  const ownName = scheme === 'tls' ? /%([^:\]]+)/.exec(rest)?.[1] : undefined;
+  const isEncrypted = scheme !== 'dns';
+  const [rest, httpPath] = scheme === 'https' ? splitUrl(line, text, whole) : [whole];
+  // After tls:// and https://, a percent sign brings the server's name and not an IPv6 zone.
+  const ownName = isEncrypted ? /%([^:\]]+)/.exec(rest)?.[1] : undefined;
   const place = (ownName ? rest.replace(`%${ownName}`, '') : rest).replace(
-    /:domain(-s)?$/,
-    (_, secure) => `:${secure ? TLS_PORT : DNS_PORT}`,
+    /:(domain|domain-s|https)$/,
+    (_, service) => `:${SERVICE_PORTS[service]}`,
   );
-  const endpoint = parseEndpoint(place, scheme === 'tls' ? TLS_PORT : DNS_PORT);
+  const endpoint = parseEndpoint(place, DEFAULT_PORTS.get(scheme));
   const isAddress = endpoint !== undefined && isIpWithZone(endpoint.host);
   if (!endpoint && isIpWithZone(/^\[?(.*?)\]?:[^:]*$/s.exec(place)?.[1] ?? '')) {
     warnAbout(
@@ -51,8 +74,7 @@ export function parseSource(
     return undefined;
   }
   if (!isAddress && (/\/|\.conf$/.test(rest) || existsSync(resolvePath(rest)))) {
-    if (scheme === 'tls')
-      warnAbout(line, `the nameservers of ${rest} are asked in clear text`, 'name them here');
+    if (isEncrypted) warnAbout(line, `the nameservers of ${rest} are asked in clear text`, 'name them here');
     return { kind: 'file', path: resolvePath(rest) };
   }
   if (!endpoint || !(isAddress || HOST_NAME.test(endpoint.host))) {
@@ -62,9 +84,11 @@ export function parseSource(
       'an IP address or a host name, with a port if need be, or the path of a resolv.conf',
     );
   }
-  const tlsName =
-    scheme === 'tls' ? (ownName ?? tlsServerName ?? endpoint.host).replace(/\.$/, '') : undefined;
-  return { kind: isAddress ? 'address' : 'name', target: { ...endpoint, tlsName, file: undefined } };
+  const tlsName = isEncrypted ? (ownName ?? tlsServerName ?? endpoint.host).replace(/\.$/, '') : undefined;
+  return {
+    kind: isAddress ? 'address' : 'name',
+    target: { ...endpoint, tlsName, httpPath, file: undefined },
+  };
 }
 
 /**

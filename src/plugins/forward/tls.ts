@@ -38,7 +38,7 @@ export async function loadTlsClient(line: Directive, paths: readonly string[]): 
   return {
     fingerprint: createHash('sha256').update(JSON.stringify(texts)).digest('hex'),
     connect(
-      { host, port, tlsName = host }: Target,
+      { host, port, tlsName = host, httpPath }: Target,
       localAddress: string | undefined,
       onread?: OnReadOpts,
     ): Socket {
@@ -53,6 +53,7 @@ export async function loadTlsClient(line: Directive, paths: readonly string[]): 
         localAddress,
         onread,
         rejectUnauthorized: true,
+        ALPNProtocols: httpPath === undefined ? undefined : ['h2'],
         session: sessions.get(server),
         ...attempt.options,
       };

@@ -12,6 +12,7 @@ import { isReply, type NameServer, type StubResult } from '../common/stub-resolv
 import { placeOf } from './configuration.ts';
 import { type Examination, freshName } from './examination.ts';
 import type { Readings } from './readings.ts';
+import { overHttps } from './upstream-https.ts';
 import type { ConfiguredUpstream } from './upstreams.ts';
 
 const MAX_UPSTREAMS = 16;
@@ -34,6 +35,7 @@ async function peerOf({ target, forward }: ConfiguredUpstream): Promise<NameServ
   }
   if (target.tlsName === undefined) return reached;
   const { connect } = await loadTlsClient(forward.line, forward.tlsFiles);
+  if (target.httpPath) return { ...reached, carry: overHttps(reached, forward.settings.dohMethod, connect) };
   return { ...reached, connectTls: () => connect(reached, undefined) };
 }
 
@@ -92,7 +94,7 @@ async function tryUpstream(
     heard = await asker.ask(peer, inquiry);
   }
   const result = { usual: faultOf(heard), milliseconds: Math.ceil(clock.now() - startedAt) };
-  if (result.usual || inquiry.tcp || peer.connectTls) return result;
+  if (result.usual || inquiry.tcp || upstream.target.tlsName !== undefined) return result;
   return { ...result, overTcp: faultOf(await asker.ask(peer, { ...inquiry, tcp: true })) };
 }
 

@@ -9,7 +9,7 @@ import { CLOSED, type Fault, handshakeFault, networkFault, type SocketEnds, time
 /** An upstream that leaves this many bytes unread has stopped working. */
 const MAX_UNSENT_BYTES = 64 * 1024;
 /** In milliseconds. It outlasts the query that began the handshake, so that a slow one serves the next. */
-const HANDSHAKE_TIMEOUT = 10_000;
+export const HANDSHAKE_TIMEOUT = 10_000;
 /** A timer that is later than this shows that the process, and perhaps not the peer, has held the handshake up. */
 const BUSY_LATENESS = 5;
 const MAX_EXTENSIONS = 3;

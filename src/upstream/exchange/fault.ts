@@ -1,6 +1,7 @@
 import { formatHostPort, type HostPort } from '../../base/address.ts';
 import { codeOf, messageOf } from '../../base/errors.ts';
 import { ExtendedError } from '../../wire/constants.ts';
+import type { Target } from '../settings.ts';
 
 /** Why an upstream gave no usable reply. */
 export interface Fault {
@@ -29,6 +30,8 @@ const NETWORK_REASONS: Readonly<Record<string, string>> = {
   EPIPE: 'broken pipe',
   ETIMEDOUT: 'connection timed out',
 };
+
+export const NO_HTTP2 = 'it does not offer HTTP/2';
 
 export const CLOSED: Fault = {
   extendedCode: ExtendedError.NETWORK_ERROR,
@@ -74,6 +77,16 @@ export function handshakeFault(error: unknown, badCertificate: boolean): Fault {
     reason: `TLS handshake failed: ${cause}`,
     logged: badCertificate ? `tls: failed to verify certificate: x509: ${cause}` : `tls: ${cause}`,
   };
+}
+
+/** For the log. */
+export function describeHandshakeFailure(address: string, { tlsName }: Target, { reason }: Fault): string {
+  if (reason.endsWith(NO_HTTP2))
+    return `upstream ${address}: ${reason}; check its port, or write it as tls://`;
+  return (
+    `upstream ${address}: ${reason}; it gets no queries until it shows a certificate for ` +
+    `${tlsName}, so check tls_servername and the authority given with tls`
+  );
 }
 
 export function invalidReply(reason: string): Fault {

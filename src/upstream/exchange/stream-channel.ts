@@ -3,7 +3,7 @@ import type { Target, UpstreamContext } from '../settings.ts';
 import type { RequestHolder, UpstreamChannel, UpstreamRequest } from './channel.ts';
 import { Connection, type ConnectionEvents } from './connection.ts';
 import { DialPace } from './dial-pace.ts';
-import { type Fault, timeoutFault } from './fault.ts';
+import { describeHandshakeFailure, type Fault, timeoutFault } from './fault.ts';
 import { RoundTrips } from './round-trips.ts';
 
 /** For the whole server. One with TLS counts as several, for its memory. Each upstream is always granted a few. */
@@ -175,10 +175,7 @@ export class StreamChannel implements UpstreamChannel, RequestHolder, Connection
       this.#rejected(FULL_AFTER_REFUSAL);
     } else if (inTlsHandshake && !this.#handshakeFailing) {
       this.#handshakeFailing = true;
-      this.context.runtime.log.error(
-        `upstream ${this.#metrics.to}: ${fault.reason}; it gets no queries until it shows a certificate for ` +
-          `${this.target.tlsName}, so check tls_servername and the authority given with tls`,
-      );
+      this.context.runtime.log.error(describeHandshakeFailure(this.#metrics.to, this.target, fault));
     }
     // The handshakes that go on may serve as many requests.
     const doomed = [...this.#queueForNew, ...this.#queue].slice(this.#connecting.size - this.#overdue.size);

@@ -72,7 +72,8 @@ export function failureFrom(attempts: readonly UpstreamAttempt[]): Reply {
 /** For `explain`. */
 export function describeAttempt(attempt: UpstreamAttempt, winner: UpstreamAttempt | undefined): string {
   const { peer, transport, message, fault } = attempt;
-  const asked = `asked ${peer.address} over ${peer.encrypted ? 'TLS' : transport.toUpperCase()}`;
+  const way = peer.target.httpPath ? 'HTTPS' : peer.encrypted ? 'TLS' : transport.toUpperCase();
+  const asked = `asked ${peer.address} over ${way}`;
   if (message) {
     const use = attempt === winner ? 'which is the answer' : 'which was not used';
     return `${asked}: ${rcodeNames.format(message.rcode)}, ${use}${attempt.late ? ', after its timeout' : ''}`;

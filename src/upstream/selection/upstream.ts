@@ -7,6 +7,7 @@ import type { Attempt, AttemptTarget } from '../exchange/attempt.ts';
 import { BackgroundAttempt } from '../exchange/background-attempt.ts';
 import type { UpstreamChannel } from '../exchange/channel.ts';
 import { EdnsSupport } from '../exchange/edns-support.ts';
+import { HttpsChannel } from '../exchange/https-channel.ts';
 import { RetryBudget } from '../exchange/retry-budget.ts';
 import { RoundTrips } from '../exchange/round-trips.ts';
 import { StreamChannel } from '../exchange/stream-channel.ts';
@@ -46,7 +47,7 @@ export class Upstream implements AttemptTarget {
   readonly #guards = new Map<LowerName, LoopGuard>();
   readonly #loopMark: EdnsOption;
   #udp: UdpChannel | undefined;
-  #stream: StreamChannel | undefined;
+  #stream: StreamChannel | HttpsChannel | undefined;
   #outrun: BackgroundAttempt | undefined;
   #heardAt = Number.NEGATIVE_INFINITY;
   #retired = false;
@@ -73,7 +74,8 @@ export class Upstream implements AttemptTarget {
       this.#udp ??= new UdpChannel(this.target, this.#owner.context, this.metrics);
       return this.#udp;
     }
-    this.#stream ??= new StreamChannel(this.target, this.#owner.context, this.metrics);
+    const Channel = this.target.httpPath === undefined ? StreamChannel : HttpsChannel;
+    this.#stream ??= new Channel(this.target, this.#owner.context, this.metrics);
     return this.#stream;
   }
 
