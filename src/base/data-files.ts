@@ -2,7 +2,7 @@ import { readdirSync, statSync } from 'node:fs';
 import { join } from 'node:path';
 import { codeOf } from './errors.ts';
 import { stampOf } from './file-watch.ts';
-import { readTextFile } from './text-file.ts';
+import { FileError, readTextFile } from './text-file.ts';
 
 const MAX_ENTRIES = 20_000;
 
@@ -56,6 +56,32 @@ export const DISK: FileSource = {
   list: listDisk,
 };
 
+/** Files that exist only as these texts, by path. */
+export function copiesOf(files: ReadonlyMap<string, string>, absence: string): FileSource {
+  const depthOf = (path: string): number => path.split('/').length;
+  return {
+    read(path): string {
+      const text = files.get(path);
+      if (text === undefined) throw new FileError(path, absence, 'ENOENT');
+      return text;
+    },
+    stampOf: () => '',
+    modifiedAt: () => undefined,
+    list: (directory) =>
+      [...files.keys()]
+        .filter((path) => path.startsWith(`${directory}/`))
+        .sort((left, right) => depthOf(left) - depthOf(right) || (left < right ? -1 : 1)),
+  };
+}
+
+/** Someone who wants the text of the files that are served. */
+export interface TextKeeper {
+  /** In characters. A longer text is not kept. */
+  readonly longest: number;
+  /** Told when a directive has taken up a file. */
+  onChange(): void;
+}
+
 export type ReadFile = FileSource['read'];
 
 /**
@@ -64,17 +90,17 @@ export type ReadFile = FileSource['read'];
  */
 export class DataFiles {
   readonly source: FileSource;
-  readonly #onChange: (() => void) | undefined;
+  readonly #keeper: TextKeeper | undefined;
   /** Made on demand, since most directives have no file. */
   #served: Map<string, ReadonlyMap<string, string>> | undefined;
   #failures: Map<string, unknown> | undefined;
 
-  constructor(source: FileSource, onChange?: () => void) {
+  constructor(source: FileSource, keeper?: TextKeeper) {
     this.source = source;
-    this.#onChange = onChange;
+    this.#keeper = keeper;
   }
 
-  /** For each path that was loaded, the files that it took. Their text is kept only with `onChange`. */
+  /** For each path that was loaded, the files that it took. Their text is kept only for a keeper. */
   get served(): ReadonlyMap<string, ReadonlyMap<string, string>> {
     return this.#served ?? new Map();
   }
@@ -87,20 +113,22 @@ export class DataFiles {
   /** What `parse` reads counts as served from then on, unless it throws or gives undefined. */
   async load<T>(path: string, parse: (read: ReadFile) => T | Promise<T>): Promise<T> {
     const texts = new Map<string, string>();
+    let hasRead = false;
     try {
       const result = await parse((file, maxBytes) => {
         const text = this.source.read(file, maxBytes);
-        if (this.#onChange) texts.set(file, text);
+        hasRead = true;
+        if (this.#keeper && text.length <= this.#keeper.longest) texts.set(file, text);
         return text;
       });
       this.#failures?.delete(path);
       if (result === undefined) return result;
       this.#served = (this.#served ?? new Map()).set(path, texts);
-      if (texts.size > 0) this.#onChange?.();
+      if (hasRead) this.#keeper?.onChange();
       return result;
     } catch (error) {
       this.#failures = (this.#failures ?? new Map()).set(path, error);
-      this.#onChange?.();
+      this.#keeper?.onChange();
       throw error;
     }
   }
@@ -112,6 +140,6 @@ export class DataFiles {
 
   forget(path: string): void {
     this.#failures?.delete(path);
-    if (this.#served?.delete(path)) this.#onChange?.();
+    if (this.#served?.delete(path)) this.#keeper?.onChange();
   }
 }

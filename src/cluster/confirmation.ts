@@ -126,7 +126,8 @@ export class Confirmation {
   }
 
   get #isSourceAway(): boolean {
-    return Math.min(this.#store.silence, this.#runtime.clock.now() - this.#lastReadAt) > AWAY_AFTER;
+    const silence = this.#store.isStale ? Infinity : this.#store.silence;
+    return Math.min(silence, this.#runtime.clock.now() - this.#lastReadAt) > AWAY_AFTER;
   }
 
   #find(request: ConfirmationRequest): Confirmed | undefined {

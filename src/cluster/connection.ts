@@ -3,9 +3,11 @@ import type { Capability, Host } from '../chain/plugin.ts';
 import type { ApiSettings } from './api/settings.ts';
 import { Confirmation } from './confirmation.ts';
 import type { Source, Wanted } from './feed.ts';
-import { CLUSTER_SOURCE, EVERYTHING, type SourceProvider } from './feed.ts';
+import { CLUSTER_SOURCE, CUT_OFF, EVERYTHING, type SourceProvider } from './feed.ts';
 import { loadKind, type ObjectsByKind, type OptionalKind } from './kinds.ts';
 import type { ObjectName } from './objects.ts';
+import { DEFAULT_PATIENCE } from './outage.ts';
+import { SavedObjects, type SavingSettings } from './saved-objects.ts';
 import { SYNC_KEY } from './store/collection.ts';
 import { ClusterStore } from './store/store.ts';
 import type { DependencyTracker } from './view.ts';
@@ -17,18 +19,27 @@ export class ClusterConnection {
   readonly confirmation: Confirmation | undefined;
   readonly #source: Source;
 
-  constructor(source: Source, wanted: Wanted, runtime: Runtime) {
+  readonly #saved: SavedObjects | undefined;
+
+  constructor(source: Source, wanted: Wanted, runtime: Runtime, saving?: SavingSettings) {
     this.#source = source;
     this.store = new ClusterStore(wanted.kinds, runtime);
     const read = source.readSlices?.bind(source);
     this.confirmation = read && new Confirmation(read, this.store, runtime);
-    source.start(wanted, this.store);
+    this.#saved = saving && runtime.state && new SavedObjects(this.store, runtime.state, saving, runtime);
+  }
+
+  async start(wanted: Wanted): Promise<this> {
+    await this.#saved?.restore(wanted.kinds);
+    this.#source.start(wanted, this.#saved ?? this.store);
+    return this;
   }
 
   async close(): Promise<void> {
     this.confirmation?.close();
     this.store.close();
     await this.#source.close();
+    await this.#saved?.close();
   }
 }
 
@@ -44,15 +55,24 @@ export function apiProvider(api: ApiSettings, server?: string): SourceProvider {
   };
 }
 
-/** Joins the store that already holds what is wanted, or opens one. */
+/** Joins the store that already holds what is wanted, or opens one. After `patience`, saved objects answer. */
 export function shareConnection(
   host: Host,
   provider: SourceProvider,
   wanted: Wanted,
+  patience: number = DEFAULT_PATIENCE,
 ): Promise<ClusterConnection> {
   return host.share(`cluster ${provider.key} ${JSON.stringify(wanted)}`, async (shared) => {
     const runtime = { ...shared, log: shared.log.forPlugin('kubernetes') };
-    return new ClusterConnection(await provider.open(runtime), wanted, runtime);
+    const source = await provider.open(runtime, patience);
+    const { kinds, labelSelector, namespaceSelector, podsOnNode, podLabels } = wanted;
+    const saving: SavingSettings = {
+      key: [provider.key, kinds, labelSelector, namespaceSelector, podsOnNode, podLabels].join('\n'),
+      origin: source.cluster ?? '',
+      patience: () => (source.isAway ? 0 : patience || DEFAULT_PATIENCE),
+      whenCutOff: host.provided(CUT_OFF, 'server')[0],
+    };
+    return new ClusterConnection(source, wanted, runtime, source.cluster ? saving : undefined).start(wanted);
   });
 }
 
@@ -84,7 +104,8 @@ export async function watchKind<K extends OptionalKind>(
   const { store } = await shareConnection(host, provider, { ...EVERYTHING, kinds: [kind] });
   const table = store.tableOf(kind);
   function read<T>(reader: DependencyTracker, key: string, value: T): T {
-    reader.dependOn(store.synced ? key : SYNC_KEY);
+    if (store.synced) reader.dependOn(key);
+    if (!store.synced || store.isStale) reader.dependOn(SYNC_KEY);
     return value;
   }
   return {

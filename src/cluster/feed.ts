@@ -57,6 +57,8 @@ export interface Sink {
 export interface Source {
   /** Tells its cluster from any other. Objects are saved only from a source that has this. */
   readonly cluster?: string | undefined;
+  /** It has already been found to be away, so saved objects need not wait for that. */
+  readonly isAway?: boolean;
   /** Called once. Sends a snapshot of each wanted kind and then changes, and retries for ever by itself. */
   start(wanted: Wanted, sink: Sink): void;
   /** The sink hears nothing after this call. */
@@ -77,12 +79,12 @@ export interface SourceProvider {
   readonly origin?: string;
   /** If so, a `kubernetes` line that names an API server goes to that one. */
   yieldsToCorefile?(): boolean;
-  /** Called once for each store. */
-  open(runtime: Runtime): Source | Promise<Source>;
+  /** Called once for each store. `patience` is its `startup_timeout`, in milliseconds. */
+  open(runtime: Runtime, patience?: number): Source | Promise<Source>;
 }
 
 /** Provided to the server by the `--relay` flags. It takes the place of the Corefile's API access. */
 export const CLUSTER_SOURCE: Capability<SourceProvider> = { name: 'cluster source' };
 
-/** Provided by a node, which prefers the central servers. It resolves once saved objects may answer. */
-export const CUT_OFF: Capability<Promise<void>> = { name: 'cut off' };
+/** Provided by a node, which prefers others. It gives true once nobody else answers, or false if it is too late. */
+export const CUT_OFF: Capability<() => Promise<boolean>> = { name: 'cut off' };

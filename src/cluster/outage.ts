@@ -14,10 +14,17 @@ export class Outage {
   #timer: Timer | undefined;
   #refusedSince: number | undefined;
 
-  constructor(clock: Clock, patience: number, onBegin: () => void) {
+  /** `patience` may grow while it runs. */
+  constructor(clock: Clock, patience: () => number, onBegin: () => void) {
+    const startedAt = clock.now();
+    const wait = (limit: number): void => {
+      this.#timer = clock.after(Math.max(startedAt + limit - clock.now(), 0), () =>
+        patience() > limit ? wait(patience()) : this.#begin(),
+      );
+    };
     this.#clock = clock;
     this.#onBegin = onBegin;
-    this.#timer = clock.after(patience, () => this.#begin());
+    wait(patience());
   }
 
   /** Gives the longest pause before the next try, so that the verdict rests on a fresh one. */

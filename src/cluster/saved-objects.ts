@@ -7,7 +7,7 @@ import type { VersionedSink } from './api/reflector.ts';
 import type { Snapshot } from './feed.ts';
 import type { Kind, ObjectsByKind } from './kinds.ts';
 import { type ClusterObject, idOf, type ObjectName } from './objects.ts';
-import { DEFAULT_PATIENCE, Outage } from './outage.ts';
+import { Outage } from './outage.ts';
 
 /** All in milliseconds. */
 export const MAX_AGE = 86_400_000;
@@ -43,9 +43,9 @@ export interface SavingSettings {
   /** Which cluster it is. */
   readonly origin: string;
   /** How many milliseconds a source that does not refuse is waited for. */
-  readonly patience?: number | undefined;
-  /** Where someone else decides that the source is away, this resolves then. */
-  readonly whenCutOff?: Promise<void> | undefined;
+  patience(): number;
+  /** A node's further condition. It knows when an earlier pod has gone, so it may use that one's objects. */
+  readonly whenCutOff?: (() => Promise<boolean>) | undefined;
 }
 
 interface Held {
@@ -85,9 +85,10 @@ export class SavedObjects implements VersionedSink {
       if (heardAt !== undefined) restored.push([kind, held, heardAt]);
     }
     for (const [kind, held, heardAt] of restored) {
-      const standIn = (): void => this.#standIn(kind, held, heardAt);
-      if (whenCutOff) void whenCutOff.then(standIn);
-      else held.outage = new Outage(clock, patience || DEFAULT_PATIENCE, standIn);
+      if (held.isListed) continue;
+      held.outage = new Outage(clock, patience, async () => {
+        if (!whenCutOff || (await whenCutOff())) this.#standIn(kind, held, heardAt);
+      });
     }
   }
 
@@ -151,7 +152,7 @@ export class SavedObjects implements VersionedSink {
   /** Gives the time at which the objects were current, if there are any to use. */
   async #load(kind: Kind, { file }: Held): Promise<number | undefined> {
     const { clock, log } = this.#runtime;
-    const saved = await file.read('any pod');
+    const saved = await file.read(this.#settings.whenCutOff ? 'any pod' : 'own');
     if (!saved) return undefined;
     try {
       const { version, heardAt } = saved.note;

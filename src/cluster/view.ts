@@ -44,6 +44,8 @@ export interface ClusterView extends SerialSource {
   /** Where the data comes from, in words. */
   readonly origin: string;
   isSynced(reader: DependencyTracker): boolean;
+  /** It answers from saved objects. */
+  readonly isStale: boolean;
   /** Milliseconds since the data was last known to be current. */
   age(): number;
 

@@ -33,7 +33,7 @@ interface RoleCheck {
 const planOf = (corefile: Corefile): Promise<Plan> => makePlan(corefile, new Directives(), process.cwd());
 /** As a relay plans it, keeping the text of its data files. */
 const centralPlanOf = (corefile: Corefile): Promise<Plan> =>
-  makePlan(corefile, new Directives(), process.cwd(), () => {});
+  makePlan(corefile, new Directives(), process.cwd(), { longest: Infinity, onChange: () => {} });
 
 async function checkServer(flags: Flags): Promise<CheckResult> {
   await relayProviderOf(flags);

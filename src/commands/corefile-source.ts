@@ -48,8 +48,12 @@ export async function corefileReader(
     const corefile = parseCorefile(prepare(fixed ?? readTextFile(path, MAX_COREFILE_BYTES)), path, settings);
     const standIn = isFirst && corefile.blocks.length + corefile.errors.length === 0 ? fallback : undefined;
     isFirst = false;
-    if (standIn === undefined) return corefile;
+    if (standIn === undefined) return isAbsent ? { ...corefile, source: undefined } : corefile;
     const warning = `${path} has no server block, so "whoami" answers every name; add one`;
-    return { ...parseCorefile(standIn, path, settings), warnings: [...corefile.warnings, warning] };
+    return {
+      ...parseCorefile(standIn, path, settings),
+      warnings: [...corefile.warnings, warning],
+      source: undefined,
+    };
   };
 }

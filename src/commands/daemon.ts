@@ -1,4 +1,5 @@
 import { rmSync, writeFileSync } from 'node:fs';
+import { hostname } from 'node:os';
 import { resolve } from 'node:path';
 import { openAdminEndpoint } from '../admin/endpoint.ts';
 import { systemClock, waitAtMost } from '../base/clock.ts';
@@ -12,16 +13,21 @@ import { type LogFormat, StreamSink } from '../base/stream-sink.ts';
 import { Versions } from '../base/versions.ts';
 import { Panics } from '../server/panics.ts';
 import type { Server } from '../server/server.ts';
+import { StateDirectory } from '../state/directory.ts';
 import { type Flags, UsageError } from './flags.ts';
 
 export const DAEMON_FLAGS = {
   pidfile: { value: 'FILE', help: 'write the process ID there once serving' },
   admin: { value: 'PATH', help: 'the socket for "explain", "top" and the like, or "off" (in /dev/shm)' },
+  'state-dir': {
+    value: 'DIR',
+    help: 'where to save what a restart needs, or "off" ($TRUENAME_STATE_DIR; in a pod, /dev/shm)',
+  },
   quiet: { help: 'print no start-up banner' },
   'log-format': { value: 'FORMAT', help: '"text" or "json" ($TRUENAME_LOG_FORMAT, or text)' },
 } as const;
 
-type DaemonFlags = Flags<keyof typeof DAEMON_FLAGS | 'conf'>;
+type DaemonFlags = Flags<keyof typeof DAEMON_FLAGS | 'conf' | 'dns.port'>;
 
 /** What a process keeps running until it is told to end. */
 export interface Daemon {
@@ -56,6 +62,7 @@ export function serviceOf(server: Server): Daemon {
 
 /** Runs a service as CoreDNS runs in a pod: its log on standard output, its signals and its exit codes. */
 export async function runDaemon(
+  role: 'server' | 'node' | 'relay',
   flags: DaemonFlags,
   start: (runtime: Runtime) => Promise<Daemon>,
 ): Promise<number> {
@@ -63,13 +70,15 @@ export async function runDaemon(
   const metrics = new Metrics();
   const sink = new StreamSink(process.stdout, format, systemClock, metrics);
   const log = new Logger(sink);
-  const runtime: Runtime = {
+  const stateless: Runtime = {
     clock: systemClock,
     random: secureRandom(),
     log,
     metrics,
     versions: new Versions(),
   };
+  const state = openState(role, flags, stateless);
+  const runtime: Runtime = { ...stateless, state };
   const pidfile = flags.text('pidfile');
   // The clock's timers do not hold the process, and while it waits to start there may be no socket that does.
   setInterval(() => undefined, LONGEST_TIMER);
@@ -87,11 +96,28 @@ export async function runDaemon(
     if (pidfile) writeFileSync(pidfile, `${process.pid}\n`);
     void sink.flush();
     if (!flags.isOn('quiet')) announce([...new Set(service.banner()), ...versionLines()]);
-    return service;
+    return {
+      ...service,
+      async shutDown(): Promise<void> {
+        // Closing a file waits for this.
+        void state?.save();
+        await service.shutDown();
+      },
+    };
   });
   if (pidfile && code !== 1) rmSync(pidfile, { force: true });
   await waitAtMost(systemClock, FLUSH_LIMIT, sink.flush());
   return code;
+}
+
+function openState(role: string, flags: DaemonFlags, runtime: Runtime): StateDirectory | undefined {
+  const { TRUENAME_STATE_DIR, TRUENAME_POD_UID, KUBERNETES_SERVICE_HOST } = process.env;
+  const directory =
+    flags.text('state-dir') || TRUENAME_STATE_DIR || (KUBERNETES_SERVICE_HOST ? '/dev/shm' : 'off');
+  if (directory === 'off') return undefined;
+  const server = [role, flags.text('conf'), flags.text('dns.port')].join('\n');
+  // On the host's network, every pod has the node's name.
+  return StateDirectory.open({ directory, server, pod: TRUENAME_POD_UID || hostname() }, runtime);
 }
 
 async function withAdminEndpoint(service: Daemon, flags: DaemonFlags, runtime: Runtime): Promise<Daemon> {

@@ -34,7 +34,7 @@ export async function run(args: readonly string[]): Promise<number> {
 
   let agent: NodeAgent | undefined;
   let hasStarted = false;
-  const code = await runDaemon(flags, async (runtime) => {
+  const code = await runDaemon('node', flags, async (runtime) => {
     const started = await NodeAgent.create(settings, parsing, runtime, relay);
     agent = started;
     const server = await started.start().catch(async (error) => {

@@ -93,7 +93,7 @@ export async function run(args: readonly string[]): Promise<number> {
   const settings = settingsOf(flags);
   const status = flags.has('status') && addressOf('status', flags.text('status') ?? '');
   const readCorefile = flags.has('conf') && (await corefileReader(flags));
-  return runDaemon(flags, async (runtime) => {
+  return runDaemon('relay', flags, async (runtime) => {
     const relay = await startRelay(settings, runtime);
     if (status) await serveStatus(status, relay, runtime);
     const dns = readCorefile ? serviceOf(await relay.serveDns(readCorefile)) : undefined;

@@ -42,9 +42,9 @@ export async function run(args: readonly string[]): Promise<number> {
   if (await printInformation(flags)) return 0;
   const readCorefile = await corefileReader(flags, { fallback: DEFAULT_COREFILE });
   const relay = await relayProviderOf(flags);
-  return runDaemon(flags, async (runtime) => {
+  return runDaemon('server', flags, async (runtime) => {
     const server = await Server.start({
-      readCorefile,
+      readCorefile: (lastGood) => lastGood ?? readCorefile(),
       runtime,
       batched: !flags.isOn('dgram'),
       provisions: relay ? [[CLUSTER_SOURCE, relay]] : [],

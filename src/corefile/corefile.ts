@@ -1,6 +1,7 @@
 import type { FileSource } from '../base/data-files.ts';
 import type { LowerName } from '../wire/name.ts';
 import type { CorefileError, Directive, Place } from './directive.ts';
+import type { ImportedFiles } from './imports.ts';
 
 export interface ServerKey extends Place {
   readonly scheme: 'dns' | 'tls';
@@ -19,6 +20,14 @@ export interface ServerBlock extends Place {
   readonly remote?: { readonly files: FileSource; readonly root: string };
 }
 
+/** All that it takes to parse a Corefile again, but for the environment. It is part of the stored format. */
+export interface CorefileSource {
+  readonly text: string;
+  readonly fileName: string;
+  readonly defaultPort: number;
+  readonly imported: ImportedFiles;
+}
+
 export interface Corefile {
   readonly blocks: readonly ServerBlock[];
   /** Everything that is wrong with the syntax. With any error, `blocks` holds only what could be read. */
@@ -26,6 +35,10 @@ export interface Corefile {
   readonly warnings: readonly string[];
   /** SHA-512, in hex, of what was parsed, imports included. Layout and comments do not count. */
   readonly hash: string;
+  /** Undefined for the default that stands in for an operator's Corefile. */
+  readonly source?: CorefileSource | undefined;
+  /** Only a last good Corefile has these: the data files that it served. */
+  readonly savedFiles?: FileSource | undefined;
 }
 
 export interface ParseSettings {

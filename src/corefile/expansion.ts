@@ -1,11 +1,11 @@
 import { dirname, isAbsolute, join, resolve } from 'node:path';
 import { messageOf } from '../base/errors.ts';
-import { readTextFile } from '../base/text-file.ts';
 import type { ParseSettings } from './corefile.ts';
 import type { Place } from './directive.ts';
-import { isGlob, isSimpleGlob, matchFiles } from './glob.ts';
+import { isGlob, isSimpleGlob } from './glob.ts';
+import type { Imports } from './imports.ts';
 import { type Token, tokenize } from './lexer.ts';
-import { MAX_CHARACTERS, MAX_COREFILE_BYTES, MAX_DEPTH, MAX_IMPORTS, MAX_WORDS } from './limits.ts';
+import { MAX_CHARACTERS, MAX_DEPTH, MAX_IMPORTS, MAX_WORDS } from './limits.ts';
 import { LimitError, type Problems, quoted } from './problems.ts';
 
 const VARIABLE = /\{\$([^{}]+)\}|\{%([^{}%]+)%\}/g;
@@ -22,6 +22,7 @@ interface Snippet {
 export class Expansion {
   readonly #environment: ParseSettings['environment'];
   readonly #problems: Problems;
+  readonly #files: Imports;
   readonly #snippets = new Map<string, Snippet>();
   /** The files and snippets that are being read, outermost first. */
   readonly #importing: string[];
@@ -33,7 +34,14 @@ export class Expansion {
   #characters = 0;
   #imports = 0;
 
-  constructor(text: string, fileName: string, environment: ParseSettings['environment'], problems: Problems) {
+  constructor(
+    text: string,
+    fileName: string,
+    environment: ParseSettings['environment'],
+    files: Imports,
+    problems: Problems,
+  ) {
+    this.#files = files;
     this.#importing = [resolve(fileName)];
     this.#environment = environment;
     this.#problems = problems;
@@ -155,7 +163,7 @@ export class Expansion {
     importing.pop();
   }
 
-  #findFiles(at: Place, target: string): string[] {
+  #findFiles(at: Place, target: string): readonly string[] {
     const directory = dirname(at.file);
     if (!isGlob(target)) return [isAbsolute(target) ? target : join(directory, target)];
     if (!isSimpleGlob(target)) {
@@ -163,7 +171,7 @@ export class Expansion {
       return [];
     }
     try {
-      const paths = matchFiles(directory, target);
+      const paths = this.#files.match(directory, target);
       if (paths.length === 0) {
         this.#problems.warn(at, `no file matches ${quoted(target)}`, 'nothing is imported until one does');
       }
@@ -177,7 +185,7 @@ export class Expansion {
   #readFile(at: Place, path: string): Iterable<Token> {
     let text: string;
     try {
-      text = readTextFile(path, MAX_COREFILE_BYTES);
+      text = this.#files.read(path);
     } catch (error) {
       this.#problems.fail(at, messageOf(error), 'name a readable file, or a snippet defined further up');
       return [];

@@ -3,6 +3,7 @@ import { decodeText } from '../base/text-file.ts';
 import type { Corefile, ParseSettings, ServerBlock, ServerKey } from './corefile.ts';
 import type { CorefileError, Directive } from './directive.ts';
 import { Expansion } from './expansion.ts';
+import { type ImportedFiles, Imports } from './imports.ts';
 import { readKey } from './keys.ts';
 import type { Token } from './lexer.ts';
 import { MAX_COREFILE_BYTES, MAX_DEPTH, MAX_ERRORS, MAX_KEYS } from './limits.ts';
@@ -16,9 +17,21 @@ const ADD_QUOTE = 'add the closing "';
  * Reads a Corefile and the files that it imports, which are found relative to `fileName`. It never
  * throws, and goes on after an error unless a limit was passed. It knows no directive by name.
  */
-export function parseCorefile(text: string, fileName: string, settings: ParseSettings): Corefile {
+export function parseCorefile(
+  text: string,
+  fileName: string,
+  settings: ParseSettings,
+  imported?: ImportedFiles,
+): Corefile {
+  const imports = new Imports(imported);
   const problems = new Problems(MAX_ERRORS);
-  const tokens = new Expansion(decodeText(Buffer.from(text)), fileName, settings.environment, problems);
+  const tokens = new Expansion(
+    decodeText(Buffer.from(text)),
+    fileName,
+    settings.environment,
+    imports,
+    problems,
+  );
   const reader = new BlockReader(tokens, settings, problems);
   try {
     if (Buffer.byteLength(text) > MAX_COREFILE_BYTES) {
@@ -31,7 +44,8 @@ export function parseCorefile(text: string, fileName: string, settings: ParseSet
     problems.errors.set(error.message, error);
   }
   const [errors, warnings] = [[...problems.errors.values()], [...problems.warnings]];
-  return { blocks: reader.blocks, errors, warnings, hash: hashOf(reader.blocks, errors) };
+  const source = { text, fileName, defaultPort: settings.defaultPort, imported: imports.found };
+  return { blocks: reader.blocks, errors, warnings, hash: hashOf(reader.blocks, errors), source };
 }
 
 /**

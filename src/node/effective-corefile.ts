@@ -113,6 +113,8 @@ export function effectiveCorefile(
     (centralLines.has(line) && line.args[0] === '.' && exceptionsOf(line).length === 0);
   return {
     errors: template.errors,
+    source: template.source,
+    savedFiles: template.savedFiles,
     warnings,
     hash: digest ? createHash('sha512').update(`${template.hash} ${digest}`).digest('hex') : template.hash,
     blocks: [

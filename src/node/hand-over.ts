@@ -15,6 +15,7 @@ import type { Configuration } from '../server/configuration.ts';
 import { Panics } from '../server/panics.ts';
 import { ExtendedError, Rcode, RecordClass } from '../wire/constants.ts';
 import { closestZone } from '../wire/name.ts';
+import type { CutOff } from './cut-off.ts';
 import { CENTRAL, type EffectiveCorefile } from './effective-corefile.ts';
 import { type Gap, RELAYED } from './relayed-blocks.ts';
 
@@ -46,6 +47,7 @@ export class HandOver {
   readonly #corefile: EffectiveCorefile;
   readonly #routers: Configuration['innerRouters'];
   readonly #relay: RelayProvider | undefined;
+  readonly #cutOff: CutOff;
   readonly #asked: Family<Cell>;
   readonly #panics: Panics;
   /** A directive of the central Corefile that runs here goes by the client's address. */
@@ -56,8 +58,10 @@ export class HandOver {
     corefile: EffectiveCorefile,
     configuration: Configuration,
     relay: RelayProvider | undefined,
+    cutOff: CutOff,
     runtime: Runtime,
   ) {
+    this.#cutOff = cutOff;
     this.#corefile = corefile;
     this.#routers = configuration.innerRouters;
     this.#relay = relay;
@@ -92,7 +96,10 @@ export class HandOver {
     host.use((next) => {
       const [view] = host.provided(CLUSTER_VIEW);
       return (query, trail) =>
-        view && !view.isSynced(UNTRACKED) && closestZone(query.name, view.zones) && this.#routers.has(CENTRAL)
+        view &&
+        (!view.isSynced(UNTRACKED) || this.#cutOff.prefersCentral(trail)) &&
+        closestZone(query.name, view.zones) &&
+        this.#routers.has(CENTRAL)
           ? this.#askCentral(query, trail, 'unsynced', 'this node has not read the cluster yet')
           : next(query, trail);
     }, 'kubernetes');
@@ -101,6 +108,8 @@ export class HandOver {
   #answer(query: Query, trail: Trail): Reply | Promise<Reply> {
     const router = this.#routers.get(RELAYED);
     if (!router) return this.#askCentral(query, trail, 'no_corefile', this.#corefile.absence ?? '');
+    if (!this.#corefile.judgesClient && this.#cutOff.prefersCentral(trail))
+      return this.#askCentral(query, trail, 'unsynced', 'this node has only saved objects');
     // The `forward` that lets other classes in may have stayed behind.
     if (query.class !== RecordClass.IN && !router.allowsAnyClass)
       return this.#leave(query, trail, 'the class is not IN');

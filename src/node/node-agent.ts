@@ -61,6 +61,7 @@ export class NodeAgent {
       errors,
       relay,
       extend: (host) => this.#extend(host),
+      isCovered: () => this.#hasPredecessor || this.#network.fallbacks.includes(true),
     });
     this.#network = new NodeNetwork(settings, {
       runtime,
@@ -130,6 +131,10 @@ export class NodeAgent {
     return this.#dns.state === 'answering';
   }
 
+  get #hasPredecessor(): boolean {
+    return this.#peers.others().some(({ serving }) => serving);
+  }
+
   /** Whether pods get answers, from this server or through the rules. */
   get #isHealthy(): boolean {
     return this.#isAnswering || this.#network.fallbacks.includes(true) || this.#canForward;
@@ -142,15 +147,19 @@ export class NodeAgent {
   /** Waits until its sockets do pods more good than harm. Tells whether another process serves then. */
   async #untilNeeded(server: Server): Promise<boolean> {
     const { log } = this.#runtime;
+    const answering = new Promise<void>((resolve) =>
+      this.#dns.onChange(() => this.#isAnswering && resolve()),
+    );
     let hadPredecessor: boolean | undefined;
     for (; ; await this.#pause()) {
       if (this.#ending) continue;
-      const hasPredecessor = this.#peers.others().some(({ serving }) => serving);
+      const hasPredecessor = this.#hasPredecessor;
       if (this.#isAnswering) return hasPredecessor;
       // The two would share the ports, and this one's bad news would be taken for the other's.
       if (!hasPredecessor) await server.servePages();
       if (hadPredecessor && !hasPredecessor) await this.#network.sync();
-      await this.#review();
+      // Central servers that are gone take seconds to show it.
+      await Promise.race([this.#review(), answering]);
       const isUnsynced = this.#dns.state === 'unsynced';
       const isNeeded = hasPredecessor
         ? !isUnsynced && this.#isHealthy

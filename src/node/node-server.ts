@@ -2,15 +2,18 @@ import { NODE_STATUS } from '../admin/node-status.ts';
 import type { HostPort } from '../base/address.ts';
 import type { Timer } from '../base/clock.ts';
 import type { Runtime } from '../base/runtime.ts';
+import type { StateFile } from '../base/saved-state.ts';
 import { READINESS } from '../chain/capabilities.ts';
 import type { Host } from '../chain/plugin.ts';
-import { CLUSTER_SOURCE } from '../cluster/feed.ts';
-import { LIST_NODE_PODS } from '../cluster/view.ts';
+import { CLUSTER_SOURCE, CUT_OFF } from '../cluster/feed.ts';
+import { CLUSTER_VIEW, LIST_NODE_PODS } from '../cluster/view.ts';
 import type { Corefile, ParseSettings, ServerBlock } from '../corefile/corefile.ts';
+import { formatOffer, parseOffer } from '../relay/offer.ts';
 import type { RelayProvider } from '../relay/provider.ts';
 import type { Configuration } from '../server/configuration.ts';
 import { Server } from '../server/server.ts';
 import { CentralServers } from './central-servers.ts';
+import { CutOff } from './cut-off.ts';
 import { describeNode } from './describe-node.ts';
 import {
   type EffectiveCorefile,
@@ -35,6 +38,8 @@ export interface NodeServerParts {
   readonly runtime: Runtime;
   readonly errors: SetupErrors;
   readonly relay: RelayProvider | undefined;
+  /** Whether pods get answers without this process. */
+  isCovered?(): boolean;
   /** Adds to each block of each configuration, before the block's directives start. */
   extend?(host: Host): void | Promise<void>;
 }
@@ -50,6 +55,8 @@ const UNRUNNABLE: Received = {
   digest: 'unrunnable',
 };
 
+const NO_TEMPLATE: Corefile = { blocks: [], errors: [], warnings: [], hash: '' };
+
 /** What one configuration is made of. */
 interface ConfigurationInput {
   readonly template: Corefile;
@@ -64,6 +71,9 @@ export class NodeServer {
   readonly #parts: NodeServerParts;
   readonly #template: NodeCorefile;
   readonly #central: CentralServers;
+  readonly #cutOff: CutOff;
+  /** One entry: the served offer's text, by its digest. */
+  readonly #savedOffer: StateFile<string> | undefined;
   readonly #listeners: (() => void)[] = [];
   #timer: Timer | undefined;
   #server: Server | undefined;
@@ -77,8 +87,9 @@ export class NodeServer {
   /** That of the latest template, served or not. */
   #templateHash = '';
   #announced = '';
+  #isEnding = false;
 
-  /** @throws if there is no Corefile to read. */
+  /** @throws if there is no Corefile to read, and no place where a last good one could be. */
   constructor(settings: NodeSettings, parts: NodeServerParts) {
     this.#settings = settings;
     this.#parts = parts;
@@ -86,7 +97,17 @@ export class NodeServer {
       saveRendered(settings, text, parts.runtime.log),
     );
     this.#central = new CentralServers(settings.centralService, () => this.#announce());
-    this.#reading = this.#combine(this.#template.read(), undefined);
+    this.#cutOff = new CutOff(
+      {
+        isCovered: () => parts.isCovered?.() ?? false,
+        centralServers: () => this.#reading.corefile.centralServers,
+        isUnsynced: () => this.#state === 'unsynced' && !this.#isEnding,
+        isStale: () => this.#server?.provided(CLUSTER_VIEW).some(({ isStale }) => isStale) ?? false,
+      },
+      parts.runtime,
+    );
+    this.#savedOffer = parts.relay && parts.runtime.state?.open('offer', '', parts.relay.cluster);
+    this.#reading = this.#combine(parts.runtime.state ? NO_TEMPLATE : this.#template.read(), undefined);
     this.#served = this.#reading;
   }
 
@@ -115,15 +136,17 @@ export class NodeServer {
           void this.#takeUpOffer();
         },
         isReady: () => this.#state !== 'unsynced',
+        onOutage: () => void this.#recallOffer(),
       },
       runtime,
     );
     const server = await Server.start({
-      readCorefile: () => this.#read(),
+      readCorefile: (lastGood) => this.#read(lastGood),
       runtime,
       reusePort: true,
       listen: false,
       provisions: [
+        [CUT_OFF, () => this.#cutOff.begins()],
         ...(relay
           ? ([
               [CLUSTER_SOURCE, relay],
@@ -154,6 +177,7 @@ export class NodeServer {
   async shutDown(): Promise<void> {
     const server = this.#server;
     this.#server = undefined;
+    this.#isEnding = true;
     this.#timer?.cancel();
     await server?.shutDown();
   }
@@ -171,7 +195,7 @@ export class NodeServer {
   }
 
   /** A bad template does not keep out a good central Corefile, nor the reverse. */
-  #read(): Corefile {
+  #read(lastGood?: Corefile): Corefile {
     const served = this.#served;
     // A first start would serve a central Corefile before it has the cluster.
     const isUsable = this.#server !== undefined && this.#latest !== this.#rejected;
@@ -179,10 +203,20 @@ export class NodeServer {
     const isOfferDue = isUsable && this.#isBehind;
     const hasNewTemplate = this.#template.hasChanged();
     const isSkipped = isOfferDue && !hasNewTemplate;
-    const template = isSkipped ? served.template : this.#template.read();
+    const template = isSkipped ? served.template : (lastGood ?? this.#template.read());
     if (!isSkipped) this.#templateHash = template.hash;
     this.#reading = this.#combine(template, received);
     return this.#reading.corefile;
+  }
+
+  async #recallOffer(): Promise<void> {
+    const [[digest, text] = []] = (await this.#savedOffer?.read('any pod'))?.entries() ?? [];
+    if (!digest || !text || !(await this.#cutOff.begins()) || this.#latest) return;
+    this.#parts.runtime.log.warning(
+      'node: neither a relay nor a central server answers, so saved state is used',
+    );
+    this.#latest = { offer: parseOffer(text), digest };
+    await this.#takeUpOffer();
   }
 
   async #takeUpOffer(): Promise<void> {
@@ -213,6 +247,11 @@ export class NodeServer {
     // A reload that the operator asked for may follow a repair of this node.
     if (received === this.#served.received) this.#rejected = undefined;
     this.#served = reading;
+    if (received)
+      this.#savedOffer?.replace({
+        entries: () => [[received.digest, formatOffer(received.offer)]],
+        note: () => null,
+      });
     // The relay may also have gone back to the Corefile that was served while this one was loading.
     void this.#takeUpOffer();
     // An edit of the template that was put aside for this central Corefile has its turn.
@@ -237,6 +276,7 @@ export class NodeServer {
       reading.corefile,
       configuration,
       this.#parts.relay,
+      this.#cutOff,
       this.#parts.runtime,
     );
     reading.handOver.extend(host, block);

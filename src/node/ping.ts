@@ -25,11 +25,11 @@ const QUERY = encodeMessage({
 });
 
 /** Tells whether a DNS server replies at `target`. Never rejects. */
-export async function ping({ host, port }: HostPort, clock: Clock): Promise<boolean> {
+export async function ping({ host, port }: HostPort, clock: Clock, tries: number = TRIES): Promise<boolean> {
   const sockets: Socket[] = [];
   let replied = false;
   // Each try has a port of its own, and so may reach another server. A late reply to an earlier one counts.
-  while (!replied && sockets.length < TRIES) {
+  while (!replied && sockets.length < tries) {
     const socket = createSocket(isIPv6(host) ? 'udp6' : 'udp4');
     sockets.push(socket);
     const settled = new Promise<void>((resolve) => {

@@ -1,6 +1,5 @@
 import { isLoopback } from '../base/address.ts';
-import { DISK, type FileSource } from '../base/data-files.ts';
-import { FileError } from '../base/text-file.ts';
+import { copiesOf, DISK, type FileSource } from '../base/data-files.ts';
 import { isSlot, type Slot } from '../chain/order.ts';
 import type { Query } from '../chain/query.ts';
 import type { ServerBlock } from '../corefile/corefile.ts';
@@ -31,22 +30,9 @@ export interface RelayedSettings extends AdaptSettings {
   readonly sharesLoopback: boolean;
 }
 
-function copiesOf(texts: OfferedCorefile['files']): FileSource {
-  const files = new Map(Object.entries(texts));
-  const depthOf = (path: string): number => path.split('/').length;
-  return {
-    read(path, maxBytes): string {
-      const text = path === RESOLV_CONF ? DISK.read(path, maxBytes) : files.get(path);
-      if (text === undefined) throw new FileError(path, 'the relay has not read it', 'ENOENT');
-      return text;
-    },
-    stampOf: () => '',
-    modifiedAt: () => undefined,
-    list: (directory) =>
-      [...files.keys()]
-        .filter((path) => path.startsWith(`${directory}/`))
-        .sort((left, right) => depthOf(left) - depthOf(right) || (left < right ? -1 : 1)),
-  };
+function filesOf(offer: OfferedCorefile): FileSource {
+  const copies = copiesOf(new Map(Object.entries(offer.files)), 'the relay has not read it');
+  return { ...copies, read: (path, maxBytes) => (path === RESOLV_CONF ? DISK : copies).read(path, maxBytes) };
 }
 
 /** The node's template may well have the same path as the central Corefile. */
@@ -102,7 +88,7 @@ function nameServerGaps(directive: Directive, blockZones: readonly LowerName[]):
 
 /** @throws if the offer is malformed. */
 export function relayedBlocks(offer: OfferedCorefile, settings: RelayedSettings): RelayedBlock[] {
-  const files = copiesOf(offer.files);
+  const files = filesOf(offer);
   return offer.blocks.map((offered: OfferedBlock): RelayedBlock => {
     const { directives, withheld, root } = withhold(portable(offered), (line) => objectionTo(line, settings));
     const place = centralPlace(offered);

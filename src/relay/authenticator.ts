@@ -3,6 +3,7 @@ import { messageOf } from '../base/errors.ts';
 import type { Fields } from '../base/json-fields.ts';
 import type { Cell, Family } from '../base/metrics.ts';
 import type { Runtime } from '../base/runtime.ts';
+import type { StateFile } from '../base/saved-state.ts';
 import { TokenBucket } from '../base/token-bucket.ts';
 import type { ApiClient } from '../cluster/api/api-client.ts';
 import { RequestLimits } from '../cluster/api/request-limits.ts';
@@ -25,6 +26,10 @@ export interface NodeIdentity {
   readonly node: string;
   /** When to authenticate again, in milliseconds since the Unix epoch. */
   readonly validUntil: number;
+}
+
+interface Accepted extends NodeIdentity {
+  readonly expiresAt: number;
 }
 
 function remember<T>(map: Map<string, T>, key: string, value: T): void {
@@ -55,7 +60,8 @@ export class Authenticator {
   readonly #suspectReviews: TokenBucket;
   readonly #suspectedAt = new Map<string, number>();
   /** By the token's hash. */
-  readonly #accepted = new Map<string, NodeIdentity>();
+  readonly #accepted = new Map<string, Accepted>();
+  readonly #file: StateFile<Accepted> | undefined;
   readonly #reviewing = new Map<string, Promise<NodeIdentity>>();
   readonly #reviews: Family<Cell>;
 
@@ -65,12 +71,25 @@ export class Authenticator {
     this.#runtime = runtime;
     this.#signal = signal;
     this.#allowed = new Set(accounts.map((account) => `system:serviceaccount:${account.replace('/', ':')}`));
+    this.#file = runtime.state?.open('tokens', '', client.cluster);
     this.#limits = new RequestLimits(runtime.clock, REVIEW_LIMITS);
     this.#suspectReviews = new TokenBucket(runtime.clock, SUSPECT_REVIEWS_PER_SECOND, SUSPECT_BURST);
     this.#reviews = runtime.metrics.counter({
       name: 'truename_relay_token_reviews_total',
       help: 'TokenReviews sent to the API server, by result.',
       labels: ['result'],
+    });
+  }
+
+  /** Takes over the tokens that this pod's last process had accepted, and saves them from now on. */
+  async restore(): Promise<void> {
+    const { clock } = this.#runtime;
+    const accepted = this.#accepted;
+    for (const [key, identity] of (await this.#file?.read('own'))?.entries() ?? [])
+      remember(accepted, key, identity);
+    this.#file?.replace({
+      entries: () => [...accepted].filter(([, { expiresAt }]) => expiresAt > clock.wallTime()),
+      note: () => null,
     });
   }
 
@@ -104,9 +123,11 @@ export class Authenticator {
     const accept = (node: string, life: number): NodeIdentity => {
       const identity = {
         node,
+        expiresAt,
         validUntil: Math.min(expiresAt, clock.wallTime() + life + random.below(life)),
       };
       remember(this.#accepted, key, identity);
+      this.#file?.set(key, identity);
       return identity;
     };
     // A token that was accepted is never held back here, or rejected ones could put off its revocation.
@@ -126,7 +147,7 @@ export class Authenticator {
     const isAccepted = status.authenticated === true && isForUs && this.#allowed.has(username);
     this.#reviews.with(isAccepted ? 'accepted' : 'rejected').value++;
     if (isAccepted) return accept(String(Object(extra)[NODE_NAME_EXTRA]?.[0] ?? ''), REVIEW_LIFE);
-    this.#accepted.delete(key);
+    if (this.#accepted.delete(key)) this.#file?.set(key, null);
     remember(this.#suspectedAt, address, clock.now());
     throw new Refusal(401, 'the API server does not accept the token');
   }

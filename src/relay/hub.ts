@@ -1,9 +1,9 @@
 import type { Cell, Family } from '../base/metrics.ts';
 import type { Runtime } from '../base/runtime.ts';
-import type { VersionedSink } from '../cluster/api/reflector.ts';
 import type { Snapshot } from '../cluster/feed.ts';
 import type { Kind, ObjectsByKind } from '../cluster/kinds.ts';
 import type { ClusterObject, ObjectName, Pod, Slice } from '../cluster/objects.ts';
+import { MAX_AGE, type RestorableSink } from '../cluster/saved-objects.ts';
 import { ChangeLog } from './change-log.ts';
 import { Mirror } from './mirror.ts';
 import { NodePods } from './node-pods.ts';
@@ -11,7 +11,7 @@ import type { FeedMessage } from './protocol.ts';
 import { makePatch } from './slice-patch.ts';
 
 /** The relay's copy of the cluster. It turns what the API server says into messages in the log. */
-export class Hub implements VersionedSink {
+export class Hub implements RestorableSink {
   readonly log = new ChangeLog();
   readonly pods = new NodePods();
   /** Called when there is something new for the nodes. */
@@ -20,7 +20,9 @@ export class Hub implements VersionedSink {
   readonly #sharesPods: boolean;
   readonly #mirrors = new Map<Kind, Mirror>();
   readonly #reached = new Map<Kind, string>();
-  /** Has the kinds that have had a snapshot. */
+  /** The kinds whose objects are still those of an earlier process. */
+  readonly #restored = new Set<Kind>();
+  /** Has the kinds that have had a snapshot, or whose saved objects stand in for one. */
   readonly #heardAt = new Map<Kind, number>();
   readonly #skipped: Family<Cell>;
 
@@ -49,7 +51,7 @@ export class Hub implements VersionedSink {
   }
 
   isSynced(kind: Kind): boolean {
-    return this.#heardAt.has(kind);
+    return this.#heardAt.has(kind) && !(this.#restored.has(kind) && this.ageOf(kind) >= MAX_AGE);
   }
 
   /** That of a kind which is not shared holds its version alone. */
@@ -60,7 +62,41 @@ export class Hub implements VersionedSink {
   }
 
   states(): FeedMessage[] {
-    return this.ages().map(([kind, age]) => ['state', kind, this.mirror(kind).position, Math.round(age)]);
+    return this.ages().map(([kind, age]) => {
+      const state = ['state', kind, this.mirror(kind).position, Math.round(age)] as const;
+      return this.#restored.has(kind) ? [...state, true] : state;
+    });
+  }
+
+  /** Ends a snapshot of the kind as it is now. */
+  commitOf(kind: Kind): FeedMessage {
+    const commit = ['commit', kind, this.mirror(kind).position.digest] as const;
+    return this.#restored.has(kind) ? [...commit, Math.round(this.ageOf(kind))] : commit;
+  }
+
+  objectsOf(kind: Kind): Iterable<ClusterObject> {
+    return this.isShared(kind) ? this.mirror(kind).values() : this.pods.values();
+  }
+
+  ageOf(kind: Kind): number {
+    return this.#runtime.clock.now() - (this.#heardAt.get(kind) ?? 0);
+  }
+
+  versionOf(kind: Kind): string {
+    return this.mirror(kind).version;
+  }
+
+  /** The log begins where the earlier process's ended, so its nodes need only the difference to the first list. */
+  beginRestore(kind: Kind, version: string): (object: ClusterObject) => void {
+    const mirror = this.mirror(kind);
+    mirror.version = version;
+    this.#restored.add(kind);
+    this.log.open(kind, version);
+    return (object) => (this.isShared(kind) ? mirror.put(object) : void this.pods.put(object as Pod));
+  }
+
+  standIn(kind: Kind, age: number | undefined): void {
+    if (age !== undefined) this.#heardAt.set(kind, this.#runtime.clock.now() - age);
   }
 
   reaching(kind: Kind, version: string): void {
@@ -68,7 +104,8 @@ export class Hub implements VersionedSink {
   }
 
   heard(kind: Kind): void {
-    this.mirror(kind).version = this.#versionOf(kind);
+    this.#restored.delete(kind);
+    this.mirror(kind).version = this.#reachedBy(kind);
     this.#heardAt.set(kind, this.#runtime.clock.now());
   }
 
@@ -98,7 +135,7 @@ export class Hub implements VersionedSink {
       return;
     }
     this.mirror(kind).remove(name);
-    this.#publish(kind, [['remove', kind, name, this.#versionOf(kind)]]);
+    this.#publish(kind, [['remove', kind, name, this.#reachedBy(kind)]]);
   }
 
   beginSnapshot<K extends Kind>(kind: K): Snapshot<ObjectsByKind[K]> {
@@ -121,8 +158,8 @@ export class Hub implements VersionedSink {
         if (!held) changes.push(['put', kind, object]);
       },
       commit: async () => {
-        const version = this.#versionOf(kind);
-        const isFirst = !this.isSynced(kind);
+        const version = this.#reachedBy(kind);
+        const isFirst = !this.isSynced(kind) && !this.#restored.has(kind);
         this.#mirrors.set(kind, next);
         this.heard(kind);
         if (isFirst) this.log.open(kind, version);
@@ -130,22 +167,18 @@ export class Hub implements VersionedSink {
           if (!next.get({ namespace, name })) changes.push(['remove', kind, { namespace, name }, version]);
         }
         if (!isFirst)
-          this.#publish(kind, [
-            ['begin', kind, version, old.version],
-            ...changes,
-            ['commit', kind, next.position.digest],
-          ]);
+          this.#publish(kind, [['begin', kind, version, old.version], ...changes, this.commitOf(kind)]);
       },
       abandon: () => {},
     };
   }
 
-  #versionOf(kind: Kind): string {
+  #reachedBy(kind: Kind): string {
     return this.#reached.get(kind) ?? '';
   }
 
   #publish(kind: Kind, messages: readonly FeedMessage[]): void {
-    this.log.add(kind, this.#versionOf(kind), messages);
+    this.log.add(kind, this.#reachedBy(kind), messages);
     this.onChange();
   }
 }

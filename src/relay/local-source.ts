@@ -43,6 +43,9 @@ export function localProvider(relays: Relays, yieldsToCorefile: () => boolean): 
     yieldsToCorefile,
     key: "this process's relay",
     origin: 'the API server',
-    open: (runtime) => new SplitSource((request, sink) => [deliver(relays, request, sink, runtime)]),
+    open(runtime, patience = 0): SplitSource {
+      relays.patience = Math.max(relays.patience, patience);
+      return new SplitSource((request, sink) => [deliver(relays, request, sink, runtime)]);
+    },
   };
 }

@@ -19,6 +19,10 @@ export class NodePods {
     return this.#byNode.get(node);
   }
 
+  values(): Iterable<Pod> {
+    return this.#byId.values();
+  }
+
   /** Tells whether anything changed. */
   put(pod: Pod): boolean {
     if (isSame(this.#byId.get(idOf(pod)), pod)) return false;

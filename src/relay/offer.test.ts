@@ -150,7 +150,10 @@ it('a node opens no file, socket or program for a relay that asks it to', async 
     ...STAND_INS,
     hasRelay: true,
   });
-  const plan = await makePlan(corefile, new Directives(), directory, () => {});
+  const plan = await makePlan(corefile, new Directives(), directory, {
+    longest: Infinity,
+    onChange: () => {},
+  });
   const remote = plan.blocks.filter(({ source }) => source.remote);
   expect(plan.errors).toEqual([]);
   expect(remote.map(({ plugins }) => plugins.map(({ name }) => name).join())).toEqual([

@@ -41,13 +41,14 @@ export type FeedMessage =
   | readonly ['remove', Kind, ObjectName, version: string]
   /** What follows up to `commit` takes effect together. It starts from nothing, or from version `from`. */
   | readonly ['begin', Kind, version: string, from: string | null]
-  | readonly ['commit', Kind, digest: number]
+  /** With `savedAge`, the relay has the objects from its saved state, and they are so many milliseconds old. */
+  | readonly ['commit', Kind, digest: number, savedAge?: number]
   /** A piece of the central Corefile. It is empty if the node has that already. */
   | readonly ['offer', 'corefile', digest: string, piece: string, isLast: boolean]
   /** All pods of the node that the token names. */
   | readonly ['pods', 'pods', readonly Pod[], version: string]
   /** Where everything sent so far leads, and how many milliseconds ago the relay knew that to be current. */
-  | readonly ['state', Kind, Position, age: number];
+  | readonly ['state', Kind, Position, age: number, isSaved?: true];
 
 /** The wanted kinds, each with the node's position if it has one. */
 export type Subscription = ReadonlyMap<Kind, Position | undefined>;

@@ -6,6 +6,7 @@ import type { Runtime } from '../base/runtime.ts';
 import type { Sink, Source, SourceProvider } from '../cluster/feed.ts';
 import { isOptional, type Kind } from '../cluster/kinds.ts';
 import type { Pod } from '../cluster/objects.ts';
+import { DEFAULT_PATIENCE, Outage } from '../cluster/outage.ts';
 import { parseServerUrl, readBearer, readPem } from '../net/credentials.ts';
 import type { HttpClient } from '../net/http-client.ts';
 import type { Offer } from './offer.ts';
@@ -33,6 +34,8 @@ export interface Follower {
   readonly sink: Sink;
   onOffer(offer: Offer, digest: string): void;
   isReady(): boolean;
+  /** No relay has delivered anything, and they have refused for a second or been silent for five. */
+  onOutage(): void;
 }
 
 interface FeedState {
@@ -45,11 +48,14 @@ interface FeedState {
 /** A process's connection to its relays. Give it to the server as `CLUSTER_SOURCE`. */
 export class RelayProvider implements SourceProvider {
   readonly key: string;
+  /** The relays' authority, which tells their cluster from others. */
+  readonly cluster: string;
   readonly #access: RelayAccess;
   /** Those that readiness waits for. */
   readonly #feeds = new Set<RelayFeed>();
   #clients: Promise<readonly HttpClient[]> | undefined;
   #mainFeed: FeedState | undefined;
+  #isAway = false;
 
   /** Undefined if no flag is set. @throws Error that names the flag or the file that is wrong. */
   static fromFlags({ urls: given, caFile, tokenFile, serverName }: RelayFlags): RelayProvider | undefined {
@@ -61,12 +67,13 @@ export class RelayProvider implements SourceProvider {
     }
     const plain = urls.find(({ protocol }) => protocol !== 'https:');
     if (plain) throw new Error(`--relay ${plain.origin} would send the token in the clear; use https`);
-    readPem(caFile);
+    const authority = readPem(caFile);
     readBearer(tokenFile);
-    return new RelayProvider({ urls, caFile, tokenFile, serverName: serverName || undefined });
+    return new RelayProvider({ urls, caFile, tokenFile, serverName: serverName || undefined }, authority);
   }
 
-  private constructor(access: RelayAccess) {
+  private constructor(access: RelayAccess, authority: string) {
+    this.cluster = authority;
     this.#access = access;
     this.key = `relay ${access.urls.map(({ origin }) => origin).join(', ')}`;
   }
@@ -84,7 +91,20 @@ export class RelayProvider implements SourceProvider {
     const feed = new RelayFeed(this.#access.urls, await this.#openClients(runtime), runtime);
     const sinks = new SharedSink(runtime.clock);
     sinks.add(follower.sink, ['services', 'endpointslices']);
-    const offers = new OfferReceiver((offer, digest) => follower.onOffer(offer, digest));
+    const outage = new Outage(
+      runtime.clock,
+      () => DEFAULT_PATIENCE,
+      () => {
+        this.#isAway = true;
+        follower.onOutage();
+      },
+    );
+    sinks.onFailure = (error) => outage.failed(error);
+    const offers = new OfferReceiver((offer, digest) => {
+      outage.cancel();
+      this.#isAway = false;
+      follower.onOffer(offer, digest);
+    });
     const receiver = feed.start({ selection: PLAIN, kinds: BASE_KINDS }, sinks, offers);
     this.#mainFeed = { feed, receiver, sinks, follower };
   }
@@ -101,7 +121,7 @@ export class RelayProvider implements SourceProvider {
 
   async open(runtime: Runtime): Promise<Source> {
     const clients = await this.#openClients(runtime);
-    return new SplitSource(({ selection, kinds }, sink) => {
+    const source = new SplitSource(({ selection, kinds }, sink) => {
       const mainFeed = keyOf(selection) === keyOf(PLAIN) ? this.#mainFeed : undefined;
       const held = mainFeed ? kinds.filter((kind) => BASE_KINDS.includes(kind)) : [];
       const others = kinds.filter((kind) => !held.includes(kind));
@@ -110,6 +130,7 @@ export class RelayProvider implements SourceProvider {
         ...(others.length > 0 ? [this.#openFeed({ selection, kinds: others }, sink, clients, runtime)] : []),
       ];
     });
+    return Object.assign(source, { cluster: this.cluster, isAway: this.#isAway });
   }
 
   /**

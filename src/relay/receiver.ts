@@ -6,7 +6,7 @@ import type { Kind, ObjectsByKind } from '../cluster/kinds.ts';
 import { type ClusterObject, isOlder, type Pod, type Slice } from '../cluster/objects.ts';
 import { Mirror } from './mirror.ts';
 import type { OfferReceiver } from './offer-feed.ts';
-import type { FeedMessage, Position, Subscription } from './protocol.ts';
+import type { FeedMessage, Subscription } from './protocol.ts';
 import type { FeedRequest } from './selection.ts';
 import { applyPatch } from './slice-patch.ts';
 
@@ -22,6 +22,8 @@ interface Copy {
   changedAt: number;
   /** Its position must not be offered to a relay, since only a snapshot can mend it. */
   isBroken: boolean;
+  /** It is from a relay's saved state, and nothing has confirmed it since. */
+  isSaved: boolean;
 }
 
 /** A node's end of the feed. It outlives connections, and never lets the sink go back in time. */
@@ -65,6 +67,11 @@ export class FeedReceiver {
   /** How old the relay said that its stalest data is, in milliseconds. */
   get relayAge(): number {
     return Math.max(0, ...this.#relayAges.values());
+  }
+
+  /** Tells the sink why a connection has ended. Gives the longest pause that it allows before the next. */
+  failed(error: unknown): number {
+    return Math.min(...this.#kinds.map((kind) => this.#sink.failed?.(kind, error) ?? Infinity));
   }
 
   versionOf(kind: Kind): string {
@@ -156,13 +163,13 @@ export class FeedReceiver {
         this.#gathering.delete(message[1]);
         // A difference need not fit a copy that another relay has taken part of the way.
         if (copy && next && next.position.digest !== message[2]) throw this.#broken(message[1], copy);
-        return next ? this.#replace(message[1], next, next.values()) : undefined;
+        return next ? this.#replace(message[1], next, next.values(), message[3]) : undefined;
       }
       case 'pods':
         this.#earlyPods = message[2];
         return isOlder(message[3], this.versionOf('pods')) ? undefined : this.#takeEarlyPods(message[3]);
       case 'state':
-        return copy && this.#compare(message[1], copy, message[2], message[3]);
+        return copy && this.#compare(message, copy);
       default:
         this.#change(message, copy);
         return undefined;
@@ -194,7 +201,8 @@ export class FeedReceiver {
     copy.changedAt = this.#clock.now();
   }
 
-  #compare(kind: Kind, copy: Copy, theirs: Position, age: number): Promise<void> | undefined {
+  #compare(message: Extract<FeedMessage, { 0: 'state' }>, copy: Copy): Promise<void> | undefined {
+    const [, kind, theirs, age, isSaved = false] = message;
     const { mirror } = copy;
     const ownAge = this.#clock.now() - copy.changedAt;
     const isAhead = isOlder(theirs.version, mirror.version);
@@ -203,7 +211,8 @@ export class FeedReceiver {
     this.#relayAges.set(kind, age);
     if (agrees) {
       if (!isAhead) mirror.version = theirs.version;
-      this.#sink.heard(kind, age);
+      copy.isSaved &&= isSaved;
+      this.#sink.heard(kind, age, copy.isSaved);
     } else if (!isAhead || ownAge - age > RESTORED_AFTER) {
       if (isOwnPods) return this.#takeEarlyPods(theirs.version);
       throw this.#broken(kind, copy);
@@ -224,9 +233,21 @@ export class FeedReceiver {
     return this.#replace('pods', mirror, pods);
   }
 
-  async #replace(kind: Kind, mirror: Mirror, objects: Iterable<ClusterObject>): Promise<void> {
+  async #replace(
+    kind: Kind,
+    mirror: Mirror,
+    objects: Iterable<ClusterObject>,
+    savedAge?: number,
+  ): Promise<void> {
+    const isSaved = savedAge !== undefined;
     await this.#fill(this.#sink, kind, objects, this.#signal);
-    this.#copies.set(kind, { mirror, changedAt: this.#clock.now(), isBroken: false });
+    this.#copies.set(kind, {
+      mirror,
+      changedAt: this.#clock.now() - (savedAge ?? 0),
+      isBroken: false,
+      isSaved,
+    });
+    if (isSaved) this.#sink.heard(kind, savedAge, true);
   }
 
   async #fill(sink: Sink, kind: Kind, objects: Iterable<ClusterObject>, signal: AbortSignal): Promise<void> {

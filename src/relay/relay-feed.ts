@@ -171,7 +171,11 @@ export class RelayFeed {
       this.#current = (this.#current + 1) % this.#clients.length;
       // The back-off is for when all have been tried, so that one dead relay does not delay the way to the others.
       const delay = attempts % this.#clients.length === 0 ? retries.next() : random.below(FIRST_RETRY);
-      await pause(clock, delay + (error instanceof StatusError ? error.retryAfter : 0), signal);
+      await pause(
+        clock,
+        Math.min(delay, receiver.failed(error)) + (error instanceof StatusError ? error.retryAfter : 0),
+        signal,
+      );
     }
   }
 

@@ -7,6 +7,7 @@ import { SliceReader } from '../cluster/api/slice-reader.ts';
 import type { Wanted } from '../cluster/feed.ts';
 import type { Kind } from '../cluster/kinds.ts';
 import { isOlder, type ObjectName, type Service, type Slice } from '../cluster/objects.ts';
+import { SavedObjects, type SavingSettings } from '../cluster/saved-objects.ts';
 import { SharedReads, TIMED_OUT } from '../cluster/shared-reads.ts';
 import { FanOut } from './fan-out.ts';
 import { Hub } from './hub.ts';
@@ -26,10 +27,17 @@ export class Relay {
   readonly #hub: Hub;
   readonly #fanOut: FanOut;
   readonly #reads: SharedReads;
+  readonly #saved: SavedObjects | undefined;
   readonly #watched = new Map<Kind, Reflector>();
 
   /** It runs until `signal` aborts. */
-  constructor(client: ApiClient, runtime: Runtime, signal: AbortSignal, selection: FeedSelection) {
+  constructor(
+    client: ApiClient,
+    runtime: Runtime,
+    signal: AbortSignal,
+    selection: FeedSelection,
+    saving: SavingSettings,
+  ) {
     const { labelSelector, namespaceSelector, pods } = selection;
     const reader = new SliceReader(client, runtime.clock, labelSelector);
     this.#wanted = {
@@ -43,6 +51,7 @@ export class Relay {
     this.#runtime = runtime;
     this.#signal = signal;
     this.#hub = new Hub(runtime, pods !== 'own');
+    this.#saved = runtime.state && new SavedObjects(this.#hub, runtime.state, saving, runtime);
     this.#fanOut = new FanOut(this.#hub, runtime);
     this.#reads = new SharedReads(
       (service, cancelled) =>
@@ -53,6 +62,7 @@ export class Relay {
     signal.addEventListener('abort', () => {
       this.#fanOut.close();
       this.#reads.close();
+      void this.#saved?.close();
     });
   }
 
@@ -121,8 +131,16 @@ export class Relay {
 
   watch(kind: Kind): void {
     if (this.#watched.has(kind)) return;
-    const reflector = new Reflector(this.#client, this.#runtime, kind, this.#wanted, this.#hub, this.#signal);
+    const reflector = new Reflector(
+      this.#client,
+      this.#runtime,
+      kind,
+      this.#wanted,
+      this.#saved ?? this.#hub,
+      this.#signal,
+    );
     this.#watched.set(kind, reflector);
-    void reflector.run();
+    if (this.#saved) void this.#saved.restore([kind]).then(() => reflector.run());
+    else void reflector.run();
   }
 }

@@ -2,6 +2,7 @@ import { setMaxListeners } from 'node:events';
 import type { Runtime } from '../base/runtime.ts';
 import type { ApiClient } from '../cluster/api/api-client.ts';
 import { isOptional } from '../cluster/kinds.ts';
+import { DEFAULT_PATIENCE } from '../cluster/outage.ts';
 import { BASE_KINDS, Refusal } from './protocol.ts';
 import { Relay } from './relay.ts';
 import type { FeedRequest } from './selection.ts';
@@ -22,6 +23,8 @@ interface Opened {
 /** The relay of each selection. The plain one always runs, and another for as long as a node uses it. */
 export class Relays {
   readonly plain: Relay;
+  /** How many milliseconds saved objects wait for an API server that does not refuse. */
+  patience: number = DEFAULT_PATIENCE;
   readonly #client: ApiClient;
   readonly #runtime: Runtime;
   readonly #others = new Map<string, Opened>();
@@ -31,7 +34,7 @@ export class Relays {
     const { clock, metrics } = runtime;
     this.#client = client;
     this.#runtime = runtime;
-    this.plain = new Relay(client, runtime, signal, PLAIN);
+    this.plain = this.#start(PLAIN, keyOf(PLAIN), signal);
     for (const kind of BASE_KINDS) this.plain.watch(kind);
     const ages = metrics.gauge({
       name: 'truename_relay_data_age_seconds',
@@ -64,19 +67,24 @@ export class Relays {
   /** `isOwn`: the relay's Corefile needs it, so it is never refused. @throws Refusal */
   of(selection: FeedSelection, isOwn = false, key: string = keyOf(selection)): Relay {
     if (key === keyOf(PLAIN)) return this.plain;
-    const opened = this.#others.get(key) ?? this.#open(selection, isOwn);
+    const opened = this.#others.get(key) ?? this.#open(selection, isOwn, key);
     opened.isOwn ||= isOwn;
     opened.askedAt = this.#runtime.clock.now();
     this.#others.set(key, opened);
     return opened.relay;
   }
 
-  #open(selection: FeedSelection, isOwn: boolean): Opened {
+  #start(selection: FeedSelection, key: string, signal: AbortSignal): Relay {
+    const saving = { key: `relay ${key}`, origin: this.#client.cluster, patience: () => this.patience };
+    return new Relay(this.#client, this.#runtime, signal, selection, saving);
+  }
+
+  #open(selection: FeedSelection, isOwn: boolean, key: string): Opened {
     if (!isOwn && [...this.#others.values()].filter((other) => !other.isOwn).length >= MAX_SELECTIONS)
       throw new Refusal(429, `the relay already serves ${MAX_SELECTIONS} selections of labels and pods`);
     const closing = new AbortController();
     setMaxListeners(0, closing.signal);
-    const relay = new Relay(this.#client, this.#runtime, closing.signal, selection);
+    const relay = this.#start(selection, key, closing.signal);
     return { relay, closing, askedAt: 0, isOwn };
   }
 

@@ -75,6 +75,8 @@ export interface SinkRoute {
 
 /** A source whose kinds come in as many feeds as they have selections. */
 export class SplitSource implements Source {
+  cluster: string | undefined;
+  isAway = false;
   readonly #deliver: (request: FeedRequest, sink: Sink) => SinkRoute[];
   #routes: SinkRoute[] = [];
 

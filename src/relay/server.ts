@@ -83,6 +83,11 @@ export async function startRelay(settings: RelaySettings, runtime: Runtime): Pro
   });
   server.maxConnections = MAX_CONNECTIONS;
   const client = await openApiClient(settings.api, runtime);
+  const closing = new AbortController();
+  const { signal } = closing;
+  setMaxListeners(0, signal);
+  const authenticator = new Authenticator(client, allowed, runtime, signal);
+  await authenticator.restore();
   try {
     await once(
       server.listen({ host: listen.host || undefined, port: listen.port, backlog: 4096 }),
@@ -92,14 +97,10 @@ export async function startRelay(settings: RelaySettings, runtime: Runtime): Pro
     throw new Error(`cannot listen on ${formatHostPort(listen)}: ${messageOf(error)}`);
   }
 
-  const closing = new AbortController();
-  const { signal } = closing;
-  setMaxListeners(0, signal);
   const relays = new Relays(client, runtime, signal);
   const offers = new OfferSender();
   const isReady = (): boolean => relays.plain.isReady && offers.hasOffer;
   let router: Router | undefined;
-  const authenticator = new Authenticator(client, allowed, runtime, signal);
   const removeTaint = taint ? taintRemover(client, taint, runtime, signal) : undefined;
   const findPods = podFinder(client, runtime, signal);
   const unauthenticated = new UnauthenticatedConnections();
@@ -149,8 +150,8 @@ export async function startRelay(settings: RelaySettings, runtime: Runtime): Pro
       let isDue = false;
       const provider = localProvider(relays, () => isSeveral);
       return Server.start({
-        readCorefile(): Corefile {
-          const corefile = readCorefile();
+        readCorefile(lastGood): Corefile {
+          const corefile = lastGood ?? readCorefile();
           isSeveral = namesSeveralClusters(corefile.blocks);
           return corefile;
         },

@@ -41,11 +41,7 @@ export class Snapshots {
     if (cached?.mirror === mirror && now - cached.takenAt < SNAPSHOT_LIFE && log.has(cached.cursor))
       return cached;
     const puts = Array.from(mirror.values(), (object): FeedMessage => ['put', kind, object]);
-    const frames = encodeFrames([
-      ['begin', kind, mirror.version, null],
-      ...puts,
-      ['commit', kind, mirror.position.digest],
-    ]);
+    const frames = encodeFrames([['begin', kind, mirror.version, null], ...puts, this.#hub.commitOf(kind)]);
     const fresh = { frames, cursor: log.head, mirror, takenAt: now };
     this.#cached.set(kind, fresh);
     return fresh;

@@ -1,5 +1,5 @@
 import { resolve } from 'node:path';
-import { DataFiles, DISK } from '../base/data-files.ts';
+import { DataFiles, type FileSource, type TextKeeper } from '../base/data-files.ts';
 import { CLIENT_USE } from '../chain/capabilities.ts';
 import { type ClientUse, traitsOf } from '../chain/order.ts';
 import type { Block, BlockSettings, Fact, Start } from '../chain/plugin.ts';
@@ -34,13 +34,13 @@ export interface PlanSettings {
   readonly known: Directives;
   /** The base of relative paths where a block has no `root`. */
   readonly workingDirectory: string;
-  /** Told when a directive has taken up a data file. With it, the files' text is kept. */
-  readonly onDataChange?: (() => void) | undefined;
+  readonly disk: FileSource;
+  readonly keeper: TextKeeper | undefined;
 }
 
 export async function planBlock(
   source: ServerBlock,
-  { known, workingDirectory, onDataChange }: PlanSettings,
+  { known, workingDirectory, disk, keeper }: PlanSettings,
   problems: Problems,
 ): Promise<BlockPlan> {
   const directives = modernise(
@@ -79,7 +79,7 @@ export async function planBlock(
   for (const name of block.directives) {
     const uses = directives.filter((line) => line.name === name);
     const directive = uses[0] as Directive;
-    const files = new DataFiles(source.remote?.files ?? DISK, onDataChange);
+    const files = new DataFiles(source.remote?.files ?? disk, keeper);
     filesByName.set(name, files);
     const earlier = block.facts(CLIENT_USE).length;
     try {

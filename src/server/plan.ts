@@ -1,8 +1,8 @@
-import type { DataFiles } from '../base/data-files.ts';
+import { type DataFiles, DISK, type TextKeeper } from '../base/data-files.ts';
 import { messageOf } from '../base/errors.ts';
 import type { Corefile } from '../corefile/corefile.ts';
 import { Problems } from '../corefile/problems.ts';
-import { type BlockPlan, type PlanSettings, planBlock } from './block-plan.ts';
+import { type BlockPlan, planBlock } from './block-plan.ts';
 import type { Directives } from './directives.ts';
 import { type ListenerPlan, planListeners } from './listener-plan.ts';
 import { pacer } from './pacing.ts';
@@ -24,17 +24,18 @@ export async function makePlan(
   corefile: Corefile,
   known: Directives,
   workingDirectory: string,
-  onDataChange?: PlanSettings['onDataChange'],
+  keeper?: TextKeeper,
 ): Promise<Plan> {
   const problems = new Problems();
   // What is untidy in an inner server has been said where its lines were written.
   const unwarned = new Problems(Infinity, problems.errors);
   const problemsFor = (inner: string | undefined): Problems => (inner === undefined ? problems : unwarned);
   const blocks: BlockPlan[] = [];
+  const settings = { known, workingDirectory, disk: corefile.savedFiles ?? DISK, keeper };
   const pace = pacer();
   for (const block of corefile.blocks) {
     await pace(block.directives.length);
-    blocks.push(await planBlock(block, { known, workingDirectory, onDataChange }, problemsFor(block.inner)));
+    blocks.push(await planBlock(block, settings, problemsFor(block.inner)));
     if (block.directives.length === 0 && corefile.errors.length === 0) {
       problemsFor(block.inner).warn(
         block,
@@ -61,10 +62,13 @@ export async function makePlan(
   return { hash: corefile.hash, slots: known.slots, blocks, listeners, inner, errors, warnings };
 }
 
-/** Why `next` lacks data files that `current` serves. What a relay sends is its own affair. */
+/** What a relay sends is its own affair. */
+export function filesOf({ blocks }: Plan): DataFiles[] {
+  return blocks.filter(({ source }) => !source.remote).flatMap(({ files }) => [...files.values()]);
+}
+
+/** Why `next` lacks data files that `current` serves. */
 export function lostFiles(current: Plan, next: Plan): string[] {
-  const filesOf = ({ blocks }: Plan): DataFiles[] =>
-    blocks.filter(({ source }) => !source.remote).flatMap(({ files }) => [...files.values()]);
   const served = new Set(filesOf(current).flatMap((files) => [...files.served.keys()]));
   const failures = new Map(filesOf(next).flatMap((files) => [...files.failures]));
   return [...failures]

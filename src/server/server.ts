@@ -1,5 +1,6 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import { waitAtMost } from '../base/clock.ts';
+import type { TextKeeper } from '../base/data-files.ts';
 import { messageOf } from '../base/errors.ts';
 import type { Cell } from '../base/metrics.ts';
 import type { Runtime } from '../base/runtime.ts';
@@ -11,6 +12,7 @@ import { Configuration, type Provision, type ServerResources, SharedResources } 
 import { type CustomPlugin, Directives } from './directives.ts';
 import { DnsPort } from './dns-port.ts';
 import { HttpPages } from './http-pages.ts';
+import { LastGood, MAX_SAVED_TEXT } from './last-good.ts';
 import { type ListenerPlan, socketKey } from './listener-plan.ts';
 import { Network } from './network.ts';
 import { lostFiles, makePlan } from './plan.ts';
@@ -18,8 +20,8 @@ import { Responder } from './responder.ts';
 import type { Tap } from './tap.ts';
 
 export interface ServerSettings {
-  /** Called at the start and for each reload. It may throw. */
-  readCorefile(): Corefile;
+  /** Called at the start and for each reload. It may throw. `lastGood` takes the place of what the file holds. */
+  readCorefile(lastGood?: Corefile): Corefile;
   readonly runtime: Runtime;
   /** The base of relative paths where a block has no `root`. */
   readonly workingDirectory?: string;
@@ -55,6 +57,7 @@ export class Server {
   readonly #responder: Responder;
   readonly #resources: ServerResources;
   readonly #failedReloads: Cell;
+  readonly #lastGood: LastGood | undefined;
   /** Replaced configurations that still answer their last queries, with the ports that went with them. */
   readonly #retiring = new Map<Configuration, readonly DnsPort[]>();
   #ports = new Map<string, DnsPort>();
@@ -89,6 +92,7 @@ export class Server {
       serveHttp: (...page) => this.#pages.serve(...page),
       reloadIfChanged: async () => void (await this.#inTurn(() => this.#reload(false, RELOAD_PATIENCE))),
     };
+    this.#lastGood = runtime.state && new LastGood(runtime.state, runtime);
     this.#failedReloads = runtime.metrics
       .counter({
         name: 'coredns_reload_failed_total',
@@ -100,7 +104,7 @@ export class Server {
   /** Resolves once it takes queries. @throws ConfigurationError, or an Error if a port cannot be bound. */
   static async start(options: ServerSettings): Promise<Server> {
     const server = new Server(options);
-    await server.#inTurn(() => server.#switchTo(options.readCorefile(), 0));
+    await server.#inTurn(() => server.#begin());
     return server;
   }
 
@@ -179,6 +183,7 @@ export class Server {
     await this.#setUnfinished(undefined);
     for (const [configuration, ports] of this.#retiring) await this.#stop(configuration, ports);
     await this.#stop(this.#current, [...this.#ports.values()]);
+    await this.#lastGood?.close();
   }
 
   #inTurn<T>(change: () => Promise<T>): Promise<T> {
@@ -187,13 +192,47 @@ export class Server {
     return result;
   }
 
+  async #begin(): Promise<void> {
+    const { readCorefile, runtime } = this.#options;
+    const lastGood = await this.#lastGood?.recall();
+    try {
+      const corefile = readCorefile();
+      if (lastGood && !corefile.source) throw new Error('the Corefile is missing or has no server block');
+      await this.#switchTo(corefile, 0);
+    } catch (error) {
+      if (!lastGood) throw error;
+      this.#noteFailure(error);
+      runtime.log.error('the Corefile cannot start, so the last good one serves; a new pod would not start');
+      await this.#switchTo(readCorefile(lastGood), 0);
+    }
+  }
+
+  #noteFailure(error: unknown): void {
+    this.#failedReloads.value++;
+    for (const problem of error instanceof ConfigurationError ? error.problems : [messageOf(error)])
+      this.#options.runtime.log.error(`Restart failed: ${problem}`);
+  }
+
+  get #keeper(): TextKeeper | undefined {
+    const { onDataChange } = this.#options;
+    if (!onDataChange && !this.#lastGood) return undefined;
+    return {
+      longest: onDataChange ? Infinity : MAX_SAVED_TEXT,
+      onChange: () => {
+        onDataChange?.();
+        this.#lastGood?.filesChanged();
+      },
+    };
+  }
+
   async #reload(evenIfUnchanged: boolean, patience: number): Promise<boolean> {
     if (this.#ending) return false;
     const { log } = this.#options.runtime;
     const awaited = this.#unfinished;
     try {
       const corefile = this.#options.readCorefile();
-      if (!evenIfUnchanged && corefile.errors.length === 0 && corefile.hash === this.#current.plan.hash) {
+      const isServed = corefile.hash === this.#current.plan.hash && !this.#lastGood?.isInUse;
+      if (!evenIfUnchanged && corefile.errors.length === 0 && isServed) {
         await this.#setUnfinished(undefined);
         return true;
       }
@@ -202,21 +241,18 @@ export class Server {
       if (switched) log.info('Reloading complete');
       return switched;
     } catch (error) {
-      this.#failedReloads.value++;
+      this.#noteFailure(error);
       // The Corefile that waited for data has been written over.
       if (this.#unfinished === awaited) await this.#setUnfinished(undefined);
-      for (const problem of error instanceof ConfigurationError ? error.problems : [messageOf(error)]) {
-        log.error(`Restart failed: ${problem}`);
-      }
       return false;
     }
   }
 
   /** False if a newer reload or the shutdown took its place. */
   async #switchTo(corefile: Corefile, patience: number): Promise<boolean> {
-    const { runtime, workingDirectory = process.cwd(), onDataChange } = this.#options;
+    const { runtime, workingDirectory = process.cwd() } = this.#options;
     const previous: Configuration | undefined = this.#current;
-    const plan = await makePlan(corefile, this.#directives, workingDirectory, onDataChange);
+    const plan = await makePlan(corefile, this.#directives, workingDirectory, this.#keeper);
     const errors = [...plan.errors, ...(previous ? lostFiles(previous.plan, plan) : [])];
     if (errors.length > 0) throw new ConfigurationError(errors);
     for (const warning of plan.warnings) runtime.log.warning(warning);
@@ -250,6 +286,8 @@ export class Server {
     this.#responder.forgetAnswers();
     next.beginServing();
     this.#options.onSwitch?.(next);
+    // Not awaited: a disk that hangs must not hold up a start.
+    void this.#lastGood?.serving(corefile, plan);
     if (previous) await this.#retire(previous, leaving);
     return true;
   }

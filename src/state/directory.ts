@@ -29,6 +29,11 @@ export interface StateSettings {
   readonly pod: string;
 }
 
+interface Holder {
+  size(): number;
+  save(touch: boolean): Promise<void>;
+}
+
 const hashOf = (text: string): string => createHash('sha256').update(text).digest('hex').slice(0, 16);
 const isOurs = ({ uid }: Stats): boolean => uid === process.geteuid?.();
 
@@ -37,8 +42,8 @@ export class StateDirectory implements SavedState {
   readonly path: string;
   readonly #settings: StateSettings;
   readonly #runtime: Runtime;
-  /** By the file's name. */
-  readonly #open = new Map<string, { size(): number; save(touch: boolean): Promise<void> }>();
+  /** By the file's name. Of several that want one file, as during a reload, the oldest writes it. */
+  readonly #open = new Map<string, readonly Holder[]>();
   readonly #failures: Cell;
   readonly #timer: Timer;
   readonly #saidAt = new Map<string, number>();
@@ -76,7 +81,7 @@ export class StateDirectory implements SavedState {
       .gauge({ name: 'truename_state_bytes', help: 'The size of the saved state.' })
       .with();
     metrics.beforeCollect(() => {
-      bytes.value = [...this.#open.values()].reduce((sum, file) => sum + file.size(), 0);
+      bytes.value = [...this.#open.values()].flat().reduce((sum, file) => sum + file.size(), 0);
     });
   }
 
@@ -103,11 +108,12 @@ export class StateDirectory implements SavedState {
       saving = undefined;
     };
     const save = async (touch: boolean): Promise<void> => {
+      if (this.#open.get(name)?.[0] !== held) return;
       if (failedAt === undefined || clock.now() - failedAt >= RETRY_AFTER_FAILURE) saving ??= write(touch);
       await saving;
     };
-    const held = { size: () => writer.size, save };
-    this.#open.set(name, held);
+    const held: Holder = { size: () => writer.size, save };
+    this.#open.set(name, [...(this.#open.get(name) ?? []), held]);
     return {
       read: (whose) => this.#read(whose === 'own' ? name : `${stem}.`, name, hashOf(origin)),
       replace: (contents) => writer.replace(contents),
@@ -117,8 +123,10 @@ export class StateDirectory implements SavedState {
         await save(false);
       },
       close: async () => {
-        if (this.#open.get(name) === held) this.#open.delete(name);
-        await saving;
+        while (saving) await saving;
+        const others = this.#open.get(name)?.filter((other) => other !== held) ?? [];
+        if (others.length > 0) this.#open.set(name, others);
+        else this.#open.delete(name);
         await writer.close();
       },
     };
@@ -129,7 +137,7 @@ export class StateDirectory implements SavedState {
     const now = this.#runtime.clock.now();
     const touch = now - this.#touchedAt >= TOUCH_INTERVAL;
     if (touch) this.#touchedAt = now;
-    await Promise.all([...this.#open.values()].map((file) => file.save(touch)));
+    await Promise.all([...this.#open.values()].flat().map((file) => file.save(touch)));
     if (touch) this.#sweep();
   }
 
@@ -179,7 +187,7 @@ export class StateDirectory implements SavedState {
   /** Removes what earlier pods and configurations have left. */
   #sweep(): void {
     const stemOf = (name: string): string => name.replace(/\..*/, '');
-    const written = new Set([...this.#open].flatMap(([name, file]) => (file.size() > 0 ? stemOf(name) : [])));
+    const written = new Set([...this.#open].flatMap(([name, [file]]) => (file?.size() ? stemOf(name) : [])));
     let room = ROOM_FOR_OTHERS;
     try {
       for (const { name, stats } of this.#list()) {

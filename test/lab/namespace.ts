@@ -148,6 +148,8 @@ export class NetworkNamespace {
     await this.forwardTcp(API_SERVICE_ADDRESS, 443, port);
     writeFileSync(join(this.#directory, 'account/ca.crt'), ca);
     this.writeToken(token);
+    // Unlike a pod, it shares /dev/shm with the machine.
+    this.environment.TRUENAME_STATE_DIR = 'off';
     this.environment.KUBERNETES_SERVICE_HOST = API_SERVICE_ADDRESS;
     this.environment.KUBERNETES_SERVICE_PORT = '443';
   }

@@ -118,7 +118,10 @@ export async function startServer(corefile: string, options: TestServerOptions =
 export async function planOf(corefile: string, setting: CorefileSetting = {}): Promise<Plan> {
   const workspace = new Workspace(corefile, setting, 53);
   onTestFinished(() => workspace.remove());
-  return makePlan(workspace.read(), new Directives(), workspace.directory, () => {});
+  return makePlan(workspace.read(), new Directives(), workspace.directory, {
+    longest: Infinity,
+    onChange: () => {},
+  });
 }
 
 /** What `truename check` would say, with paths relative to the Corefile. */

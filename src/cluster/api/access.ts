@@ -18,6 +18,5 @@ export async function loadAccess({ kubeconfig, endpoint, tls }: ApiSettings): Pr
           tls ? { cert: readPem(tls.cert), key: readPem(tls.key), ca: readPem(tls.ca) } : {},
       }
     : inClusterAccess();
-  await access.credentials();
-  return access;
+  return { ...access, authority: (await access.credentials()).ca };
 }

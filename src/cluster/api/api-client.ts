@@ -10,6 +10,8 @@ const BOUNDS: readonly number[] = [0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 
 
 /** Requests to the API server: within the operator's limits, and counted as client-go counts them. */
 export interface ApiClient {
+  /** Tells its cluster from any other. */
+  readonly cluster: string;
   stream(call: Call, consume: Consumer): Promise<void>;
   json(call: Call): Promise<Fields>;
   close(): void;
@@ -57,6 +59,7 @@ export async function openApiClient(settings: ApiSettings, runtime: Runtime): Pr
   }
 
   return {
+    cluster: `${host}\n${access.authority ?? ''}`,
     stream,
     json: (call) => collectJson((consume) => stream(call, consume)),
     close: () => http.close(),

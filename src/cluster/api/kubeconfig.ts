@@ -123,6 +123,7 @@ function accessOf(config: Fields, directory: string, contextName: string | undef
     server: parseServerUrl(server, ca || cert || insecure ? 'https' : 'http'),
     serverName,
     insecure,
+    authority: ca,
     credentials: run ? async () => ({ ...stored(), ...(await run()) }) : stored,
   };
 }

@@ -25,6 +25,10 @@ export class ApiSource implements Source {
     setMaxListeners(0, this.#closing.signal);
   }
 
+  get cluster(): string {
+    return this.#client.cluster;
+  }
+
   start(wanted: Wanted, sink: VersionedSink): void {
     this.#reader = new SliceReader(this.#client, this.#runtime.clock, wanted.labelSelector);
     for (const kind of wanted.kinds) {

@@ -7,7 +7,7 @@ import type { ObjectName, Port } from '../objects.ts';
  * its name, and an address's its octets. Keys that coincide only cost an answer its place in the table.
  */
 
-/** Changes when the first snapshot of every kind is in. */
+/** Changes when a store begins to answer, and when saved objects stop answering. */
 export const SYNC_KEY = '(synced)';
 
 /** Changes with any Service, for an answer that names too many to depend on each. */
@@ -42,6 +42,8 @@ export interface Collection<T> {
   touch(object: T): boolean;
   /** Returns the work that it took, in the unit of `costOf`. */
   remove(name: ObjectName): number;
+  /** Lazy, and safe to walk while the objects change. */
+  values(): Iterable<T>;
   beginRound(): void;
   unseen(): Iterable<ObjectName>;
   /** The work of a `put`, where a Service or an endpoint counts 1. */

@@ -89,6 +89,10 @@ export class Grace {
     for (const listing of [...this.#context.index.listingsOf(serviceId)]) this.#release(listing);
   }
 
+  releaseAll(): void {
+    for (const listing of this.#held.keys()) this.#release(listing);
+  }
+
   close(): void {
     this.#timer?.cancel();
   }

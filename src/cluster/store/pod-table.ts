@@ -106,6 +106,10 @@ export class PodTable implements Collection<Pod> {
     return 1;
   }
 
+  *values(): Iterable<Pod> {
+    for (let slot = 0; slot < this.#pods.end; slot++) if (this.#pods.has(slot)) yield this.#unpack(slot);
+  }
+
   beginRound(): void {
     this.#round++;
   }

@@ -61,6 +61,10 @@ export class ServiceTable implements Collection<Service> {
     return this.#byId.values();
   }
 
+  *values(): Iterable<Service> {
+    for (const { service } of this.#byId.values()) yield service;
+  }
+
   hasAnyIn(namespace: string): boolean {
     return this.#countsByNamespace.has(namespace);
   }

@@ -87,6 +87,10 @@ export class SliceTable implements Collection<Slice> {
     return this.#byId.get(idOf(name))?.slice;
   }
 
+  *values(): Iterable<Slice> {
+    for (const { slice } of this.#byId.values()) yield slice;
+  }
+
   put(received: Slice): void {
     if (this.touch(received)) return;
     const slice = this.#common.share(received);

@@ -4,6 +4,7 @@ import { isOptional, type Kind } from '../kinds.ts';
 export interface Measured {
   readonly kinds: readonly Kind[];
   readonly synced: boolean;
+  readonly isStale: boolean;
   readonly endpointsInGrace: number;
   /** In milliseconds. */
   ageOf(kind: Kind): number;
@@ -51,15 +52,20 @@ export class StoreMetrics {
     });
     const synced = metrics.gauge({
       name: 'truename_cluster_synced',
-      help: 'Whether the cluster has been read in full once.',
+      help: 'Whether every kind has been read in full once, from its source or from saved state.',
+    });
+    const stale = metrics.gauge({
+      name: 'truename_cluster_from_saved_state',
+      help: 'Whether cluster names are answered from saved objects.',
     });
 
     metrics.beforeCollect(() => {
-      for (const family of [age, objects, inGrace, synced]) family.clear();
+      for (const family of [age, objects, inGrace, synced, stale]) family.clear();
       // An optional kind that is missing must not raise the alerts about cluster names.
       const stores = [...this.stores].filter((store) => store.synced || !store.kinds.every(isOptional));
       for (const store of stores) {
         raise(inGrace.with(), store.endpointsInGrace);
+        raise(stale.with(), Number(store.isStale));
         for (const kind of store.kinds) {
           raise(age.with(kind), store.ageOf(kind) / 1000);
           raise(objects.with(kind), store.countOf(kind));

@@ -1,10 +1,11 @@
 import { NONE } from '../../base/json-fields.ts';
 import type { Runtime } from '../../base/runtime.ts';
 import { dropStartUpGarbage } from '../../platform/heap.ts';
-import type { Sink, Snapshot } from '../feed.ts';
+import type { Snapshot } from '../feed.ts';
 import type { Kind, ObjectsByKind, OptionalKind } from '../kinds.ts';
 import type { ClusterObject } from '../objects.ts';
 import { idOf, isOlder, type ObjectName, type Slice } from '../objects.ts';
+import { MAX_AGE, type RestorableSink } from '../saved-objects.ts';
 import { type Changes, type Collection, diffSnapshot, SYNC_KEY } from './collection.ts';
 import { ObjectTable } from './object-table.ts';
 import { PodTable } from './pod-table.ts';
@@ -16,9 +17,10 @@ const SKIP_LOG_PERIOD = 60_000;
 
 /**
  * Holds the cluster as a source delivers it. Each change kills, in the same turn, the stored answers that
- * it affects and no others. Until every kind has had a snapshot it is not `synced`, and must not be believed.
+ * it affects and no others. Until every kind has had a snapshot, or its saved objects stand in for one, it is not
+ * `synced`, and must not be believed.
  */
-export class ClusterStore implements Sink, Measured {
+export class ClusterStore implements RestorableSink, Measured {
   readonly kinds: readonly Kind[];
   readonly local: Directory;
   readonly imported: Directory;
@@ -30,8 +32,11 @@ export class ClusterStore implements Sink, Measured {
   readonly #slices: SliceTable;
   readonly #collections: Readonly<Record<Kind, Collection<ClusterObject>>>;
   readonly #awaited: Set<Kind>;
+  /** The kinds whose objects come from saved state, this server's or a relay's. */
+  readonly #saved = new Set<Kind>();
   readonly #heardAt = new Map<Kind, number>();
   #resolveSynced: () => void = () => {};
+  #isSynced = false;
   #serial = 0;
   #sliceVersion = '';
   #transferredSerial = 0;
@@ -43,6 +48,7 @@ export class ClusterStore implements Sink, Measured {
     this.kinds = kinds;
     this.#runtime = runtime;
     this.#awaited = new Set(kinds);
+    this.#isSynced = kinds.length === 0;
     this.#moveSerial();
     this.whenSynced = new Promise((resolve) => {
       this.#resolveSynced = resolve;
@@ -83,7 +89,12 @@ export class ClusterStore implements Sink, Measured {
   }
 
   get synced(): boolean {
-    return this.#awaited.size === 0;
+    return this.#isSynced;
+  }
+
+  /** It answers, at least in part, from saved objects. */
+  get isStale(): boolean {
+    return this.#isSynced && this.#saved.size > 0;
   }
 
   /** The kinds that have not had a snapshot yet. */
@@ -132,10 +143,27 @@ export class ClusterStore implements Sink, Measured {
     return this.#collections[kind].size;
   }
 
+  objectsOf(kind: Kind): Iterable<ClusterObject> {
+    return this.#collections[kind].values();
+  }
+
+  beginRestore(kind: Kind): (object: ClusterObject) => void {
+    return (object) => this.#collections[kind].put(object);
+  }
+
+  standIn(kind: Kind, age: number | undefined): void {
+    if (age === undefined) this.#saved.delete(kind);
+    else {
+      this.#saved.add(kind);
+      this.#heardAt.set(kind, this.#runtime.clock.now() - age);
+    }
+    this.#review();
+  }
+
   beginSnapshot<K extends Kind>(kind: K): Snapshot<ObjectsByKind[K]> {
     let newest = '';
     const snapshot = diffSnapshot(this.#collections[kind], {
-      isFirst: this.#awaited.has(kind),
+      isFirst: this.#awaited.has(kind) && !this.synced,
       isClosed: () => this.#closed,
       committed: () => {
         // After a restore of etcd, this is a step back.
@@ -166,8 +194,15 @@ export class ClusterStore implements Sink, Measured {
     this.heard(kind);
   }
 
-  heard(kind: Kind, age = 0): void {
-    if (!this.#awaited.has(kind)) this.#heardAt.set(kind, this.#runtime.clock.now() - age);
+  heard(kind: Kind, age = 0, isSaved = false): void {
+    if (this.#awaited.has(kind)) return;
+    this.#heardAt.set(kind, this.#runtime.clock.now() - age);
+    const isTooOld = isSaved && age >= MAX_AGE;
+    if (isTooOld) this.#awaited.add(kind);
+    else if (isSaved === this.#saved.has(kind)) return;
+    if (isSaved && !isTooOld) this.#saved.add(kind);
+    else this.#saved.delete(kind);
+    this.#review();
   }
 
   skipped(kind: Kind, reason: string): void {
@@ -191,9 +226,18 @@ export class ClusterStore implements Sink, Measured {
 
   #committed(kind: Kind): void {
     const wasAwaited = this.#awaited.delete(kind);
+    // What only the saved slices had is long gone, and not on its way between two slices.
+    if (wasAwaited && kind === 'endpointslices')
+      for (const { grace } of [this.local, this.imported]) grace.releaseAll();
     this.heard(kind);
-    if (!wasAwaited || !this.synced) return;
-    dropStartUpGarbage();
+    if (wasAwaited) this.#review();
+    if (wasAwaited && this.#awaited.size === 0) dropStartUpGarbage();
+  }
+
+  #review(): void {
+    const wasSynced = this.#isSynced;
+    this.#isSynced = this.awaited.every((kind) => this.#saved.has(kind));
+    if (!wasSynced && !this.#isSynced) return;
     this.#moveSerial();
     this.#runtime.versions.bump(SYNC_KEY);
     this.#resolveSynced();

@@ -1,5 +1,6 @@
 import { ZONE_SOURCE } from '../../chain/capabilities.ts';
 import type { Configure } from '../../chain/plugin.ts';
+import { markingStale } from '../../cluster/names/stale.ts';
 import { CLUSTER_VIEW, type ClusterView } from '../../cluster/view.ts';
 import { allAsOne } from '../../corefile/arguments.ts';
 import { ExternalZones } from './external-zones.ts';
@@ -10,8 +11,11 @@ export const configure: Configure = (directives, block) => {
   const merged = { ...allAsOne(directives), args: directives.at(-1)?.args ?? [] };
   const options = readExternalOptions(merged, block);
   return (host) => {
-    const zones = new ExternalZones(host.provided(CLUSTER_VIEW)[0] as ClusterView, options);
-    host.use((next) => (query, trail) => zones.answer(query, trail, next));
+    const view = host.provided(CLUSTER_VIEW)[0] as ClusterView;
+    const zones = new ExternalZones(view, options);
+    host.use((next) =>
+      markingStale(view, 'k8s_external', (query, trail) => zones.answer(query, trail, next)),
+    );
     host.provide(ZONE_SOURCE, zones);
   };
 };

@@ -8,6 +8,7 @@ import {
 import type { Configure, Host } from '../../chain/plugin.ts';
 import { CHOSEN_SOURCE, shareConnection } from '../../cluster/connection.ts';
 import { PLUGIN } from '../../cluster/names/lookup-result.ts';
+import { markingStale } from '../../cluster/names/stale.ts';
 import type { ClusterStore } from '../../cluster/store/store.ts';
 import { CLUSTER_VIEW } from '../../cluster/view.ts';
 import { onlyOne } from '../../corefile/arguments.ts';
@@ -32,7 +33,8 @@ export const configure: Configure = async (directives, block) => {
   return async (host) => {
     const provider = providerOf(host, options.source);
     const { origin = 'a relay' } = provider;
-    const connection = await shareConnection(host, provider, wantedBy(options, clientLabels.length > 0));
+    const wanted = wantedBy(options, clientLabels.length > 0);
+    const connection = await shareConnection(host, provider, wanted, options.startupTimeout);
     const { store } = connection;
     const catalog = new Catalog(
       connection,
@@ -43,7 +45,7 @@ export const configure: Configure = async (directives, block) => {
     const server = new ZoneServer(catalog);
     const view = viewOf(catalog, origin);
 
-    host.use((next) => (query, trail) => server.answer(query, trail, next));
+    host.use((next) => markingStale(store, PLUGIN, (query, trail) => server.answer(query, trail, next)));
     host.provide(CHOSEN_SOURCE, provider);
     host.provide(CLUSTER_VIEW, view);
     host.provide(READINESS, { plugin: PLUGIN, isReady: () => store.synced });

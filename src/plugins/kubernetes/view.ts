@@ -33,6 +33,9 @@ export function viewOf(catalog: Catalog, origin: string): ClusterView {
       return store.serial;
     },
     isSynced: (reader) => catalog.isSynced(reader),
+    get isStale(): boolean {
+      return store.isStale;
+    },
     age: () => store.age,
     podAt,
     podNameAt(address): ObjectName | undefined {

@@ -35,6 +35,7 @@ export class ApiReader {
       return http.stream(call, consume);
     };
     this.#client = {
+      cluster: url,
       stream,
       json: (call) => collectJson((consume) => stream(call, consume)),
       close: () => http.close(),
