@@ -96,7 +96,8 @@ relay:
 
 node:
   # For Cilium: ordinary pods that a local redirect policy sends the Service's traffic to. They run
-  # `image`, without privileges, and ignore localIPs, serveNodeAddress, clients and skipTeardown.
+  # `image`, without privileges, and ignore localIPs, serveNodeAddress, clients, skipTeardown and
+  # stateHostPath.
   localRedirect: false
   # Put on every node. Add the Service's cluster IP to take over its traffic without touching kubelet
   # (not with kube-proxy in IPVS mode).
@@ -111,6 +112,8 @@ node:
   completeSearchPath: false
   # Leaves the interface and all the rules when the last pod on a node ends.
   skipTeardown: false
+  # Where a node saves what a restart needs, so that it outlives the pod. Empty keeps it in the pod.
+  stateHostPath: /var/lib/truename
   # How many nodes run an old and a new pod at once during an upgrade.
   maxSurge: 10%
   # On the host's network. The Corefile must say the same.

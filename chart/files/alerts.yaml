@@ -82,7 +82,21 @@ groups:
         labels: { severity: warning }
         annotations:
           summary: A changed Corefile was refused.
-          description: The old one still serves, but a pod that restarts will not start.
+          description: The old one still serves, but a new pod will not start.
+      - alert: TruenameLastGoodCorefile
+        expr: count by (service) (truename_corefile_last_good{job="truename"} == 1)
+        labels: { severity: critical }
+        annotations:
+          summary: A server has restarted on its last good Corefile.
+          description: The present one cannot start, so neither can a new pod. The log names the error.
+      - alert: TruenameStateNotSaved
+        expr: >-
+          count by (service) (increase(truename_state_failures_total{job="truename"}[5m]) > 0)
+        for: 15m
+        labels: { severity: warning }
+        annotations:
+          summary: A server cannot save its state.
+          description: If it restarts in an outage, it will not answer. The log names the cause.
       - alert: TruenamePanics
         expr: >-
           count by (service) (increase(coredns_panics_total{job="truename"}[15m]) > 0)

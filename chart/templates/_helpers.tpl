@@ -90,6 +90,13 @@ capabilities: {drop: [ALL], add: [NET_BIND_SERVICE]}
 seccompProfile: {type: RuntimeDefault}
 {{- end -}}
 
+{{/* Not flags, so that an image from before saved state still starts. */}}
+{{- define "truename.stateEnvironment" -}}
+- {name: TRUENAME_STATE_DIR, value: /var/lib/truename}
+- name: TRUENAME_POD_UID
+  valueFrom: {fieldRef: {fieldPath: metadata.uid}}
+{{- end -}}
+
 {{/* Takes (list $ .Values.image). */}}
 {{- define "truename.image" -}}
 {{- $image := last . -}}

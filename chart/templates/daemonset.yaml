@@ -56,6 +56,7 @@ spec:
           resources: {{ toJson $values.resources }}
           {{- if $onHost }}
           env:
+            {{- include "truename.stateEnvironment" . | nindent 12 }}
             - name: NODE_IPS
               valueFrom: {fieldRef: {fieldPath: status.hostIPs}}
           # It declares no ports, which would keep a second pod off the node. Two pods share them in an
@@ -79,6 +80,7 @@ spec:
             seccompProfile: {type: RuntimeDefault}
           {{- else }}
           env:
+            {{- include "truename.stateEnvironment" . | nindent 12 }}
             - name: POD_IPS
               valueFrom: {fieldRef: {fieldPath: status.podIPs}}
           ports:
@@ -102,6 +104,7 @@ spec:
             - {name: corefile, mountPath: /etc/coredns, readOnly: true}
             - {name: kube-dns, mountPath: /etc/kube-dns, readOnly: true}
             - {name: relay, mountPath: /etc/truename/relay, readOnly: true}
+            - {name: truename-state, mountPath: /var/lib/truename}
             {{- if $onHost }}
             - {name: xtables-lock, mountPath: /run/xtables.lock}
             {{- end }}
@@ -120,6 +123,12 @@ spec:
               - secret:
                   name: {{ include "truename.relaySecret" . }}
                   items: [{key: ca.crt, path: ca.crt}]
+        - name: truename-state
+          {{- if and $onHost $values.stateHostPath }}
+          hostPath: {path: {{ quote $values.stateHostPath }}, type: DirectoryOrCreate}
+          {{- else }}
+          emptyDir: {}
+          {{- end }}
         {{- if $onHost }}
         - name: xtables-lock
           hostPath: {path: /run/xtables.lock, type: FileOrCreate}

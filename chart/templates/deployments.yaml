@@ -52,6 +52,7 @@ spec:
             {{- range $values.extraArgs }}
             - {{ quote . }}
             {{- end }}
+          env: {{- include "truename.stateEnvironment" $ | nindent 12 }}
           ports:
             {{- if $servesDns }}
             - {name: dns, containerPort: 53, protocol: UDP}
@@ -74,6 +75,7 @@ spec:
           securityContext: {{- include "truename.unprivileged" $ | nindent 12 }}
           volumeMounts:
             - {name: corefile, mountPath: /etc/coredns, readOnly: true}
+            - {name: truename-state, mountPath: /var/lib/truename}
             {{- if $isRelay }}
             - {name: tls, mountPath: /etc/truename/tls, readOnly: true}
             {{- end }}
@@ -83,6 +85,8 @@ spec:
       volumes:
         - name: corefile
           configMap: {name: {{ include "truename.name" (list $ (include "truename.central" $)) }}}
+        - name: truename-state
+          emptyDir: {}
         {{- if $isRelay }}
         - name: tls
           secret: {secretName: {{ include "truename.relaySecret" $ }}}

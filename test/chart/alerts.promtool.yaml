@@ -81,6 +81,10 @@ tests:
         values: 0x60
       - series: 'truename_node_fallback_servers{job="truename", service="dns", instance="a", family="ipv6"}'
         values: 0x60
+      - series: 'truename_corefile_last_good{job="truename", service="dns", instance="a"}'
+        values: 1x60
+      - series: 'truename_state_failures_total{job="truename", service="dns", instance="a"}'
+        values: 0+2x60
       - series: 'truename_relay_feeds_dropped_total{job="truename", service="dns", instance="a"}'
         values: 0+1x60
     promql_expr_test:
@@ -103,6 +107,8 @@ tests:
           - { value: 1, labels: '{alertname="TruenameUpstreamDown", severity="warning", to="192.0.2.1:53"}' }
           - { value: 1, labels: '{alertname="TruenameOverloaded", severity="warning", service="dns"}' }
           - { value: 1, labels: '{alertname="TruenameReloadFailed", severity="warning", service="dns"}' }
+          - { value: 1, labels: '{alertname="TruenameLastGoodCorefile", severity="critical", service="dns"}' }
+          - { value: 1, labels: '{alertname="TruenameStateNotSaved", severity="warning", service="dns"}' }
           - { value: 1, labels: '{alertname="TruenamePanics", severity="warning", service="dns"}' }
           - {
               value: 1,

@@ -63,11 +63,12 @@ async function freePorts(): Promise<Ports> {
  */
 export class DnsServer {
   /** Its output, signals, memory and CPU time. */
-  readonly process: Child;
+  process: Child;
   readonly address: { readonly host: string; readonly port: number };
   readonly ports: Ports;
   readonly directory: string;
   readonly #namespace: NetworkNamespace | undefined;
+  readonly #spawn: (env?: ChildOptions['env']) => Child;
 
   private constructor(corefile: string, ports: Ports, options: DnsServerOptions) {
     const { command = SERVER_COMMAND, args = [], files, namespace, host = '127.0.0.1' } = options;
@@ -83,8 +84,17 @@ export class DnsServer {
     };
     const portFlag = namespace ? [] : ['-dns.port', `${ports.dns}`];
     const words = [...command, '-conf', join(this.directory, 'Corefile'), ...portFlag, ...args];
-    const settings = { cwd: this.directory, ...options, env };
-    this.process = namespace ? namespace.spawn(words, settings) : new Child(words, settings);
+    this.#spawn = (more) => {
+      const settings = { cwd: this.directory, ...options, env: { ...env, ...more } };
+      return namespace ? namespace.spawn(words, settings) : new Child(words, settings);
+    };
+    this.process = this.#spawn();
+  }
+
+  /** Kills the process and starts the next, as kubelet does with a container. Does not wait for it to listen. */
+  async restart(env?: ChildOptions['env']): Promise<void> {
+    await this.process.stop();
+    this.process = this.#spawn(env);
   }
 
   /** Returns at once, without waiting for the server to listen. */

@@ -44,6 +44,9 @@ export interface NodeOptions {
   /** That of an earlier node, to run beside it. */
   readonly namespace?: NetworkNamespace;
   readonly centralAddress?: string;
+  /** One from `nodeToken`, in place of a new one. */
+  readonly token?: string;
+  readonly env?: Readonly<Record<string, string>>;
 }
 
 /**
@@ -95,15 +98,20 @@ export class Fleet {
     hasCorefile = true,
     command = TRUENAME,
     corefile = join(this.directory, 'Corefile'),
+    args = [] as readonly string[],
   } = {}): Promise<RelayProcess> {
     return this.#lab.startRelay({
       command,
       namespace: this.hub,
       port: RELAY_PORT,
-      args: hasCorefile ? ['-conf', basename(corefile)] : [],
+      args: [...(hasCorefile ? ['-conf', basename(corefile)] : []), ...args],
       cwd: dirname(corefile),
       env: { ...this.environment, BIND: RELAY_ADDRESS },
     });
+  }
+
+  nodeToken(name?: string): Promise<string> {
+    return this.#lab.nodeToken(name);
   }
 
   /** Returns at once. The template must serve metrics on port 9253. */
@@ -119,11 +127,11 @@ export class Fleet {
         ...['-basecorefile=Corefile.base', '-conf=Corefile', `-kubednscm=${directory}`],
         ...this.#lab.flagsFor(
           [`https://${RELAY_ADDRESS}:${RELAY_PORT}`],
-          await this.#lab.nodeToken(options.name),
+          options.token ?? (await this.nodeToken(options.name)),
         ),
         ...args,
       ],
-      { cwd: directory, env: { KUBE_DNS_SERVICE_HOST: centralAddress } },
+      { cwd: directory, env: { KUBE_DNS_SERVICE_HOST: centralAddress, ...options.env } },
     );
     const page = (): Promise<{ body: string }> =>
       namespace.inside(() => httpRequest('http://127.0.0.1:9253/metrics'));

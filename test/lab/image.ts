@@ -59,6 +59,8 @@ export interface ContainerSettings {
   readonly env: Readonly<Record<string, string>>;
   /** By absolute path inside. */
   readonly files: Readonly<Record<string, string>>;
+  /** Writable directories of this machine, by absolute path inside. */
+  readonly mounts?: Readonly<Record<string, string>>;
   readonly user: number;
   /** Such as `net_admin`. */
   readonly capabilities: readonly string[];
@@ -68,7 +70,7 @@ export interface ContainerSettings {
 
 /** What a runtime does between creating the namespaces and starting the entry point. */
 const ENTER = `
-  root=$1; mode=$2; setpriv=$3; shift 3
+  root=$1; mode=$2; setpriv=$3; mounts=$4; shift 4
   mount --bind "$root" "$root"
   mount -t proc proc "$root/proc"
   mount -t tmpfs -o mode=755 tmpfs "$root/dev"
@@ -77,6 +79,9 @@ const ENTER = `
   cp "$setpriv" $(ldd "$setpriv" | grep -o '/[^ ]*libcap[^ ]*') "$root/dev/runtime"
   mount --bind /etc/resolv.conf "$root/etc/resolv.conf"
   mount --bind "$root/run/xtables.lock" "$root/run/xtables.lock"
+  for pair in $mounts; do
+    mkdir -p -m 777 "\${pair#*=}" "$root\${pair%=*}"; mount --bind "\${pair#*=}" "$root\${pair%=*}"
+  done
   mount -o "remount,bind,$mode" "$root"
   exec "$@"`;
 
@@ -118,6 +123,9 @@ export class Container {
     const monitor = network.spawn([
       ...['unshare', '--mount', '--pid', '--fork', '--kill-child'],
       ...['sh', '-ec', ENTER, 'sh', root, settings.readOnlyRoot ? 'ro' : 'rw', programPath('setpriv')],
+      Object.entries(settings.mounts ?? {})
+        .map((pair) => pair.join('='))
+        .join(' '),
       ...['env', '-i', ...variables.map((pair) => pair.join('=')), programPath('chroot'), root],
       ...['/dev/runtime/setpriv', `--reuid=${user}`, `--regid=${user}`, '--clear-groups', '--inh-caps=-all'],
       `--bounding-set=-all${capabilities.map((name) => `,+${name}`).join('')}`,

@@ -121,6 +121,7 @@ export class RunningPod {
       args: args.map((arg) => arg.replace(/\$\((\w+)\)/g, (whole, name) => env[name] ?? whole)),
       env,
       files: await this.#files(),
+      mounts: this.#mounts(),
       user: securityContext.runAsUser ?? image.user,
       capabilities: capabilitiesOf(this.#spec),
       noNewPrivileges: securityContext.allowPrivilegeEscalation === false,
@@ -164,6 +165,7 @@ export class RunningPod {
       env[`${metadata?.name?.toUpperCase().replaceAll('-', '_')}_SERVICE_HOST`] = spec?.clusterIP ?? '';
     }
     const fields: Files = {
+      'metadata.uid': this.object.metadata?.uid ?? '',
       'status.hostIPs': this.#node.addresses.join(','),
       'status.podIPs': this.host.addresses.join(','),
     };
@@ -171,6 +173,18 @@ export class RunningPod {
       env[name] = value ?? fields[valueFrom?.fieldRef?.fieldPath ?? ''] ?? '';
     }
     return env;
+  }
+
+  /** An `emptyDir` is the pod's and a `hostPath` directory the node's. */
+  #mounts(): Files {
+    const mounts: Files = {};
+    for (const { name, mountPath } of this.#spec.volumeMounts ?? []) {
+      const { emptyDir, hostPath } = this.object.spec?.volumes?.find((volume) => volume.name === name) ?? {};
+      if (emptyDir) mounts[mountPath] = join(this.#node.disk, `${this.object.metadata?.uid}-${name}`);
+      else if (hostPath?.type === 'DirectoryOrCreate')
+        mounts[mountPath] = join(this.#node.disk, hostPath.path);
+    }
+    return mounts;
   }
 
   async #files(): Promise<Files> {

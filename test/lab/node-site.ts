@@ -52,6 +52,8 @@ export class SiteNode implements Host {
   readonly name: string;
   readonly namespace: NetworkNamespace;
   readonly addresses: readonly [string, string];
+  /** Holds the volumes of its pods. */
+  readonly disk: string = scratchDirectory();
   readonly #number: number;
   #pods = 0;
 

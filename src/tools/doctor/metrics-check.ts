@@ -13,7 +13,13 @@ export function checkMetrics(readings: Readings, notes: FindingList): void {
   const [build] = readings.series('coredns_build_info');
   notes.ok('server', `${origin} is ${program} ${build?.labels.version ?? ''}`.trimEnd());
   const failedReloads = readings.sum('coredns_reload_failed_total');
-  if (failedReloads > 0) {
+  if (readings.series('truename_corefile_last_good')[0]?.value === 1) {
+    notes.problem(
+      'corefile',
+      `${origin} could not start with its Corefile, and serves the last good one`,
+      "see the server's log for the error, and correct the Corefile; until then no new pod can start",
+    );
+  } else if (failedReloads > 0) {
     notes.warn(
       'corefile',
       `${origin}: ${counted(failedReloads, 'reload')} failed, so it may serve an older Corefile than the file`,
@@ -34,11 +40,13 @@ function checkAge(readings: Readings, notes: FindingList): void {
     return;
   }
   const age = Math.max(0, ...readings.series('truename_cluster_data_age_seconds').map(({ value }) => value));
+  const isSaved = readings.series('truename_cluster_from_saved_state')[0]?.value === 1;
   const remedy = "restore the server's way to the API server, or to its relay; its log says what fails";
   if (synced.value === 0) {
     notes.problem('data', `${origin} has not read the cluster yet, so cluster names get SERVFAIL`, remedy);
-  } else if (age > STALE_SECONDS) {
-    const text = `${origin} last knew its data to be current ${Math.round(age)} s ago`;
+  } else if (isSaved || age > STALE_SECONDS) {
+    const source = isSaved ? ', and answers from saved state' : '';
+    const text = `${origin} last knew its data to be current ${Math.round(age)} s ago${source}`;
     notes.problem('data', text, remedy);
     for (const incident of ['denial', 'stale'] as const) notes.clue(incident, 'possible', text, remedy);
   } else notes.ok('data', `${origin} knew its data to be current ${age.toFixed(1)} s ago`);
