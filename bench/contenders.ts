@@ -8,7 +8,8 @@ import { scratchDirectory } from '../test/lab/resources.ts';
 import { ask } from '../test/support/dns-client.ts';
 import { type NativePrograms, onServerCore } from './machine.ts';
 
-export type ContenderName = 'truename' | 'CoreDNS' | 'dnsmasq' | 'Unbound' | 'echo' | 'upstream';
+/** `unsaved` is truename with `--state-dir off`. */
+export type ContenderName = 'truename' | 'unsaved' | 'CoreDNS' | 'dnsmasq' | 'Unbound' | 'echo' | 'upstream';
 
 /** A server on port 53 of a pod of its own, with an upstream of its own on that pod's node. */
 export interface Contender {
@@ -62,13 +63,14 @@ export async function startContender(
 ): Promise<Contender> {
   const { namespace, node } = await createPodNetwork(access);
   node.spawn([programs.responder, 'resolve', NODE_ADDRESS]);
-  if (name !== 'truename' && name !== 'CoreDNS') {
+  if (!['truename', 'unsaved', 'CoreDNS'].includes(name)) {
     const process = namespace.spawn(onServerCore(plainCommand(name, programs)));
     const probe = (): unknown => ask({ host: '127.0.0.1', port: 53 }, 'up.example', 'A', { timeout: 500 });
     await process.waitFor('answer', () => namespace.inside(probe));
     return { name, process, namespace, server: undefined };
   }
-  const [program = '', ...args] = name === 'truename' ? SERVER_COMMAND : CURRENT_COREDNS;
+  const [program = '', ...args] = name === 'CoreDNS' ? CURRENT_COREDNS : SERVER_COMMAND;
+  if (name === 'unsaved') args.push('--state-dir=off');
   // As under a container runtime, the log goes into a pipe that another process reads.
   const piped = directive === 'log' ? ['bash', '-c', 'exec "$@" > >(cat >/dev/null)', 'bash'] : [];
   const command = [...piped, ...onServerCore([programPath(program), ...args])];

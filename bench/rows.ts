@@ -126,4 +126,13 @@ export const ROWS: readonly Row[] = [
     targets: { CoreDNS: 2 },
     largeCluster: true,
   },
+  {
+    name: 'saving',
+    title: 'Saving state, with churn',
+    questions: clusterNames,
+    shape: SATURATING,
+    targets: { unsaved: 0.97 },
+    churn: true,
+    largeCluster: true,
+  },
 ];

@@ -48,7 +48,7 @@ export class Session {
       const { programs, results, seconds } = this.#settings;
       const questions = row.questions(this.#services);
       const loads: Load[] = [];
-      for (const name of EVERYONE.filter((one) => one === 'truename' || one in row.targets)) {
+      for (const name of ['truename', ...Object.keys(row.targets)] as ContenderName[]) {
         const contender = await startContender(name, this.#plane.dns, programs, row.directive);
         loads.push(new Load(programs.generator, contender, questions));
       }

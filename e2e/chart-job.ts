@@ -73,8 +73,7 @@ class ChartJob {
 
   async #kill(): Promise<void> {
     const before = await this.#nodePod();
-    const container = before.status?.containerStatuses?.[0]?.containerID?.replace('containerd://', '');
-    await this.#cluster.guest.run(`ctr --namespace k8s.io tasks kill --signal KILL ${container}`);
+    await this.#cluster.kill(before);
     await this.#expectAnswersFrom('central server');
     await this.#nodePod((pod) => restartsOf(pod) > restartsOf(before) && isReady(pod));
     await this.#expectAnswersFrom('node');

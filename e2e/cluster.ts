@@ -7,6 +7,7 @@ import { releaseLater } from '../test/lab/resources.ts';
 import { waitFor } from '../test/lab/waiting.ts';
 import { answering, MockUpstream } from '../test/support/mock-upstream.ts';
 import { Client } from './client.ts';
+import type { ControlPlane } from './control-plane.ts';
 import { KUBE_DNS_ADDRESS, POD_NETWORK, startControlPlane } from './control-plane.ts';
 import { Guest } from './guest.ts';
 import { joinCluster, type ProxyMode, startRuntime } from './node.ts';
@@ -40,9 +41,14 @@ export const restartsOf = (pod: Pod): number => pod.status?.containerStatuses?.[
 export class Cluster {
   readonly network: NetworkNamespace;
   readonly guest: Guest;
+  readonly plane: ControlPlane;
+  /** The node's resolver. */
+  readonly upstream: MockUpstream;
   readonly client: Client = new Client();
 
-  private constructor(network: NetworkNamespace, guest: Guest) {
+  private constructor(network: NetworkNamespace, guest: Guest, plane: ControlPlane, upstream: MockUpstream) {
+    this.plane = plane;
+    this.upstream = upstream;
     this.network = network;
     this.guest = guest;
   }
@@ -64,7 +70,7 @@ export class Cluster {
     releaseLater(() => upstream.close());
 
     say('Starting the control plane and containerd');
-    const [credentials] = await Promise.all([startControlPlane(network), startRuntime(guest)]);
+    const [plane] = await Promise.all([startControlPlane(network), startRuntime(guest)]);
     releaseLater(async () => {
       const logs = join(CACHE, 'logs', job);
       rmSync(logs, { recursive: true, force: true });
@@ -75,9 +81,9 @@ export class Cluster {
       say(`The guest's logs are in ${logs}`);
     });
     say(`Starting kubelet, and kube-proxy in ${mode} mode`);
-    const cluster = new Cluster(network, guest);
+    const cluster = new Cluster(network, guest, plane, upstream);
     await prepare?.(cluster);
-    await joinCluster(guest, credentials, mode);
+    await joinCluster(guest, plane, mode);
     await cluster.client.start(network);
     await waitFor('every pod', async () => (await cluster.pods()).every(isReady), PATIENCE);
     // kube-proxy may lag behind the pods' readiness.
@@ -113,6 +119,15 @@ export class Cluster {
   async scale(deployment: string, replicas: number): Promise<void> {
     await this.kubectl(`scale deployment/${deployment} --replicas=${replicas}`);
     await this.rolledOut(`deployment/${deployment}`);
+  }
+
+  /** Sends SIGKILL to the pod's container, and waits until it has gone, which takes a while in emulation. */
+  async kill({ status }: Pod): Promise<void> {
+    const id = status?.containerStatuses?.[0]?.containerID?.replace('containerd://', '');
+    const tasks = 'ctr --namespace k8s.io tasks';
+    await this.guest.run(
+      `${tasks} kill --signal KILL ${id}; while ${tasks} list | grep -q '${id}.*RUNNING'; do sleep 0.1; done`,
+    );
   }
 
   /** The image of each of these pods, with a remark on any that is not ready or has been restarted. */

@@ -1,5 +1,6 @@
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
+import type { Child } from '../test/lab/child.ts';
 import type { NetworkNamespace } from '../test/lab/namespace.ts';
 import { scratchDirectory } from '../test/lab/resources.ts';
 import { HOST_ADDRESS } from './setup/guest-disk.ts';
@@ -14,6 +15,11 @@ export interface Credentials {
   readonly ca: string;
   readonly admin: string;
   readonly kubelet: string;
+}
+
+export interface ControlPlane extends Credentials {
+  /** Kills the API server, and gives the function that starts it again. */
+  crash(): Promise<() => Promise<unknown>>;
 }
 
 function kubeadmConfiguration(kubernetesVersion: string, certificatesDir: string): string {
@@ -40,7 +46,7 @@ function kubeadmConfiguration(kubernetesVersion: string, certificatesDir: string
  * kubeadm's control plane and CoreDNS objects. The programs run natively in `network`, which needs
  * `HOST_ADDRESS`. From then on `kubectl` and `helm` work there.
  */
-export async function startControlPlane(network: NetworkNamespace): Promise<Credentials> {
+export async function startControlPlane(network: NetworkNamespace): Promise<ControlPlane> {
   const cwd = scratchDirectory();
   const version = (await network.run(['kubeadm', 'version', '-o', 'short'])).trim();
   const configuration = scratchDirectory({ 'kubeadm.yaml': kubeadmConfiguration(version, cwd) });
@@ -52,31 +58,35 @@ export async function startControlPlane(network: NetworkNamespace): Promise<Cred
   Object.assign(network.environment, { KUBECONFIG: admin, KUBECACHEDIR: join(cwd, 'kubectl') });
 
   network.spawn(['etcd', '--data-dir=etcd-data', '--unsafe-no-fsync'], { cwd });
-  const apiServer = network.spawn(
-    [
-      'kube-apiserver',
-      '--etcd-servers=http://127.0.0.1:2379',
-      `--advertise-address=${HOST_ADDRESS}`,
-      '--tls-cert-file=apiserver.crt',
-      '--tls-private-key-file=apiserver.key',
-      '--client-ca-file=ca.crt',
-      '--kubelet-client-certificate=apiserver-kubelet-client.crt',
-      '--kubelet-client-key=apiserver-kubelet-client.key',
-      '--kubelet-preferred-address-types=InternalIP',
-      '--authorization-mode=Node,RBAC',
-      '--enable-admission-plugins=NodeRestriction',
-      '--service-account-issuer=https://kubernetes.default.svc.cluster.local',
-      '--service-account-key-file=sa.pub',
-      '--service-account-signing-key-file=sa.key',
-      `--service-cluster-ip-range=${SERVICE_NETWORK}`,
-      '--allow-privileged',
-    ],
-    { cwd },
-  );
-  await apiServer.waitFor('readiness', () => network.run(['kubectl', 'get', '--raw=/readyz']), {
-    timeout: 180_000,
-    interval: 2000,
-  });
+  const startApiServer = async (): Promise<Child> => {
+    const started = network.spawn(
+      [
+        'kube-apiserver',
+        '--etcd-servers=http://127.0.0.1:2379',
+        `--advertise-address=${HOST_ADDRESS}`,
+        '--tls-cert-file=apiserver.crt',
+        '--tls-private-key-file=apiserver.key',
+        '--client-ca-file=ca.crt',
+        '--kubelet-client-certificate=apiserver-kubelet-client.crt',
+        '--kubelet-client-key=apiserver-kubelet-client.key',
+        '--kubelet-preferred-address-types=InternalIP',
+        '--authorization-mode=Node,RBAC',
+        '--enable-admission-plugins=NodeRestriction',
+        '--service-account-issuer=https://kubernetes.default.svc.cluster.local',
+        '--service-account-key-file=sa.pub',
+        '--service-account-signing-key-file=sa.key',
+        `--service-cluster-ip-range=${SERVICE_NETWORK}`,
+        '--allow-privileged',
+      ],
+      { cwd },
+    );
+    await started.waitFor('readiness', () => network.run(['kubectl', 'get', '--raw=/readyz']), {
+      timeout: 180_000,
+      interval: 2000,
+    });
+    return started;
+  };
+  const apiServer = await startApiServer();
   const alone = [`--kubeconfig=${admin}`, '--leader-elect=false', '--secure-port=0'];
   network.spawn(['kube-scheduler', ...alone]);
   network.spawn(
@@ -89,5 +99,10 @@ export async function startControlPlane(network: NetworkNamespace): Promise<Cred
   await phase('addon', 'coredns', `--kubeconfig=${admin}`);
 
   const read = (file: string): string => readFileSync(join(cwd, file), 'utf8');
-  return { ca: read('ca.crt'), admin: read('super-admin.conf'), kubelet: read('kubelet.conf') };
+  return {
+    ca: read('ca.crt'),
+    admin: read('super-admin.conf'),
+    kubelet: read('kubelet.conf'),
+    crash: () => apiServer.stop().then(() => startApiServer),
+  };
 }

@@ -167,6 +167,14 @@ async function restartsAndLoad(lab: Lab, services: readonly SeededService[]): Pr
   await relist(proxy, pod);
   report.equal('wrong answers in that load', inside.wrong + outside.wrong, 0);
   report.atMost('peak RSS through all that and one more relist', pod.peakRss, STOCK_LIMIT, 'MiB');
+  const saved = (await pod.server.metric('truename_state_bytes')) / 2 ** 20;
+  report.note('saved state', saved, 'MiB');
+  report.atMost(
+    'that peak, with the state and its replacement in memory',
+    pod.peakRss + 2 * saved,
+    STOCK_LIMIT,
+    'MiB',
+  );
   reportTurns(report, 'once serving', pod);
   // A scope would also end the API server that was started within it.
   await pod.server.process.stop();

@@ -120,7 +120,7 @@ export default {
         `.:${dnsPort} {\n bind 127.0.0.1\n kubernetes cluster.local {\n ttl ${ttl}\n }\n}`,
       );
     setTtl(5);
-    const args = ['-conf', corefile];
+    const args = ['-conf', corefile, '--state-dir', scratchDirectory()];
     const relay = await lab.startRelay({ args });
     const real = await DnsServer.start(COREFILE, {
       command: TRUENAME,
@@ -170,7 +170,7 @@ export default {
     await waitFor('all nodes', () => nodes.following === NODES, PATIENCE);
     const seconds = (performance.now() - start) / 1000;
     const reviews = await successor.metric('truename_relay_token_reviews_total');
-    report.note('restart: until all nodes follow again', seconds, 's');
+    report.atMost('restart: until all nodes follow again', seconds, 15, 's');
     report.equal(
       'restart: lists, one for each kind',
       (await listsSoFar()) - listsBefore,

@@ -46,6 +46,8 @@ export interface NodeOptions {
   readonly centralAddress?: string;
   /** One from `nodeToken`, in place of a new one. */
   readonly token?: string;
+  /** That of an earlier node, to start on its files as they are. */
+  readonly directory?: string;
   readonly env?: Readonly<Record<string, string>>;
 }
 
@@ -99,9 +101,11 @@ export class Fleet {
     command = TRUENAME,
     corefile = join(this.directory, 'Corefile'),
     args = [] as readonly string[],
+    apiPort = undefined as number | undefined,
   } = {}): Promise<RelayProcess> {
     return this.#lab.startRelay({
       command,
+      apiPort,
       namespace: this.hub,
       port: RELAY_PORT,
       args: [...(hasCorefile ? ['-conf', basename(corefile)] : []), ...args],
@@ -118,7 +122,7 @@ export class Fleet {
   async launchNode(template: string, options: NodeOptions = {}): Promise<FleetNode> {
     const { args = [], command = TRUENAME, centralAddress = CENTRAL_ADDRESS } = options;
     const namespace = options.namespace ?? (await this.#addNamespace());
-    const directory = scratchDirectory({ 'Corefile.base': template });
+    const directory = options.directory ?? scratchDirectory({ 'Corefile.base': template });
     const admin = `-admin=${join(directory, 'admin')}`;
     const process = namespace.spawn(
       [

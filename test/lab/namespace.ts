@@ -149,7 +149,7 @@ export class NetworkNamespace {
     writeFileSync(join(this.#directory, 'account/ca.crt'), ca);
     this.writeToken(token);
     // Unlike a pod, it shares /dev/shm with the machine.
-    this.environment.TRUENAME_STATE_DIR = 'off';
+    this.environment.TRUENAME_STATE_DIR = scratchDirectory();
     this.environment.KUBERNETES_SERVICE_HOST = API_SERVICE_ADDRESS;
     this.environment.KUBERNETES_SERVICE_PORT = '443';
   }

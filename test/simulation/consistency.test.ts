@@ -1,9 +1,11 @@
 import { expect, test } from 'vitest';
+import { StateDirectory } from '../../src/state/directory.ts';
+import { scratchDirectory } from '../lab/resources.ts';
 import { dataOf } from '../support/dns-client.ts';
 import { FedCluster, gistOf, slimmed } from '../support/fed-cluster.ts';
 import { ManualClock } from '../support/manual-clock.ts';
 import { expectSameWithTableOnAndOff } from '../support/table-property.ts';
-import { seededRandom } from '../support/test-runtime.ts';
+import { seededRandom, testRuntime } from '../support/test-runtime.ts';
 import { startServer } from '../support/test-server.ts';
 import { Model } from './model.ts';
 import { CLUSTER_ADDRESSES, HOSTS, POD_ADDRESSES, SERVICES, serviceJson, sliceJson, World } from './world.ts';
@@ -116,6 +118,55 @@ test.each([1, 2, 3, 4])('history %i: every answer is what the events so far impl
   expect(ttls, 'the history had denials, grace and plain answers').toEqual(new Set([undefined, 1, 30]));
   expect(server.runtime.metric('truename_table_lookups_total', { result: 'hit' })).toBeGreaterThan(STEPS / 2);
 });
+
+test.each([9, 10])(
+  'history %i: a restart answers as the last process did, or from a fresh list',
+  async (seed) => {
+    const [random, clock, cluster] = [seededRandom(seed), new ManualClock(), new FedCluster()];
+    const [world, model, directory] = [new World(random), new Model(clock), scratchDirectory()];
+    const watches = watchesOf(world, model, [cluster]);
+    const seen = new Set();
+    for (let life = 0; life < 12; life++) {
+      const state = StateDirectory.open({ directory, server: '', pod: '' }, testRuntime(clock));
+      const corefile = COREFILE.replace('ttl 30', 'ttl 30\n startup_timeout 0s');
+      const server = await startServer(corefile, { clock, state, provisions: cluster.provisions });
+      model.restart();
+      async function check(moment, isStale) {
+        for (const [name, type, wanted] of [1, 2, 3].flatMap(() => questionsFor(world, model))) {
+          const reply = await server.ask(name, type);
+          const got = {
+            gist: gistOf(reply),
+            ttl: reply.answer[0]?.ttl,
+            isStale: reply.edns.options.length > 0,
+          };
+          expect(got, `life ${life}, ${moment}: ${name}`).toEqual({ ...wanted, isStale });
+          seen.add(`${isStale} ${wanted.gist === 'NXDOMAIN'}`);
+        }
+      }
+      expect(gistOf(await server.ask(nameOf('a')))).toBe('SERVFAIL');
+      if (life % 3 > 0) {
+        await clock.advance(5000);
+        await check('in the outage', true);
+        for (const watch of watches) watch.cutInMidList();
+        await check('after a list that broke', true);
+      }
+      await cluster.relist([], ['namespaces']);
+      for (const watch of watches) await watch.relist();
+      model.endGrace();
+      for (let step = 0; step < 40; step++) {
+        if (step % 8 === 0) await check(`step ${step}`, false);
+        await act(world, watches, random, clock);
+      }
+      // The first may only join a save that is under way.
+      await state.save();
+      await state.save();
+      state.close();
+      await server.close();
+      for (let missed = random.below(20); missed > 0; missed--) world.write();
+    }
+    expect(seen.size, 'there were answers and denials, stale and fresh').toBe(4);
+  },
+);
 
 test.each([5, 6, 7])(
   'history %i: however late the watch, a pod that the API lists is not denied',

@@ -49,6 +49,16 @@ export class Model {
     }
   }
 
+  /** Nothing is in grace after a restart, and every slice is new. */
+  restart(): void {
+    this.endGrace();
+    for (const [name, slice] of this.slices) this.slices.set(name, { ...slice, since: this.#clock.now() });
+  }
+
+  endGrace(): void {
+    this.#vanished = [];
+  }
+
   served(): Served[] {
     const held = this.#vanished.filter(({ since }) => this.#clock.now() - since < 2000);
     return [

@@ -7,11 +7,12 @@ import { waitFor } from '../lab/waiting.ts';
 export function savedText(directory: string, topic = ''): string {
   const path = join(directory, 'truename-state');
   const names = readdirSync(path).filter((name) => name.startsWith(topic) && !name.endsWith('.new'));
+  if (names.length === 0) throw new Error(`nothing is saved of ${topic}`);
   const files = names.map((name) => readFileSync(join(path, name)));
   return JSON.stringify(files.flatMap((file) => [...entriesOf(file, checkedHeader(file))]));
 }
 
-/** Waits until the files of each topic hold its text. */
+/** Waits until each topic has a file that holds its text. */
 export async function untilSaved(directory: string, wanted: Readonly<Record<string, string>>): Promise<void> {
   for (const [topic, text] of Object.entries(wanted))
     await waitFor(`${text} in the saved ${topic}`, () => savedText(directory, topic).includes(text));

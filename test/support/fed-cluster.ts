@@ -30,6 +30,7 @@ export class FedCluster {
       let own: Sink;
       this.opened++;
       return {
+        cluster: 'fed',
         start: (wanted, sink) => {
           own = sink;
           this.feeds.set(sink, wanted);

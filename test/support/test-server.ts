@@ -4,6 +4,7 @@ import { dirname, join } from 'node:path';
 import { onTestFinished } from 'vitest';
 import type { HostPort } from '../../src/base/address.ts';
 import type { Clock } from '../../src/base/clock.ts';
+import type { SavedState } from '../../src/base/saved-state.ts';
 import { readTextFile } from '../../src/base/text-file.ts';
 import type { Corefile } from '../../src/corefile/corefile.ts';
 import { parseCorefile } from '../../src/corefile/parse.ts';
@@ -25,6 +26,7 @@ export interface TestServerOptions
   extends CorefileSetting,
     Pick<ServerSettings, 'table' | 'batched' | 'reusePort' | 'provisions' | 'plugins'> {
   readonly clock?: Clock;
+  readonly state?: SavedState;
   /** The port of keys that name none. By default a free one. */
   readonly port?: number;
   /** For `beforeAll`: the caller closes the server. Otherwise it closes when the test ends. */
@@ -77,7 +79,7 @@ export async function startServer(corefile: string, options: TestServerOptions =
   const port = options.port ?? (await freePort());
   const address = { host: '127.0.0.1', port };
   const workspace = new Workspace(corefile, options, port);
-  const runtime = testRuntime(options.clock);
+  const runtime = { ...testRuntime(options.clock), state: options.state };
   let server: Server;
   try {
     const workingDirectory = workspace.directory;
