@@ -34,7 +34,11 @@ async function composedNames() {
 describe('the manual', () => {
   it('names every metric of the source, and no other', async () => {
     const real = new Set([...foundIn(SOURCES, `(?<=')${NAME}(?=')`), ...(await composedNames())]);
-    const documented = foundIn(PAGES, `\\b${NAME}\\b`);
+    // The changelog also names those that have gone.
+    const documented = foundIn(
+      PAGES.filter((page) => page !== 'CHANGELOG.md'),
+      `\\b${NAME}\\b`,
+    );
     expect(documented).toEqual([...real].sort());
   });
 

@@ -64,7 +64,7 @@ it('the directive of CONTRIBUTING.md answers on a central server and on a node, 
     relay: { follow: (follower) => followers.push(follower) },
     extend() {},
   });
-  await node.start();
+  await (await node.start()).listen();
   onTestFinished(() => node.shutDown());
   followers[0].onOffer(offer, 'digest');
   await expect.poll(() => node.state).toBe('answering');
