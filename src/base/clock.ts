@@ -23,7 +23,7 @@ function cancellable(timeout: NodeJS.Timeout): Timer {
   return { cancel: () => clearTimeout(timeout) };
 }
 
-const CHORE_TICK = 500;
+const CHORE_TICK = 1000;
 const chores = new Set<{ readonly period: number; readonly action: () => void; ticks: number }>();
 let choreTimer: Timer | undefined;
 

@@ -12,7 +12,7 @@ import type { SetupErrors, SetupErrorType } from './setup-errors.ts';
 
 /** Sooner than the usual repair, since a failure is often only another program holding the lock. */
 const RETRY_DELAY = 5000;
-const MARK_RENEWAL = 500;
+const MARK_RENEWAL = 1000;
 
 export interface NetworkParts {
   readonly runtime: Runtime;

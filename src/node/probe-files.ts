@@ -3,7 +3,7 @@ import { join } from 'node:path';
 import { messageOf } from '../base/errors.ts';
 import type { Runtime } from '../base/runtime.ts';
 
-const RENEWAL = 500;
+const RENEWAL = 1000;
 
 /**
  * Probes that only this process can answer. Two pods on a node share its ports, so an HTTP probe may

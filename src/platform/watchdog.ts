@@ -11,7 +11,7 @@ import { loadKoffi } from './c-function.ts';
  */
 
 const CPU_SECONDS = 10;
-const BEAT = 500;
+const BEAT = 1000;
 /** A shorter stall is not logged. */
 const NOTABLE_STALL = 1000;
 
