@@ -1,5 +1,5 @@
-import type { Cell, Family } from '../../base/metrics.ts';
-import type { Block, Closable, Configure, Host, HttpReply } from '../../chain/plugin.ts';
+import type { Metrics } from '../../base/metrics.ts';
+import type { Closable, Configure, Host, HttpReply, Reporter } from '../../chain/plugin.ts';
 import { expectArgs, onlyOne, readListenAddress, readOptions, switchOn } from '../../corefile/arguments.ts';
 import { EXPOSITION_TYPE, expose } from './exposition.ts';
 import { reportProcess, reportRuntime } from './process-metrics.ts';
@@ -22,12 +22,14 @@ export const configure: Configure = (directives, block) => {
   });
 
   return async (host) => {
-    const queries = new QueryMetrics(host.metrics);
-    host.report((query, reply, trail) => queries.observer(trail.route, query, reply));
-    host.reportUnrouted((query, reply, trail) => queries.observer(trail.route, query, reply));
+    const { report, enabled } = await host.share('query metrics', ({ metrics }) => openMetrics(metrics));
+    const own = { names: block.directives, routes: host.routes };
+    host.report(report);
+    host.reportUnrouted(report);
+    host.onServing(() => void enabled.add(own));
+    host.onStop(() => void enabled.delete(own));
     await host.share('process metrics', ({ metrics }) => reportProcess(metrics));
     if (wantsRuntime) await host.share('runtime metrics', ({ metrics }) => reportRuntime(metrics));
-    await reportDirectives(block, host);
     const page = (): HttpReply => ({
       status: 200,
       body: expose(host.metrics),
@@ -37,22 +39,34 @@ export const configure: Configure = (directives, block) => {
   };
 };
 
-/** Each series is shared, so it stays for as long as any configuration has that directive there. */
-async function reportDirectives(block: Block, host: Host): Promise<void> {
-  const enabled = host.metrics.gauge({
+interface SharedMetrics extends Closable {
+  readonly report: Reporter;
+  /** The blocks that serve. */
+  readonly enabled: Set<{ readonly names: readonly string[]; readonly routes: Host['routes'] }>;
+}
+
+/** One for all blocks, of which there may be thousands. */
+function openMetrics(metrics: Metrics): SharedMetrics {
+  const queries = new QueryMetrics(metrics);
+  const enabled: SharedMetrics['enabled'] = new Set();
+  const family = metrics.gauge({
     name: 'coredns_plugin_enabled',
     help: 'Whether a directive is in use for a server and zone.',
     labels: ['server', 'zone', 'view', 'name'],
   });
-  for (const name of block.directives) {
-    for (const { server, zone, view } of host.routes) {
-      const labels = [server, zone, view, name];
-      await host.share(`enabled ${labels.join(' ')}`, () => raise(enabled, labels));
+  const stop = metrics.beforeCollect(() => {
+    family.clear();
+    for (const { names, routes } of enabled) {
+      for (const name of names)
+        for (const { server, zone, view } of routes) family.with(server, zone, view, name).value = 1;
     }
-  }
-}
-
-function raise(family: Family<Cell>, labels: readonly string[]): Closable {
-  family.with(...labels).value = 1;
-  return { close: () => family.remove(...labels) };
+  });
+  return {
+    report: (query, reply, trail) => queries.observer(trail.route, query, reply),
+    enabled,
+    close(): void {
+      stop();
+      family.clear();
+    },
+  };
 }

@@ -38,7 +38,7 @@ export class QueryMetrics {
   readonly #requestSizes: Family<Histogram>;
   readonly #responseSizes: Family<Histogram>;
   /** By route, by the plugin that answered, and by type, rcode and DO in one number. */
-  readonly #observers = new Map<Route, Map<string, Map<number, Observer>>>();
+  readonly #observers = new WeakMap<Route, Map<string, Map<number, Observer>>>();
 
   constructor(metrics: Metrics) {
     const describe = (name: string, help: string, ...labels: string[]): MetricDescription => ({
