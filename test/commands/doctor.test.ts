@@ -160,6 +160,7 @@ describeWith([...NAMESPACES, 'coredns'], 'truename doctor, with a resolv.conf', 
     expect(good.received).toBe(0);
     const { complaints } = await run('--resolv-conf', 'node.conf');
     expect(complaints.filter((text) => /10\.0\.0\.\d:53 (?!.* took )/.test(text))).toEqual([
+      expect.stringMatching(/^10.0.0.2:53 .* Amazon VPC.* "max_rate 1000"/),
       expect.stringMatching(/^10.0.0.2:53 .* not over TCP/),
       expect.stringMatching(/^10.0.0.3:53 .* answers REFUSED/),
     ]);
