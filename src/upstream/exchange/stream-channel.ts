@@ -1,5 +1,6 @@
 import type { PoolCounters, UpstreamMetrics } from '../metrics.ts';
 import type { Target, UpstreamContext } from '../settings.ts';
+import { Backlog } from './backlog.ts';
 import type { RequestHolder, UpstreamChannel, UpstreamRequest } from './channel.ts';
 import { Connection, type ConnectionEvents } from './connection.ts';
 import { DialPace } from './dial-pace.ts';
@@ -49,9 +50,9 @@ export class StreamChannel implements UpstreamChannel, RequestHolder, Connection
   readonly #served: Connection[] = [];
   /** The last to be used comes last and is taken first, so that those in excess expire. */
   readonly #idle: Connection[] = [];
-  readonly #queue = new Set<UpstreamRequest>();
+  readonly #queue: Backlog<UpstreamRequest>;
   /** Requests that have reason to distrust the connections that are open. */
-  readonly #queueForNew = new Set<UpstreamRequest>();
+  readonly #queueForNew: Backlog<UpstreamRequest>;
   #lastConnectedAt = Number.NEGATIVE_INFINITY;
   #rejections = 0;
   #fullUntil = Number.NEGATIVE_INFINITY;
@@ -67,6 +68,8 @@ export class StreamChannel implements UpstreamChannel, RequestHolder, Connection
     this.#metrics = metrics;
     this.#pool = metrics.pool(target.tlsName === undefined ? 'tcp' : 'tcp-tls');
     this.#weight = target.tlsName === undefined ? 1 : TLS_WEIGHT;
+    this.#queue = new Backlog(context.settings.readTimeout / 4);
+    this.#queueForNew = new Backlog(context.settings.readTimeout / 4);
     this.#pace = new DialPace(target.tlsName !== undefined);
   }
 
@@ -135,6 +138,7 @@ export class StreamChannel implements UpstreamChannel, RequestHolder, Connection
 
   replied(connection: Connection, request: UpstreamRequest | undefined, isFirst: boolean): void {
     const overtaken = request?.original?.holder;
+    this.#pace.replied();
     if (isFirst) {
       this.#served.push(connection);
       this.#accepted();
@@ -144,7 +148,8 @@ export class StreamChannel implements UpstreamChannel, RequestHolder, Connection
   }
 
   becameIdle(connection: Connection): void {
-    const request = (connection.served ? undefined : firstOf(this.#queueForNew)) ?? firstOf(this.#queue);
+    const now = this.#now;
+    const request = (connection.served ? undefined : this.#queueForNew.next(now)) ?? this.#queue.next(now);
     if (request && (!connection.served || !this.#isTooOld(connection))) {
       this.remove(request);
       connection.send(request);
@@ -229,7 +234,7 @@ export class StreamChannel implements UpstreamChannel, RequestHolder, Connection
     if (this.#isFull) this.#shareQueue();
   }
 
-  #place(request: UpstreamRequest, free: Connection | undefined, queue: Set<UpstreamRequest>): void {
+  #place(request: UpstreamRequest, free: Connection | undefined, queue: Backlog<UpstreamRequest>): void {
     const connection = free ?? this.#takeIfNoMore();
     this.#pool.count(connection !== undefined);
     if (connection) {
@@ -238,7 +243,7 @@ export class StreamChannel implements UpstreamChannel, RequestHolder, Connection
     }
     request.holder = this;
     request.sentAt = Number.NaN;
-    queue.add(request);
+    queue.add(request, this.#now);
     this.#dialsLeft = Math.min(
       this.#dialsLeft + MAX_HANDSHAKES_PER_REQUEST,
       MAX_HANDSHAKES_PER_REQUEST * this.#queued,
@@ -311,7 +316,7 @@ export class StreamChannel implements UpstreamChannel, RequestHolder, Connection
   readonly #endTurn = (): void => {
     this.#isPacing = this.#wantsHandshake && this.#hasRoomForHandshake;
     if (!this.#isPacing) return;
-    this.#pace.nextTurn(this.#now, this.#queued);
+    this.#pace.nextTurn(this.#now, this.#queued, this.#ready.length);
     setImmediate(this.#endTurn);
     this.#provideForQueue();
   };
