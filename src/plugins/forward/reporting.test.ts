@@ -85,7 +85,7 @@ describe("alerts written for CoreDNS's metrics", () => {
 });
 
 test('explain tells an earlier attempt from another upstream', () => {
-  const [one, other] = [{ address: '192.0.2.1:53' }, { address: '192.0.2.2:53' }];
+  const [one, other] = [{ target: {}, address: '192.0.2.1:53' }, { address: '192.0.2.2:53' }];
   const unanswered = { peer: one, transport: 'udp' };
   expect([one, other].map((peer) => describeAttempt(unanswered, { peer }))).toEqual([
     'asked 192.0.2.1:53 over UDP: no reply yet when it answered an earlier attempt',
