@@ -1,4 +1,5 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
+import { isDeepStrictEqual } from 'node:util';
 import { waitAtMost } from '../base/clock.ts';
 import type { TextKeeper } from '../base/data-files.ts';
 import { messageOf } from '../base/errors.ts';
@@ -198,12 +199,23 @@ export class Server {
     try {
       const corefile = readCorefile();
       if (lastGood && !corefile.source) throw new Error('the Corefile is missing or has no server block');
-      await this.#switchTo(corefile, 0);
+      // An edit that no process has served is held to the same test as a reload.
+      const isEdit = lastGood !== undefined && !isDeepStrictEqual(corefile.source, lastGood.source);
+      await this.#switchTo(corefile, isEdit ? RELOAD_PATIENCE : 0, isEdit);
     } catch (error) {
       if (!lastGood) throw error;
       this.#noteFailure(error);
       runtime.log.error('the Corefile cannot start, so the last good one serves; a new pod would not start');
-      await this.#switchTo(readCorefile(lastGood), 0);
+      try {
+        await this.#switchTo(readCorefile(lastGood), 0);
+      } catch (error) {
+        if (!this.awaitsData) throw error;
+        this.#noteFailure(error);
+        runtime.log.error(
+          'the last good Corefile cannot start either, so the present one serves without its data',
+        );
+        await this.#switchTo(readCorefile(), 0);
+      }
     }
   }
 
@@ -248,8 +260,8 @@ export class Server {
     }
   }
 
-  /** False if a newer reload or the shutdown took its place. */
-  async #switchTo(corefile: Corefile, patience: number): Promise<boolean> {
+  /** False if a newer reload or the shutdown took its place. With `hasFallback`, a start fails for lack of data. */
+  async #switchTo(corefile: Corefile, patience: number, hasFallback = false): Promise<boolean> {
     const { runtime, workingDirectory = process.cwd() } = this.#options;
     const previous: Configuration | undefined = this.#current;
     const plan = await makePlan(corefile, this.#directives, workingDirectory, this.#keeper);
@@ -264,14 +276,15 @@ export class Server {
       await next.start();
       await this.#awaitNeeds(next, patience);
       // What the old configuration waits for as well is no loss.
-      const awaited = new Set([...(previous ?? next).unmetNeeds].map(({ met }) => met));
+      const awaited = new Set(hasFallback ? [] : [...(previous ?? next).unmetNeeds].map(({ met }) => met));
       lacksData = [...next.unmetNeeds].some(({ met }) => !awaited.has(met));
       if (this.#listening && !lacksData) ports = await this.#openPorts(next);
     } catch (error) {
       await this.#stop(next, []);
       throw error;
     }
-    await this.#setUnfinished(lacksData ? next : undefined);
+    // The last good Corefile serves only until the one that waits has its data.
+    if (!corefile.savedFiles) await this.#setUnfinished(lacksData ? next : undefined);
     if (lacksData) {
       if (this.#ending || this.#queuedReload) return false;
       const missing = new Set([...next.unmetNeeds].map((need) => need.describe()));

@@ -1,4 +1,4 @@
-import { chownSync, readdirSync, rmSync, writeFileSync } from 'node:fs';
+import { chownSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { beforeAll, expect, it } from 'vitest';
 import { OptionCode } from '../../src/wire/constants.ts';
@@ -91,6 +91,19 @@ describeWith(CONTROL_PLANE, 'a server that restarts', () => {
       next,
       'NXDOMAIN',
     ]);
+  });
+
+  it('serves the last good Corefile until an edited one can read its objects', async () => {
+    const { proxy, server, inShop, clusterIP } = await start('startup_timeout 300ms');
+    const allow = proxy.inject(({ url }) => url.search.includes('hidden'), { status: 403 }, Infinity);
+    const good = readFileSync(join(server.directory, 'Corefile'), 'utf8');
+    server.writeCorefile(good.replace('pods verified', 'labels !hidden'));
+    await server.restart();
+    await server.untilListening();
+    expect(await lookUp(server, inShop('web'))).toBe(clusterIP);
+    expect(await server.metric('truename_corefile_last_good')).toBe(1);
+    allow();
+    await expect.poll(() => server.metric('truename_corefile_last_good')).toBe(0);
   });
 
   it("uses saved objects after startup_timeout, but not another pod's", async () => {
