@@ -1,4 +1,6 @@
 import { copiesOf, DISK, type FileSource } from '../base/data-files.ts';
+import { messageOf } from '../base/errors.ts';
+import type { Logger } from '../base/log.ts';
 import type { Cell } from '../base/metrics.ts';
 import type { Runtime } from '../base/runtime.ts';
 import type { Entry, SavedState, StateFile } from '../base/saved-state.ts';
@@ -17,10 +19,12 @@ type Saved = CorefileSource | string;
 export class LastGood {
   readonly #file: StateFile<Saved>;
   readonly #inUse: Cell;
+  readonly #log: Logger;
   #served: { readonly source: CorefileSource; readonly plan: Plan } | undefined;
   #isStarting = true;
 
-  constructor(state: SavedState, { metrics }: Runtime) {
+  constructor(state: SavedState, { log, metrics }: Runtime) {
+    this.#log = log;
     this.#file = state.open('corefile', '');
     this.#inUse = metrics
       .gauge({
@@ -34,14 +38,14 @@ export class LastGood {
     return this.#inUse.value === 1;
   }
 
+  /** Never rejects, or what was saved would stop every later start. */
   async recall(): Promise<Corefile | undefined> {
-    const saved = new Map((await this.#file.read('own'))?.entries());
-    const source = saved.get(SOURCE) as CorefileSource | undefined;
-    if (!source) return undefined;
-    saved.delete(SOURCE);
-    const { text, fileName, defaultPort, imported } = source;
-    const corefile = parseCorefile(text, fileName, { defaultPort, environment: process.env }, imported);
-    return { ...corefile, savedFiles: this.#filesFrom(saved as Map<string, string>) };
+    try {
+      return this.#corefileOf(new Map((await this.#file.read('own'))?.entries()));
+    } catch (error) {
+      this.#log.warning(`state: starting without the last good Corefile: ${messageOf(error)}`);
+      return undefined;
+    }
   }
 
   /** Never rejects. */
@@ -61,6 +65,15 @@ export class LastGood {
 
   close(): Promise<void> {
     return this.#file.close();
+  }
+
+  #corefileOf(saved: Map<string, Saved>): Corefile | undefined {
+    const source = saved.get(SOURCE) as CorefileSource | undefined;
+    if (!source) return undefined;
+    saved.delete(SOURCE);
+    const { text, fileName, defaultPort, imported } = source;
+    const corefile = parseCorefile(text, fileName, { defaultPort, environment: process.env }, imported);
+    return { ...corefile, savedFiles: this.#filesFrom(saved as Map<string, string>) };
   }
 
   /** The copies are for the start. Then each directive finds its files changed, and takes them if they are good. */

@@ -188,6 +188,18 @@ describeWith(NAMESPACES, 'a Corefile that cannot start', () => {
     await expect.poll(() => server.metric('truename_corefile_last_good'), { timeout: 30_000 }).toBe(0);
   });
 
+  it('does not stop a good one by saving what it cannot decode', async () => {
+    const { state, server, write } = await start();
+    const saved = await server.metric('truename_state_bytes');
+    // As JSON, these pass what a frame may hold.
+    write('names', `192.0.2.2 db.test\n#${'\0'.repeat(3_000_000)}`);
+    await expect.poll(() => server.metric('truename_state_bytes')).toBeGreaterThan(saved + 10_000);
+    await expect.poll(() => readdirSync(join(state, 'truename-state')).join()).not.toContain('.new');
+    await server.restart();
+    await server.untilListening();
+    expect(await lookUp(server, 'db.test')).toBe('192.0.2.2');
+  });
+
   it("still fails in another pod, and with another user's state", async () => {
     const { state, server, write } = await start();
     write('Corefile', '. {\n forwrad\n}');
