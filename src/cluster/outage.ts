@@ -5,6 +5,8 @@ import { codeOf } from '../base/errors.ts';
 export const REFUSED_FOR = 1000;
 export const DEFAULT_PATIENCE = 5000;
 const PROBE_INTERVAL = 250;
+/** A try that took longer than this was accepted, by a source that is only slow. */
+const LONGEST_GAP = 2000;
 const REFUSALS = ['ECONNREFUSED', 'ECONNRESET', 'EPIPE'];
 
 /** Decides when a source that has yet to deliver counts as away: after a second of refusals, or in due time. */
@@ -13,6 +15,7 @@ export class Outage {
   readonly #onBegin: () => void;
   #timer: Timer | undefined;
   #refusedSince: number | undefined;
+  #failedAt = Number.NEGATIVE_INFINITY;
 
   /** `patience` may grow while it runs. */
   constructor(clock: Clock, patience: () => number, onBegin: () => void) {
@@ -30,6 +33,8 @@ export class Outage {
   /** Gives the longest pause before the next try, so that the verdict rests on a fresh one. */
   failed(error: unknown): number | undefined {
     const now = this.#clock.now();
+    if (now - this.#failedAt > LONGEST_GAP) this.#refusedSince = undefined;
+    this.#failedAt = now;
     this.#refusedSince = REFUSALS.includes(codeOf(error) ?? '') ? (this.#refusedSince ?? now) : undefined;
     if (!this.#timer || this.#refusedSince === undefined) return undefined;
     if (now - this.#refusedSince < REFUSED_FOR) return PROBE_INTERVAL;

@@ -69,3 +69,11 @@ test('objects that are 24 hours old at the start are left out', async () => {
     expect.stringContaining('more than 24 hours old'),
   ]);
 });
+
+test('two failures far apart are not a second of refusals', async () => {
+  const { clock, store, sink } = await restartedAfter(0);
+  sink.failed('services', REFUSED);
+  await clock.advance(4000);
+  sink.failed('services', Object.assign(new Error('aborted'), { code: 'ECONNRESET' }));
+  expect(store.synced).toBe(false);
+});
