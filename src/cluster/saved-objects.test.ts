@@ -77,3 +77,17 @@ test('two failures far apart are not a second of refusals', async () => {
   sink.failed('services', Object.assign(new Error('aborted'), { code: 'ECONNRESET' }));
   expect(store.synced).toBe(false);
 });
+
+test("a relay's saved objects that have expired answer again once another relay confirms them", async () => {
+  const store = new ClusterStore(['services'], testRuntime(new ManualClock()));
+  await store.beginSnapshot('services').commit();
+  const after = (age, isSaved) => {
+    store.heard('services', age, isSaved);
+    return { synced: store.synced, isStale: store.isStale, awaited: store.awaited };
+  };
+  expect([after(MAX_AGE - 1, true), after(MAX_AGE, true), after(0, false)]).toEqual([
+    { synced: true, isStale: true, awaited: [] },
+    { synced: false, isStale: false, awaited: ['services'] },
+    { synced: true, isStale: false, awaited: [] },
+  ]);
+});

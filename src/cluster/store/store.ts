@@ -34,6 +34,8 @@ export class ClusterStore implements RestorableSink, Measured {
   readonly #awaited: Set<Kind>;
   /** The kinds whose objects come from saved state, this server's or a relay's. */
   readonly #saved = new Set<Kind>();
+  /** The kinds whose objects a relay saved too long ago. Any relay's word that they are current brings them back. */
+  readonly #expired = new Set<Kind>();
   readonly #heardAt = new Map<Kind, number>();
   #resolveSynced: () => void = () => {};
   #isSynced = false;
@@ -97,9 +99,9 @@ export class ClusterStore implements RestorableSink, Measured {
     return this.#isSynced && this.#saved.size > 0;
   }
 
-  /** The kinds that have not had a snapshot yet. */
+  /** The kinds that have not had a snapshot yet, or only one that has expired. */
   get awaited(): Kind[] {
-    return [...this.#awaited];
+    return [...this.#awaited, ...this.#expired];
   }
 
   /** The Unix time of the last change. */
@@ -198,10 +200,12 @@ export class ClusterStore implements RestorableSink, Measured {
     if (this.#awaited.has(kind)) return;
     this.#heardAt.set(kind, this.#runtime.clock.now() - age);
     const isTooOld = isSaved && age >= MAX_AGE;
-    if (isTooOld) this.#awaited.add(kind);
-    else if (isSaved === this.#saved.has(kind)) return;
-    if (isSaved && !isTooOld) this.#saved.add(kind);
+    const standsIn = isSaved && !isTooOld;
+    if (standsIn === this.#saved.has(kind) && isTooOld === this.#expired.has(kind)) return;
+    if (standsIn) this.#saved.add(kind);
     else this.#saved.delete(kind);
+    if (isTooOld) this.#expired.add(kind);
+    else this.#expired.delete(kind);
     this.#review();
   }
 
