@@ -1,5 +1,7 @@
-import { parseHostPort } from '../base/address.ts';
+import { Resolver, SERVFAIL } from 'node:dns/promises';
+import { formatHostPort, type HostPort, parseHostPort } from '../base/address.ts';
 import { sleep } from '../base/clock.ts';
+import { codeOf } from '../base/errors.ts';
 import type { Runtime } from '../base/runtime.ts';
 import type { DependencyTracker } from '../cluster/view.ts';
 import { plainUpstream } from '../relay/portable.ts';
@@ -13,9 +15,21 @@ export interface Surroundings {
   isCovered(): boolean;
   /** As `forward` names them. */
   centralServers(): readonly string[];
+  /** Undefined until a Corefile with `kubernetes` serves. */
+  clusterDomain(): string | undefined;
   isUnsynced(): boolean;
-  /** Whether saved objects answer. */
+  /** Whether saved objects answer, or have expired with nothing in their place. */
   isStale(): boolean;
+}
+
+/** A server that has restarted without the API server replies, but knows less than any saved state. */
+async function lacksCluster(target: HostPort, domain: string): Promise<boolean> {
+  const resolver = new Resolver({ timeout: REVIEW_INTERVAL, tries: 1 });
+  resolver.setServers([formatHostPort(target)]);
+  return resolver.resolve4(`kubernetes.default.svc.${domain}`).then(
+    () => false,
+    (error) => codeOf(error) === SERVFAIL,
+  );
 }
 
 /** Decides when a node may answer from saved state: only while nobody who knows better can be asked. */
@@ -37,6 +51,11 @@ export class CutOff {
     return this.#verdict;
   }
 
+  /** For a node that has filled from a relay's saved objects, without being cut off itself. */
+  lookForCentral(): void {
+    if (!this.#hasBegun) void this.#keepLooking();
+  }
+
   /** Whether the central servers have come back while saved objects still answer here. */
   prefersCentral(reader: DependencyTracker): boolean {
     if (this.#hasBegun) reader.dependOn(PREFERENCE_KEY);
@@ -47,8 +66,7 @@ export class CutOff {
     const node = this.#node;
     for (; node.isUnsynced(); await sleep(this.#runtime.clock, REVIEW_INTERVAL)) {
       if (node.isCovered() || (await this.#centralReplies()) || node.isCovered()) continue;
-      this.#hasBegun = true;
-      void this.#keepLooking();
+      this.lookForCentral();
       return true;
     }
     return false;
@@ -56,11 +74,12 @@ export class CutOff {
 
   async #keepLooking(): Promise<void> {
     const node = this.#node;
+    this.#hasBegun = true;
     do {
-      await sleep(this.#runtime.clock, REVIEW_INTERVAL);
       const prefersCentral = node.isStale() && (await this.#centralReplies());
       if (prefersCentral !== this.#prefersCentral) this.#runtime.versions.bump(PREFERENCE_KEY);
       this.#prefersCentral = prefersCentral;
+      await sleep(this.#runtime.clock, REVIEW_INTERVAL);
     } while (node.isUnsynced() || node.isStale() || this.#prefersCentral);
     this.#hasBegun = false;
   }
@@ -69,7 +88,13 @@ export class CutOff {
     const targets = this.#node
       .centralServers()
       .flatMap((word) => (plainUpstream(word) && parseHostPort(word.replace(/^dns:\/\//, ''), 53)) || []);
-    const replies = await Promise.all(targets.map((target) => ping(target, this.#runtime.clock, 1)));
+    const domain = this.#node.clusterDomain();
+    const replies = await Promise.all(
+      targets.map(
+        async (target) =>
+          (await ping(target, this.#runtime.clock, 1)) && !(domain && (await lacksCluster(target, domain))),
+      ),
+    );
     return replies.includes(true);
   }
 }

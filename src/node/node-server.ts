@@ -6,7 +6,8 @@ import type { StateFile } from '../base/saved-state.ts';
 import { READINESS } from '../chain/capabilities.ts';
 import type { Host } from '../chain/plugin.ts';
 import { CLUSTER_SOURCE, CUT_OFF } from '../cluster/feed.ts';
-import { CLUSTER_VIEW, LIST_NODE_PODS } from '../cluster/view.ts';
+import { isReverse } from '../cluster/names/name-parts.ts';
+import { CLUSTER_VIEW, type ClusterView, LIST_NODE_PODS, UNTRACKED } from '../cluster/view.ts';
 import type { Corefile, ParseSettings, ServerBlock } from '../corefile/corefile.ts';
 import { formatOffer, parseOffer } from '../relay/offer.ts';
 import type { RelayProvider } from '../relay/provider.ts';
@@ -77,6 +78,8 @@ export class NodeServer {
   readonly #listeners: (() => void)[] = [];
   #timer: Timer | undefined;
   #server: Server | undefined;
+  /** Those of the configuration that serves. */
+  #views: readonly ClusterView[] = [];
   #state: NodeState = 'unsynced';
   /** The server reads, starts and switches one configuration at a time, so this is the one that it is at. */
   #reading: ConfigurationInput;
@@ -101,8 +104,10 @@ export class NodeServer {
       {
         isCovered: () => parts.isCovered?.() ?? false,
         centralServers: () => this.#reading.corefile.centralServers,
+        clusterDomain: () => this.#views.flatMap(({ zones }) => zones).find((zone) => !isReverse(zone)),
         isUnsynced: () => this.#state === 'unsynced' && !this.#isEnding,
-        isStale: () => this.#server?.provided(CLUSTER_VIEW).some(({ isStale }) => isStale) ?? false,
+        isStale: () =>
+          !this.#isEnding && this.#views.some((view) => view.isStale || !view.isSynced(UNTRACKED)),
       },
       parts.runtime,
     );
@@ -247,6 +252,7 @@ export class NodeServer {
     // A reload that the operator asked for may follow a repair of this node.
     if (received === this.#served.received) this.#rejected = undefined;
     this.#served = reading;
+    this.#views = configuration.provided(CLUSTER_VIEW);
     if (received)
       this.#savedOffer?.replace({
         entries: () => [[received.digest, formatOffer(received.offer)]],
@@ -258,6 +264,7 @@ export class NodeServer {
     if (reading.template.hash !== this.#templateHash) void this.#server?.reload();
     if (configuration.unmetNeeds.size > 0) await configuration.whenNeedsMet();
     if (this.#served !== reading) return;
+    if (this.#views.some(({ isStale }) => isStale)) this.#cutOff.lookForCentral();
     if (corefile.handOvers.size > 0 && !received) this.#state = 'unsynced';
     else this.#state = corefile.handsOverAll && corefile.absence ? 'forwarding' : 'answering';
     this.#announce();

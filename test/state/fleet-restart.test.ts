@@ -1,5 +1,6 @@
 import { expect, it } from 'vitest';
 import { chartNodeTemplate } from '../lab/chart.ts';
+import { CURRENT_COREDNS } from '../lab/dns-server.ts';
 import { FaultProxy } from '../lab/fault-proxy.ts';
 import { Fleet } from '../lab/fleet.ts';
 import { service } from '../lab/objects.ts';
@@ -53,43 +54,66 @@ async function startFleet() {
   };
 }
 
-describeWith([...CONTROL_PLANE, 'namespaces', 'ip', 'helm'], 'saved state in a fleet', () => {
-  it('lets nodes resume from a relay that restarted without the API server', async () => {
-    const { proxy, relay, node, clusterIP, startRelay, launchNode, web, recreate } = await startFleet();
-    proxy.refuse();
-    await relay.process.stop();
-    const restarted = await startRelay();
-    const starts = (from) => restarted.metric('truename_relay_feeds_started_total', { from });
-    await expect.poll(() => starts('position')).toBe(1);
-    const cold = await launchNode('other', { env: {} });
-    await expect.poll(() => web(cold)).toBe(`${clusterIP}, marked`);
-    expect(await web(node)).toBe(clusterIP);
+describeWith(
+  [...CONTROL_PLANE, 'namespaces', 'ip', 'helm', ...CURRENT_COREDNS],
+  'saved state in a fleet',
+  () => {
+    it('lets nodes resume from a relay that restarted without the API server', async () => {
+      const { proxy, relay, node, clusterIP, startRelay, launchNode, web, recreate } = await startFleet();
+      proxy.refuse();
+      await relay.process.stop();
+      const restarted = await startRelay();
+      const starts = (from) => restarted.metric('truename_relay_feeds_started_total', { from });
+      await expect.poll(() => starts('position')).toBe(1);
+      const cold = await launchNode('other', { env: {} });
+      await expect.poll(() => web(cold)).toBe(`${clusterIP}, marked`);
+      expect(await web(node)).toBe(clusterIP);
 
-    const next = await recreate();
-    proxy.accept();
-    await expect.poll(() => Promise.all([web(node), web(cold)])).toEqual([next, next]);
-    // The relay's own DNS server took the other snapshot.
-    expect([await starts('position'), await starts('snapshot')]).toEqual([1, 2]);
-  }, 120_000);
+      const next = await recreate();
+      proxy.accept();
+      await expect.poll(() => Promise.all([web(node), web(cold)])).toEqual([next, next]);
+      // The relay's own DNS server took the other snapshot.
+      expect([await starts('position'), await starts('snapshot')]).toEqual([1, 2]);
+    }, 120_000);
 
-  it('serves a new pod only once it has neither a predecessor nor a central server', async () => {
-    const { fleet, relay, node, clusterIP, startRelay, launchNode, web, recreate } = await startFleet();
-    await relay.process.stop();
-    const next = await recreate();
-    const { process } = await launchNode('second', { namespace: node.namespace });
-    const isUsed = () => process.output.includes('saved state is used');
-    await process.waitFor('its wait', () => process.output.includes('the earlier process answers'));
-    await expect.poll(() => node.metric('truename_relay_client_restarts_total')).toBeGreaterThan(3);
-    expect(isUsed()).toBe(false);
+    it("prefers the central servers to a relay's saved objects, if they have read the cluster", async () => {
+      const { fleet, proxy, relay, clusterIP, startRelay, launchNode, web, recreate } = await startFleet();
+      proxy.refuse();
+      await relay.process.stop();
+      const next = await recreate();
+      const [central] = await Promise.all([fleet.startCentral(), startRelay()]);
+      const cold = await launchNode('other', { env: {} });
+      await cold.process.waitFor('the relay', () => /are answered here/.test(cold.process.output));
+      await expect.poll(() => web(cold)).toBe(next);
+      await central.process.stop();
+      await expect.poll(() => web(cold)).toBe(`${clusterIP}, marked`);
 
-    await node.process.stop();
-    await expect.poll(() => web(node)).toBe(`${clusterIP}, marked`);
-    expect(isUsed()).toBe(true);
-    const central = await fleet.startCentral();
-    await expect.poll(() => web(node)).toBe(next);
-    await central.process.stop();
-    await expect.poll(() => web(node)).toBe(`${clusterIP}, marked`);
-    await startRelay();
-    await expect.poll(() => web(node)).toBe(next);
-  }, 120_000);
-});
+      const withoutCluster = `log\n kubernetes cluster.local {\n kubeconfig ${proxy.kubeconfig()}\n }`;
+      fleet.write({ Corefile: `. {\n bind {$BIND}\n ${withoutCluster}\n}` });
+      const { process } = await fleet.startCentral(CURRENT_COREDNS);
+      await process.waitFor('two probes', () => process.output.split('SERVFAIL').length > 2);
+      expect(await web(cold)).toBe(`${clusterIP}, marked`);
+    }, 120_000);
+
+    it('serves a new pod only once it has neither a predecessor nor a central server', async () => {
+      const { fleet, relay, node, clusterIP, startRelay, launchNode, web, recreate } = await startFleet();
+      await relay.process.stop();
+      const next = await recreate();
+      const { process } = await launchNode('second', { namespace: node.namespace });
+      const isUsed = () => process.output.includes('saved state is used');
+      await process.waitFor('its wait', () => process.output.includes('the earlier process answers'));
+      await expect.poll(() => node.metric('truename_relay_client_restarts_total')).toBeGreaterThan(3);
+      expect(isUsed()).toBe(false);
+
+      await node.process.stop();
+      await expect.poll(() => web(node)).toBe(`${clusterIP}, marked`);
+      expect(isUsed()).toBe(true);
+      const central = await fleet.startCentral();
+      await expect.poll(() => web(node)).toBe(next);
+      await central.process.stop();
+      await expect.poll(() => web(node)).toBe(`${clusterIP}, marked`);
+      await startRelay();
+      await expect.poll(() => web(node)).toBe(next);
+    }, 120_000);
+  },
+);
