@@ -1,4 +1,4 @@
-import { chownSync, readdirSync, rmSync, writeFileSync } from 'node:fs';
+import { chownSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { beforeAll, expect, it } from 'vitest';
 import { OptionCode } from '../../src/wire/constants.ts';
@@ -93,6 +93,19 @@ describeWith(CONTROL_PLANE, 'a server that restarts', () => {
     ]);
   });
 
+  it('serves the last good Corefile until an edited one can read its objects', async () => {
+    const { proxy, server, inShop, clusterIP } = await start('startup_timeout 300ms');
+    const allow = proxy.inject(({ url }) => url.search.includes('hidden'), { status: 403 }, Infinity);
+    const good = readFileSync(join(server.directory, 'Corefile'), 'utf8');
+    server.writeCorefile(good.replace('pods verified', 'labels !hidden'));
+    await server.restart();
+    await server.untilListening();
+    expect(await lookUp(server, inShop('web'))).toBe(clusterIP);
+    expect(await server.metric('truename_corefile_last_good')).toBe(1);
+    allow();
+    await expect.poll(() => server.metric('truename_corefile_last_good')).toBe(0);
+  });
+
   it("uses saved objects after startup_timeout, but not another pod's", async () => {
     const { proxy, server, inShop, clusterIP } = await start('startup_timeout 300ms');
     proxy.inject(() => true, { status: 503 }, Infinity);
@@ -173,6 +186,18 @@ describeWith(NAMESPACES, 'a Corefile that cannot start', () => {
     await expect.poll(() => lookUp(server, 'db.test'), { timeout: 30_000 }).toBe('192.0.2.2');
     write('Corefile', GOOD);
     await expect.poll(() => server.metric('truename_corefile_last_good'), { timeout: 30_000 }).toBe(0);
+  });
+
+  it('does not stop a good one by saving what it cannot decode', async () => {
+    const { state, server, write } = await start();
+    const saved = await server.metric('truename_state_bytes');
+    // As JSON, these pass what a frame may hold.
+    write('names', `192.0.2.2 db.test\n#${'\0'.repeat(3_000_000)}`);
+    await expect.poll(() => server.metric('truename_state_bytes')).toBeGreaterThan(saved + 10_000);
+    await expect.poll(() => readdirSync(join(state, 'truename-state')).join()).not.toContain('.new');
+    await server.restart();
+    await server.untilListening();
+    expect(await lookUp(server, 'db.test')).toBe('192.0.2.2');
   });
 
   it("still fails in another pod, and with another user's state", async () => {
