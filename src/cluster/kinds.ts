@@ -11,8 +11,18 @@ import type { KindDescriptor, ObjectName, SlimDetails } from './objects.ts';
 
 type Loader = () => Promise<{ readonly descriptor: KindDescriptor }>;
 
+const gatewayApi = (): Promise<typeof import('./claims/gateway-api.ts')> => import('./claims/gateway-api.ts');
+
 /** The kinds that a directive may ask for with `watchKind`. None is loaded before that. */
-const OPTIONAL_KINDS = {} satisfies Record<string, Loader>;
+const OPTIONAL_KINDS = {
+  ingresses: () => import('./claims/ingresses.ts'),
+  gateways: async () => ({ descriptor: (await gatewayApi()).gateways }),
+  httproutes: async () => ({ descriptor: (await gatewayApi()).httproutes }),
+  grpcroutes: async () => ({ descriptor: (await gatewayApi()).grpcroutes }),
+  tlsroutes: async () => ({ descriptor: (await gatewayApi()).tlsroutes }),
+  dnsendpoints: () => import('./claims/dns-endpoints.ts'),
+  nodes: () => import('./claims/nodes.ts'),
+} satisfies Record<string, Loader>;
 
 export type OptionalKind = keyof typeof OPTIONAL_KINDS;
 /** The resource's name in the API. */
@@ -47,8 +57,14 @@ export function kindOfManifest(written: string): Kind | undefined {
   return undefined;
 }
 
-export function pathOf(kind: Kind, namespace?: string): string {
-  const { group, version } = descriptorOf(kind);
+/** Those of the API that may serve the kind, the newest first. */
+export function versionsOf(kind: Kind): readonly string[] {
+  const { version, olderVersions = [] } = descriptorOf(kind);
+  return [version, ...olderVersions];
+}
+
+export function pathOf(kind: Kind, namespace?: string, version: string = descriptorOf(kind).version): string {
+  const { group } = descriptorOf(kind);
   const scope = namespace ? `/namespaces/${encodeURIComponent(namespace)}` : '';
   return `${group ? `/apis/${group}` : '/api'}/${version}${scope}/${kind}`;
 }

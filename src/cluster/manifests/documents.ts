@@ -2,7 +2,6 @@ import { messageOf } from '../../base/errors.ts';
 import { type Fields, fieldsOf, textOf } from '../../base/json-fields.ts';
 import { readTextFile } from '../../base/text-file.ts';
 import { requireHeapRoom } from '../../platform/heap.ts';
-import { type Kind, kindOfManifest } from '../kinds.ts';
 
 /** Parsing holds up the event loop, and YAML takes about a second for each megabyte. */
 const MAX_YAML_BYTES = 2 * 1024 * 1024;
@@ -17,8 +16,6 @@ const MAX_LIST_DEPTH = 4;
 export interface Manifest {
   /** As written, behind its API group if it has one. */
   readonly type: string;
-  /** Undefined for what DNS has no use for. */
-  readonly kind: Kind | undefined;
   /** Always has a namespace. */
   readonly object: Fields & { readonly metadata: Fields };
 }
@@ -68,7 +65,6 @@ function flatten(document: unknown, implied: Fields, depth: number): Manifest[] 
   return [
     {
       type,
-      kind: kindOfManifest(type),
       object: { ...object, metadata: { ...metadata, namespace: metadata.namespace || 'default' } },
     },
   ];

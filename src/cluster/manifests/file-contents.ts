@@ -1,6 +1,6 @@
 import { type Fields, NO_FIELDS } from '../../base/json-fields.ts';
 import type { Wanted } from '../feed.ts';
-import { descriptorOf, type Kind, Skipped, slim } from '../kinds.ts';
+import { descriptorOf, isOptional, type Kind, kindOfManifest, Skipped, slim } from '../kinds.ts';
 import { parseLabelSelector } from '../label-selector.ts';
 import { type ClusterObject, idOf, type Pod } from '../objects.ts';
 import type { Manifest } from './documents.ts';
@@ -35,6 +35,11 @@ function slimManifest(kind: Kind, { object }: Manifest, wanted: Wanted): Cluster
   return omission ? new Skipped(`${slimmed.namespace}/${slimmed.name}: ${omission}`, slimmed) : slimmed;
 }
 
+/** Any core object shows that its namespace exists. Each optional kind has a source of its own. */
+function concerns({ kinds }: Wanted, kind: Kind): boolean {
+  return kinds.includes(kind) || (!isOptional(kind) && kinds.includes('namespaces'));
+}
+
 /** An object that an edit has spoilt keeps its `previous` form. */
 export function contentsOf(
   manifests: readonly Manifest[],
@@ -44,8 +49,8 @@ export function contentsOf(
 ): FileContents {
   const contents: FileContents = new Map();
   for (const manifest of manifests) {
-    const { kind } = manifest;
-    if (!kind) continue;
+    const kind = kindOfManifest(manifest.type);
+    if (!kind || !concerns(wanted, kind)) continue;
     const object = slimManifest(kind, manifest, wanted);
     if (object instanceof Skipped) {
       const kept = object.name && previous.get(keyOf(kind, object.name));

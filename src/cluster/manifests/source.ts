@@ -7,8 +7,9 @@ import { stampOf } from '../../base/file-watch.ts';
 import { NO_FIELDS } from '../../base/json-fields.ts';
 import type { Runtime } from '../../base/runtime.ts';
 import type { Sink, Source, Wanted } from '../feed.ts';
+import { kindOfManifest } from '../kinds.ts';
 import type { ClusterObject } from '../objects.ts';
-import { readManifests } from './documents.ts';
+import { type Manifest, readManifests } from './documents.ts';
 import { contentsOf, type FileContents, keyOf, selects } from './file-contents.ts';
 
 const POLL_INTERVAL = 400;
@@ -21,6 +22,21 @@ interface KnownFile {
   readonly stamp: string;
   readonly contents: FileContents;
   readonly isBad: boolean;
+}
+
+/** Each kind's source meets an edit at about the same time, and parsing is slow. */
+const parsed = new Map<string, Promise<Manifest[]>>();
+const running = new Set<ManifestSource>();
+
+function readOnce(path: string, stamp: string): Promise<Manifest[]> {
+  const key = `${stamp} ${path}`;
+  const known = parsed.get(key);
+  if (known || running.size < 2) return known ?? readManifests(path);
+  const reading = readManifests(path);
+  const forget = (): void => void setTimeout(() => parsed.delete(key), POLL_INTERVAL).unref();
+  parsed.set(key, reading);
+  reading.then(forget, forget);
+  return reading;
 }
 
 /** Serves the objects in a directory's files, and follows edits. */
@@ -40,6 +56,7 @@ export class ManifestSource implements Source {
   }
 
   start(wanted: Wanted, sink: Sink): void {
+    running.add(this);
     let busy = false;
     const poll = async (): Promise<void> => {
       if (busy) return;
@@ -59,6 +76,7 @@ export class ManifestSource implements Source {
   }
 
   close(): void {
+    running.delete(this);
     this.#closed = true;
     this.#timer?.cancel();
   }
@@ -91,12 +109,15 @@ export class ManifestSource implements Source {
     if (known?.stamp === stamp) return known;
     const previous: FileContents = known?.contents ?? new Map();
     try {
-      const manifests = await readManifests(path);
+      const manifests = await readOnce(path, stamp);
       // This is what a failed `kubectl get > file` leaves behind.
       if (statSync(path).size === 0 && previous.size > 0)
         throw new Error(`${path} is empty; delete it to remove its objects`);
-      const unused = new Set(manifests.filter(({ kind }) => !kind).map(({ type }) => JSON.stringify(type)));
-      if (unused.size > 0) log.info(`${path}: no records come from ${[...unused].slice(0, 10).join(', ')}`);
+      const unused = new Set(
+        manifests.filter(({ type }) => !kindOfManifest(type)).map(({ type }) => JSON.stringify(type)),
+      );
+      if (unused.size > 0 && wanted.kinds.includes('namespaces'))
+        log.info(`${path}: no records come from ${[...unused].slice(0, 10).join(', ')}`);
       const contents = contentsOf(manifests, wanted, previous, (kind, reason) => {
         if (!this.#closed) sink.skipped(kind, `${path}: ${reason}`);
       });
