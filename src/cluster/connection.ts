@@ -4,7 +4,7 @@ import type { ApiSettings } from './api/settings.ts';
 import { Confirmation } from './confirmation.ts';
 import type { Source, Wanted } from './feed.ts';
 import { CLUSTER_SOURCE, EVERYTHING, type SourceProvider } from './feed.ts';
-import { loadKind, type ObjectsByKind, type OptionalKind } from './kinds.ts';
+import { type Kind, loadKind, type ObjectsByKind, type OptionalKind } from './kinds.ts';
 import type { ObjectName } from './objects.ts';
 import { SYNC_KEY } from './store/collection.ts';
 import { ClusterStore } from './store/store.ts';
@@ -44,20 +44,48 @@ export function apiProvider(api: ApiSettings, server?: string): SourceProvider {
   };
 }
 
+/** The stores of this configuration that hold every object of their kinds. */
+const WHOLE_STORES: Capability<{ key: string; store: ClusterStore }> = { name: 'whole stores' };
+
 /** Joins the store that already holds what is wanted, or opens one. */
-export function shareConnection(
+export async function shareConnection(
   host: Host,
   provider: SourceProvider,
   wanted: Wanted,
 ): Promise<ClusterConnection> {
-  return host.share(`cluster ${provider.key} ${JSON.stringify(wanted)}`, async (shared) => {
+  const connection = await host.share(`cluster ${provider.key} ${JSON.stringify(wanted)}`, async (shared) => {
     const runtime = { ...shared, log: shared.log.forPlugin('kubernetes') };
     return new ClusterConnection(await provider.open(runtime), wanted, runtime);
   });
+  if (!wanted.labelSelector) host.provide(WHOLE_STORES, { key: provider.key, store: connection.store });
+  return connection;
+}
+
+/** A store with every object of the kind: one that a directive has opened, or else one for this kind alone. */
+export async function storeWith(
+  host: Host,
+  provider: SourceProvider,
+  kind: Exclude<Kind, 'pods' | 'namespaces'>,
+): Promise<ClusterStore> {
+  const open = host
+    .provided(WHOLE_STORES, 'server')
+    .find(({ key, store }) => key === provider.key && store.kinds.includes(kind));
+  return (open ?? (await shareConnection(host, provider, { ...EVERYTHING, kinds: [kind] }))).store;
+}
+
+/** The source of a `kubernetes` that has started, that of this block first; or else the relay, or the pod's account. */
+export function serversSource(host: Host): SourceProvider {
+  const [provider = apiProvider({})] = [
+    ...host.provided(CHOSEN_SOURCE),
+    ...host.provided(CHOSEN_SOURCE, 'server'),
+    ...host.provided(CLUSTER_SOURCE, 'server'),
+  ];
+  return provider;
 }
 
 /** Reads one kind. A reply made from a read dies with the next change to what was read. */
 export interface Lister<T> {
+  readonly store: ClusterStore;
   /** False while the kind is missing, and the rest is incomplete until it is true. */
   isSynced(reader: DependencyTracker): boolean;
   get(name: ObjectName, reader: DependencyTracker): T | undefined;
@@ -69,25 +97,21 @@ export interface Lister<T> {
 /**
  * Follows a kind from the source of a `kubernetes` later in this chain or in an earlier block, or else from the relay
  * or as the pod's service account. All who ask share one watch. It has its own store, so its absence holds up no other.
- * @public
  */
 export async function watchKind<K extends OptionalKind>(
   host: Host,
   kind: K,
+  provider: SourceProvider = serversSource(host),
 ): Promise<Lister<ObjectsByKind[K]>> {
   await loadKind(kind);
-  const [provider = apiProvider({})] = [
-    ...host.provided(CHOSEN_SOURCE),
-    ...host.provided(CHOSEN_SOURCE, 'server'),
-    ...host.provided(CLUSTER_SOURCE, 'server'),
-  ];
-  const { store } = await shareConnection(host, provider, { ...EVERYTHING, kinds: [kind] });
+  const store = await storeWith(host, provider, kind);
   const table = store.tableOf(kind);
   function read<T>(reader: DependencyTracker, key: string, value: T): T {
     reader.dependOn(store.synced ? key : SYNC_KEY);
     return value;
   }
   return {
+    store,
     isSynced: (reader) => store.synced || read(reader, SYNC_KEY, false),
     get: (name, reader) => read(reader, table.keyOf(name), table.get(table.keyOf(name))),
     list: (reader) => read(reader, table.key, table.values()),

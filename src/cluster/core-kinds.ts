@@ -14,6 +14,8 @@ import {
 } from '../base/json-fields.ts';
 import { parseLowerName } from '../wire/name.ts';
 import type { Schema } from './api/protobuf.ts';
+import { CREATION_TIME } from './claims/fields.ts';
+import { serviceClaimOf } from './claims/service-claim.ts';
 import type { KindDescriptor, SlimDetails } from './objects.ts';
 import {
   type ClusterObject,
@@ -106,7 +108,7 @@ const services: KindDescriptor<Service> = {
   type: 'Service',
   isNamedByLabel: true,
   schema: {
-    1: ['metadata', METADATA],
+    1: ['metadata', { ...METADATA, ...CREATION_TIME, 12: ['annotations', 'map'] }],
     2: ['spec', SERVICE_SPEC],
     3: ['status', { 1: ['loadBalancer', LOAD_BALANCER] }],
   },
@@ -210,7 +212,8 @@ function slimService({ namespace, name, version }: ClusterObject, object: Fields
     ...listOf(spec.externalIPs, 'spec.externalIPs'),
   ];
   const hosts = ingress.filter(({ ip, hostname }) => !ip && hostname);
-  return {
+  const claim = serviceClaimOf({ namespace, name }, metadata, spec, ingress);
+  const service: Service = {
     namespace,
     name,
     version,
@@ -225,6 +228,7 @@ function slimService({ namespace, name, version }: ClusterObject, object: Fields
       hosts.flatMap(({ hostname }) => parseLowerName(textOf(hostname, 'ingress.hostname')) ?? []),
     ),
   };
+  return claim ? { ...service, claim } : service;
 }
 
 function slimServiceImport(head: ClusterObject, object: Fields, metadata: Fields): Service {

@@ -1,6 +1,7 @@
 import type { Address } from '../base/address.ts';
 import type { Fields } from '../base/json-fields.ts';
 import type { Schema } from './api/protobuf.ts';
+import type { ServiceClaim } from './claims/service-claim.ts';
 
 /**
  * What is kept of Kubernetes objects. Every form is plain data that survives `JSON.stringify`, so a
@@ -39,6 +40,7 @@ export interface Service extends ClusterObject {
   readonly externalAddresses: readonly Address[];
   /** A load balancer's host names, absolute. */
   readonly externalHosts: readonly string[];
+  readonly claim?: ServiceClaim;
 }
 
 /**
@@ -86,6 +88,8 @@ export interface KindDescriptor<T extends ClusterObject = ClusterObject> {
   /** Empty for the core group. A role needs `list` and `watch` on the resource in this group. */
   readonly group: string;
   readonly version: string;
+  /** For a custom resource: the versions to try next. If none is served, the cluster has no such objects. */
+  readonly olderVersions?: readonly string[];
   /** The `kind` of a manifest. */
   readonly type: string;
   /** Its objects have no namespace, so the name alone is their key. */

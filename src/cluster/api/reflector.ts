@@ -5,7 +5,18 @@ import type { Runtime } from '../../base/runtime.ts';
 import type { Call } from '../../net/http-client.ts';
 import { parseReply, ReplyError, SilenceError, StatusError, statusOf } from '../../net/http-errors.ts';
 import type { Sink, Wanted } from '../feed.ts';
-import { isOptional, type Kind, loadKind, nameOf, pathOf, remedyFor, Skipped, slim } from '../kinds.ts';
+import {
+  descriptorOf,
+  isOptional,
+  type Kind,
+  loadKind,
+  nameOf,
+  pathOf,
+  remedyFor,
+  Skipped,
+  slim,
+  versionsOf,
+} from '../kinds.ts';
 import { isOlder, isVersion } from '../objects.ts';
 import type { ApiClient } from './api-client.ts';
 import { MAX_OBJECT_BYTES } from './json-list.ts';
@@ -57,6 +68,9 @@ export class Reflector {
   #wasCutShort = false;
   #patience = FIRST_PATIENCE;
   #lastComplaint = '';
+  /** Of a custom resource: the version of its API that is asked for, and the lists in a row that found none. */
+  #turn = 0;
+  #misses = 0;
 
   constructor(
     client: ApiClient,
@@ -103,15 +117,31 @@ export class Reflector {
         else if (step === 'check') await this.#checkHistory();
         else await this.#watch();
       } catch (error) {
+        if (statusOf(error) === 404 && (await this.#triesAnotherVersion())) continue;
         if (!this.#signal.aborted) await pause(this.#runtime.clock, this.#recover(step, error), this.#signal);
       }
     }
   }
 
+  /** For a 404. A custom resource that no version serves has no objects, and the sink is told just that. */
+  async #triesAnotherVersion(): Promise<boolean> {
+    const kind = this.#kind;
+    if (!descriptorOf(kind).olderVersions || this.#signal.aborted) return false;
+    const { length } = versionsOf(kind);
+    this.#isListDue = true;
+    this.#version = '';
+    this.#turn = (this.#turn + 1) % length;
+    if (++this.#misses % length !== 0) return true;
+    if (!this.#hasListed) this.#sink.reaching?.(kind, '0');
+    if (this.#misses === length) await this.#sink.beginSnapshot(kind).commit();
+    else this.#sink.heard(kind);
+    return false;
+  }
+
   #call(query: Call['query']): Call {
     const { labelSelector, namespaceSelector, podsOnNode } = this.#wanted;
     return {
-      path: pathOf(this.#kind),
+      path: pathOf(this.#kind, undefined, versionsOf(this.#kind)[this.#turn]),
       query: {
         labelSelector: this.#kind === 'namespaces' ? namespaceSelector : labelSelector,
         fieldSelector: this.#kind === 'pods' && podsOnNode ? `spec.nodeName=${podsOnNode}` : '',
@@ -153,6 +183,7 @@ export class Reflector {
     await snapshot.commit();
     this.#version = version;
     this.#hasListed = true;
+    this.#misses = 0;
     this.#isListDue = false;
     this.#interrupted = false;
     this.#patience = FIRST_PATIENCE;

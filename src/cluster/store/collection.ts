@@ -33,6 +33,9 @@ export interface Changes {
   bump(key: string): void;
 }
 
+/** Hears of each change to a table, and so keeps an index of its own. */
+export type Follower<T> = (before: T | undefined, after: T | undefined) => void;
+
 /** The objects of one kind. A round is one snapshot's visit to all of them. */
 export interface Collection<T> {
   readonly size: number;

@@ -1,6 +1,6 @@
 import type { Kind } from '../kinds.ts';
 import { type ClusterObject, idOf, type ObjectName } from '../objects.ts';
-import type { Changes, Collection } from './collection.ts';
+import type { Changes, Collection, Follower } from './collection.ts';
 
 const contentOf = (object: ClusterObject): string => JSON.stringify({ ...object, version: '' });
 
@@ -10,6 +10,7 @@ export class ObjectTable<T extends ClusterObject = ClusterObject> implements Col
   readonly key: string;
   /** Grows with every change, so that an index made from the objects can tell that it is out of date. */
   revision = 0;
+  readonly followers: Follower<T>[] = [];
   readonly #changes: Changes;
   readonly #entries = new Map<string, { readonly object: T; round: number }>();
   #round = 0;
@@ -43,8 +44,9 @@ export class ObjectTable<T extends ClusterObject = ClusterObject> implements Col
   put(object: T): void {
     if (this.touch(object)) return;
     const key = this.keyOf(object);
+    const before = this.get(key);
     this.#entries.set(key, { object, round: this.#round });
-    this.#changed(key);
+    this.#changed(key, before, object);
   }
 
   touch(object: T): boolean {
@@ -55,7 +57,8 @@ export class ObjectTable<T extends ClusterObject = ClusterObject> implements Col
 
   remove(name: ObjectName): number {
     const key = this.keyOf(name);
-    if (this.#entries.delete(key)) this.#changed(key);
+    const before = this.get(key);
+    if (this.#entries.delete(key)) this.#changed(key, before, undefined);
     return 1;
   }
 
@@ -71,7 +74,8 @@ export class ObjectTable<T extends ClusterObject = ClusterObject> implements Col
     return 1;
   }
 
-  #changed(key: string): void {
+  #changed(key: string, before: T | undefined, after: T | undefined): void {
+    for (const follow of this.followers) follow(before, after);
     this.revision++;
     this.#changes.bump(key);
     this.#changes.bump(this.key);

@@ -1,6 +1,13 @@
 import type { Address } from '../../base/address.ts';
 import { hashText, idOf, type ObjectName, type Service } from '../objects.ts';
-import { type Changes, type Collection, SERVICES_KEY, sameItems, samePorts } from './collection.ts';
+import {
+  type Changes,
+  type Collection,
+  type Follower,
+  SERVICES_KEY,
+  sameItems,
+  samePorts,
+} from './collection.ts';
 import { CommonParts } from './common-parts.ts';
 import { HashIndex, NO_ENTRY } from './hash-index.ts';
 import { Slots } from './slots.ts';
@@ -24,7 +31,8 @@ function isSame(left: Service, right: Service): boolean {
     sameItems(left.clusterAddresses, right.clusterAddresses) &&
     sameItems(left.externalAddresses, right.externalAddresses) &&
     sameItems(left.externalHosts, right.externalHosts) &&
-    samePorts(left.ports, right.ports)
+    samePorts(left.ports, right.ports) &&
+    JSON.stringify(left.claim) === JSON.stringify(right.claim)
   );
 }
 
@@ -34,6 +42,7 @@ function addressesOf({ clusterAddresses, externalAddresses }: Service): Set<Addr
 
 /** Services, or ServiceImports, by id and by address. */
 export class ServiceTable implements Collection<Service> {
+  readonly followers: Follower<Service>[] = [];
   readonly #changes: Changes;
   readonly #onEnd: (id: string) => void;
   readonly #byId = new Map<string, ServiceEntry>();
@@ -91,6 +100,7 @@ export class ServiceTable implements Collection<Service> {
     }
     this.#changes.bump(id);
     this.#changes.bump(SERVICES_KEY);
+    for (const follow of this.followers) follow(old?.service, service);
     if (old && old.service.identity !== service.identity) this.#onEnd(id);
   }
 
@@ -109,6 +119,7 @@ export class ServiceTable implements Collection<Service> {
     this.#count(name.namespace, -1);
     this.#changes.bump(entry.id);
     this.#changes.bump(SERVICES_KEY);
+    for (const follow of this.followers) follow(entry.service, undefined);
     this.#onEnd(entry.id);
     return 1;
   }
