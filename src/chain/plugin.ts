@@ -43,6 +43,8 @@ export interface Block {
   facts<T>(fact: Fact<T>): readonly T[];
   /** Runs a check once every directive of the block is configured. */
   whenConfigured(check: () => void): void;
+  /** Another directive's `configure`, for one that runs an instance of it on lines of its own. */
+  load(directive: string): Promise<Configure>;
   /** What follows `prefix` in the `metadata` labels that the block's lines name. */
   labelsUnder(prefix: string): string[];
   /** Makes a path absolute, against `root` or else the working directory. */
@@ -113,6 +115,8 @@ export interface Host extends Runtime {
 
   /** On a reload, the old configuration serves until this is met. */
   need(need: Need): void;
+  /** Every block's plugins have started. If the action fails, so does the start. */
+  onStarted(action: () => Promise<void>): void;
   /** The configuration has begun to take queries. */
   onServing(action: () => void): void;
   /** The process was told to end. DNS is served until every such action has finished. */

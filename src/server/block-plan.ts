@@ -69,6 +69,7 @@ export async function planBlock(
     publish: (fact, value) => void published.push([fact, value]),
     facts: <T>(fact: Fact<T>) => published.filter(([key]) => key === fact).map(([, value]) => value as T),
     whenConfigured: (check) => void checks.push(check),
+    load: (name) => known.load(name),
     labelsUnder: (prefix) => labelsUnder(prefix, directives),
     resolvePath: (path) => resolve(settings.root, path),
     warn: (line, problem, remedy) => problems.warn(line, problem, remedy),

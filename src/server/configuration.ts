@@ -48,6 +48,7 @@ export class Configuration {
   readonly #provisions: { readonly provision: Provision; readonly block: BlockPlan | undefined }[];
   readonly #unroutedReporters = new Map<string, Reporter>();
   readonly #sharedKeys: string[] = [];
+  readonly #onStarted: Action[] = [];
   readonly #onServing: Action[] = [];
   readonly #onShutdown: Action[] = [];
   readonly #onStop: Action[] = [];
@@ -97,6 +98,7 @@ export class Configuration {
       }
       chains.push(chain);
     }
+    for (const action of this.#onStarted.splice(0)) await action();
     for (const chain of chains) chain.build();
     const unrouted = [...this.#unroutedReporters.values()];
     const routerOf = (listener: ListenerPlan, reporters: Reporter[]): Router =>
@@ -186,6 +188,7 @@ export class Configuration {
         this.unmetNeeds.add(need);
         void need.met.then(() => this.unmetNeeds.delete(need));
       },
+      onStarted: (action) => void this.#onStarted.push(action),
       onServing: (action) => void this.#onServing.push(action),
       onShutdown: (action) => void this.#onShutdown.push(action),
       onStop: (action) => void this.#onStop.push(action),
