@@ -1,4 +1,4 @@
-import type { Address } from '../base/address.ts';
+import type { Address, HostPort } from '../base/address.ts';
 import type { Cell } from '../base/metrics.ts';
 
 /** One query and its reply, as sent. The object is reused, so an observer must not keep it. */
@@ -18,7 +18,15 @@ export interface Exchange {
   /** The clock's time when the reply was ready. */
   readonly finishedAt: number;
   readonly seconds: number;
+  /** The octets of a client's own query and of its reply, which has none if it was dropped or is a zone transfer. */
+  messages?(): readonly [query: Uint8Array, reply: Uint8Array];
 }
+
+/** Is shown each message to and from one upstream. It must not keep the octets. */
+export type Overhear = (protocol: 'udp' | 'tcp', message: Uint8Array, isReply: boolean) => void;
+
+/** Called for each upstream that is asked on behalf of a query. */
+export type UpstreamTap = (upstream: HostPort) => Overhear;
 
 /**
  * Told of each reply sent, whether the chain or the answer table made it. The table keeps it alive,

@@ -3,7 +3,7 @@ import { ExtendedError, Rcode, RecordClass } from '../wire/constants.ts';
 import type { ResourceRecord, Sections } from '../wire/message.ts';
 import type { LowerName, Name } from '../wire/name.ts';
 import type { Classifier, ClassReader, ClientClass } from './client-class.ts';
-import type { Observer } from './exchange.ts';
+import type { Observer, UpstreamTap } from './exchange.ts';
 import { andThen } from './maybe-async.ts';
 import type { Client, Query } from './query.ts';
 import { failure, type Reply } from './reply.ts';
@@ -86,6 +86,8 @@ export class Trail {
   dryRun = false;
   /** Set only while an operator asks why. Call it as `trail.explain?.(…)`, which otherwise costs nothing. */
   explain: Explainer | undefined = undefined;
+  /** Set by `dnstap`. */
+  tap: UpstreamTap | undefined = undefined;
   /** Of this query alone: a lookup that it causes has its own. */
   labels: Map<string, () => string | undefined> | undefined = undefined;
   readonly dependencies: Dependencies;
@@ -233,6 +235,7 @@ export class Trail {
     child.route = this.route;
     child.dryRun = this.dryRun;
     child.explain = this.explain;
+    child.tap = this.tap;
     child.#root = this.#root;
     child.#depth = this.#depth;
     return child;

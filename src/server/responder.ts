@@ -345,18 +345,35 @@ export class Responder {
     const serial = companions.serialSource?.serial ?? 0;
     const overTcp = channel.protocol === 'tcp';
     const to = channel.reserve();
-    channel.send(
-      this.#renderer.render(memory, image, this.#request, overTcp, serial, now, channel.output, to),
+    const size = this.#renderer.render(
+      memory,
+      image,
+      this.#request,
+      overTcp,
+      serial,
+      now,
+      channel.output,
+      to,
     );
+    channel.send(size);
     this.tap?.(channel.clientAddress(), this.#request.name(), this.#request.type, outcomeOf(memory, image));
-    this.#observe(companions, channel, receivedAt, now);
+    this.#observe(companions, channel, receivedAt, now, to, size);
   }
 
-  #observe({ observers }: Companions, channel: Channel, receivedAt: number, finishedAt: number): void {
+  #observe(
+    { observers }: Companions,
+    channel: Channel,
+    receivedAt: number,
+    finishedAt: number,
+    at = 0,
+    size = 0,
+  ): void {
     const exchange = this.#exchange;
     exchange.channel = channel;
     exchange.receivedAt = receivedAt;
     exchange.finishedAt = finishedAt;
+    exchange.replyStart = at;
+    exchange.replyEnd = at + size;
     for (const observer of observers) observer(exchange);
   }
 }

@@ -9,6 +9,9 @@ export class SentExchange implements Exchange {
   channel!: Channel;
   receivedAt = 0;
   finishedAt = 0;
+  /** Where the reply lies in the channel's output. */
+  replyStart = 0;
+  replyEnd = 0;
   readonly #request: Request;
   readonly #renderer: Renderer;
 
@@ -55,6 +58,14 @@ export class SentExchange implements Exchange {
 
   get truncated(): boolean {
     return this.#renderer.truncated;
+  }
+
+  messages(): readonly [Uint8Array, Uint8Array] {
+    const { bytes, start, size } = this.#request;
+    return [
+      bytes.subarray(start, start + size),
+      this.channel.output.subarray(this.replyStart, this.replyEnd),
+    ];
   }
 
   get seconds(): number {

@@ -131,7 +131,11 @@ export class Forwarder implements SharedFlightOwner, UpstreamOwner {
         if (upstream.loopsFor(zone))
           trail.explain?.('forward', `${upstream.address} leads back to this server`);
       }
-      flight = new SharedFlight(key, { query, zone, transport, asker: address, upstreams }, this);
+      flight = new SharedFlight(
+        key,
+        { query, zone, transport, asker: address, upstreams, tap: trail.tap },
+        this,
+      );
     }
     return new Promise((resolve) => {
       const waiter = new WaitingQuery(flight, query, trail, resolve);

@@ -1,4 +1,5 @@
 import type { Clock } from '../../base/clock.ts';
+import type { Overhear } from '../../chain/exchange.ts';
 import type { Query } from '../../chain/query.ts';
 import { Flag, MIN_UDP_SIZE, OptionCode, Rcode } from '../../wire/constants.ts';
 import type { EdnsOption, Message } from '../../wire/message.ts';
@@ -48,6 +49,7 @@ export interface AttemptOptions {
   readonly repeats: boolean;
   readonly withoutEdns?: boolean;
   readonly loopMark?: EdnsOption | undefined;
+  readonly overhear?: Overhear | undefined;
 }
 
 /** What is done next if nothing comes. */
@@ -93,6 +95,10 @@ export class Attempt<P extends AttemptTarget = AttemptTarget> implements Transmi
     const isPlain = options.withoutEdns || (peer.edns.isLacking(now) && !this.#needsEdns);
     peer.retries.earn();
     this.#ask(peer.encrypted ? 'tcp' : options.transport, isPlain ? PLAIN : UDP_SIZE, now);
+  }
+
+  get overhear(): Overhear | undefined {
+    return this.#options.overhear;
   }
 
   get transport(): Transport {

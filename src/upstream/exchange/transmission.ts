@@ -1,3 +1,4 @@
+import type { Overhear } from '../../chain/exchange.ts';
 import type { Query } from '../../chain/query.ts';
 import type { EdnsOption, Message } from '../../wire/message.ts';
 import type { Transport } from '../settings.ts';
@@ -7,6 +8,7 @@ import { encodeQuery, readReply } from './messages.ts';
 
 export interface TransmissionOwner {
   readonly query: Query;
+  readonly overhear?: Overhear | undefined;
   /** Without a message, the reply was cut short or malformed. */
   replied(transmission: Transmission, message: Message | undefined, size: number): void;
   failed(transmission: Transmission, fault: Fault): void;
@@ -46,12 +48,15 @@ export class Transmission implements UpstreamRequest {
   }
 
   encode(): Uint8Array {
-    return encodeQuery(this.#owner.query, this.id, this.udpSize, this.loopMark);
+    const bytes = encodeQuery(this.#owner.query, this.id, this.udpSize, this.loopMark);
+    this.#owner.overhear?.(this.transport, bytes, false);
+    return bytes;
   }
 
   receive(bytes: Uint8Array, start: number, end: number): boolean {
     const reply = readReply(this.#owner.query, bytes, start, end);
     if (reply === 'foreign') return false;
+    this.#owner.overhear?.(this.transport, bytes.subarray(start, end), true);
     this.cancel();
     this.#owner.replied(this, reply === 'broken' ? undefined : reply, end - start);
     return true;

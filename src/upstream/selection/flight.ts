@@ -1,4 +1,5 @@
 import type { Address } from '../../base/address.ts';
+import type { UpstreamTap } from '../../chain/exchange.ts';
 import type { Query } from '../../chain/query.ts';
 import type { LowerName } from '../../wire/name.ts';
 import { Attempt, type AttemptOwner } from '../exchange/attempt.ts';
@@ -40,6 +41,7 @@ export interface FlightPlan {
   readonly asker: Address;
   /** In the order of the policy. Never empty. */
   readonly upstreams: readonly Upstream[];
+  readonly tap?: UpstreamTap | undefined;
 }
 
 /**
@@ -216,6 +218,7 @@ export abstract class Flight implements Deadline, AttemptOwner<Upstream> {
       timeout: upstream.settings.readTimeout,
       repeats,
       loopMark: upstream.loopMarkFor(zone),
+      overhear: this.plan.tap?.(upstream.target),
     };
     const attempt = new Attempt(upstream, query, options, this, now);
     this.attempts = this.attempts.length === 0 ? [attempt] : [...this.attempts, attempt];
