@@ -43,6 +43,7 @@ const CHAIN = {
   prometheus: PROCESS,
   errors: ANY_CLIENT,
   log: ANY_CLIENT,
+  dnstap: ANY_CLIENT,
   // Ahead of all that answers or rewrites, the walk sees each name and reply just as the client would.
   'autopath/walk': {},
   local: ANY_CLIENT,
@@ -61,6 +62,8 @@ const CHAIN = {
   template: { onNode: 'runs', origin: 'local data' },
   transfer: { client: 'ignored' },
   hosts: { ...ANY_CLIENT, origin: 'local data' },
+  multicluster: { ...ANY_CLIENT, origin: 'cluster' },
+  k8s_gateway: { ...ANY_CLIENT, origin: 'cluster' },
   k8s_external: { ...ANY_CLIENT, origin: 'cluster', hasZones: true },
   kubernetes: { ...ANY_CLIENT, origin: 'cluster', hasZones: true },
   file: { ...ANY_CLIENT, origin: 'local data', hasZones: true },
@@ -68,6 +71,7 @@ const CHAIN = {
   loop: ANY_CLIENT,
   // Behind all data that is at hand, so that no kept reply can hide a change of it.
   'cache/store': {},
+  alternate: { client: 'ignored', origin: 'upstream' },
   forward: { ...ANY_CLIENT, origin: 'upstream' },
   whoami: BY_CLIENT,
   view: { onNode: 'runs' },

@@ -45,7 +45,8 @@ export class Directives {
 export const IGNORED_DIRECTIVES: Readonly<Record<string, string>> = {
   pprof: "there is no Go runtime to profile; remove it, and profile with Node's --cpu-prof",
   trace: 'no spans are exported; remove it, and use "log" or "truename explain"',
-  dnstap: 'no dnstap stream is written; remove it, and use "log" or "truename top"',
+  kubeapi: 'it only opens a connection for other plugins; remove it',
+  k8s_event: 'warnings and errors go to the log alone, and not into Events; remove it',
   shed: 'replies that the socket cannot take are always dropped and counted; remove it',
   grpc_server: 'it only tunes a transport that is not served; remove it',
   https: 'it only tunes a transport that is not served; remove it',
@@ -58,12 +59,11 @@ const keepCoreDns = (zones: string): string =>
 
 /** Directives that would change answers. Starting without them would serve something else than was asked. */
 export const REFUSED_DIRECTIVES: Readonly<Record<string, string>> = {
-  alternate: 'use the "next" or "failover" option of "forward"',
-  fallback: 'use the "next" or "failover" option of "forward"',
   fanout: 'list the upstreams in one "forward", which hedges between them',
   federation: 'Kubernetes retired federation v1; remove it, or use the "multicluster" option of "kubernetes"',
   kubernetai: 'give each cluster a server block of its own with one "kubernetes"',
-  k8s_gateway: `use "k8s_external" for Services, or ${keepCoreDns('that zone')}`,
+  ocp_dnsnameresolver:
+    'egress firewalls learn the addresses of names from it, and would block them; keep CoreDNS, or remove it if no EgressFirewall has a dnsName',
   secondary: `load the zone with "file", or ${keepCoreDns('it')}`,
   dnssec: `sign the zone beforehand and load it with "file", or ${keepCoreDns('it')}`,
   sign: `sign the zone beforehand and load it with "file", or ${keepCoreDns('it')}`,

@@ -8,6 +8,10 @@ const ONCE_TRANSFERRING = ['kubernetes', 'file', 'auto'];
 export function modernise(directives: readonly Directive[], problems: Problems): Directive[] {
   return directives.flatMap((directive) => {
     if (directive.name === 'proxy') return proxyAsForward(directive, problems);
+    if (directive.name === 'fallback') {
+      problems.warn(directive, 'it was renamed, and is read as "alternate"', 'write that instead');
+      return [{ ...directive, name: 'alternate' }];
+    }
     return ONCE_TRANSFERRING.includes(directive.name) ? hoistTransfer(directive, problems) : [directive];
   });
 }

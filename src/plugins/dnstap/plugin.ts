@@ -1,0 +1,49 @@
+import { connect, type Socket } from 'node:net';
+import type { UpstreamTap } from '../../chain/exchange.ts';
+import type { Configure } from '../../chain/plugin.ts';
+import { readEach } from '../../corefile/arguments.ts';
+import { FrameStream } from './frame-stream.ts';
+import { type Destination, readTap } from './options.ts';
+import { Tap } from './tap.ts';
+
+async function connectorFor({ address, tls }: Destination): Promise<() => Socket> {
+  if (!tls || 'path' in address) return () => connect(address);
+  const [secure, { Trust }] = await Promise.all([import('node:tls'), import('../../net/trust.ts')]);
+  const trust = new Trust({});
+  return () => {
+    const { options, failed } = trust.attempt(address.host);
+    return secure
+      .connect({ ...address, ...options, rejectUnauthorized: tls === 'verified' })
+      .once('error', failed);
+  };
+}
+
+function together(taps: readonly UpstreamTap[]): UpstreamTap {
+  return (upstream) => {
+    const listeners = taps.map((tap) => tap(upstream));
+    return (...message) => {
+      for (const overhear of listeners) overhear(...message);
+    };
+  };
+}
+
+export const configure: Configure = (directives) => {
+  const lines = readEach(directives, readTap);
+  return async (host) => {
+    const taps: Tap[] = [];
+    for (const options of lines) {
+      const { destination } = options;
+      const stream = await host.share(
+        `dnstap ${JSON.stringify(destination)}`,
+        async (runtime) => new FrameStream(destination, await connectorFor(destination), runtime),
+      );
+      taps.push(new Tap(options, stream, host.clock));
+    }
+    host.use((next) => (query, trail) => {
+      if (trail.dryRun) return next(query, trail);
+      if (!trail.isLookup) for (const tap of taps) trail.observe(tap.observerFor(query, trail));
+      trail.tap = together(taps.map((tap) => tap.upstreamTapFor(query, trail)));
+      return next(query, trail);
+    });
+  };
+};
