@@ -93,14 +93,11 @@ export async function storeWith(
   return (open ?? (await shareConnection(host, provider, { ...EVERYTHING, kinds: [kind] }))).store;
 }
 
-/** The source of a `kubernetes` that has started, that of this block first; or else the relay, or the pod's account. */
+/** The source of this block's `kubernetes`. Without one, that of another block, and of several the server's own cluster. */
 export function serversSource(host: Host): SourceProvider {
-  const [provider = apiProvider({})] = [
-    ...host.provided(CHOSEN_SOURCE),
-    ...host.provided(CHOSEN_SOURCE, 'server'),
-    ...host.provided(CLUSTER_SOURCE, 'server'),
-  ];
-  return provider;
+  const [own = apiProvider({})] = host.provided(CLUSTER_SOURCE, 'server');
+  const others = host.provided(CHOSEN_SOURCE, 'server');
+  return host.provided(CHOSEN_SOURCE)[0] ?? others.find(({ key }) => key === own.key) ?? others[0] ?? own;
 }
 
 /** Reads one kind. A reply made from a read dies with the next change to what was read. */

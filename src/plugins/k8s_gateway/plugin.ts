@@ -2,6 +2,7 @@ import { waitAtMost } from '../../base/clock.ts';
 import { messageOf } from '../../base/errors.ts';
 import type { Configure, Host } from '../../chain/plugin.ts';
 import { loadKind } from '../../cluster/kinds.ts';
+import { markingStale } from '../../cluster/names/stale.ts';
 import type { ClusterStore } from '../../cluster/store/store.ts';
 import { CLUSTER_VIEW } from '../../cluster/view.ts';
 import { allAsOne } from '../../corefile/arguments.ts';
@@ -10,7 +11,7 @@ import { ConfigurationError } from '../../corefile/problems.ts';
 import { closestZone } from '../../wire/name.ts';
 import { Aliases } from './aliases.ts';
 import { GatewayZones } from './gateway-zones.ts';
-import { GATEWAY_OPTIONS, kindsOf, readGatewayOptions } from './options.ts';
+import { GATEWAY_OPTIONS, kindsOf, PLUGIN, readGatewayOptions } from './options.ts';
 import { Ownership } from './ownership.ts';
 import { Resources } from './resources.ts';
 
@@ -19,8 +20,8 @@ const PATIENCE = 5000;
 
 const waitedFor = new WeakSet<ClusterStore>();
 
-function awaitFirstRead(host: Host, all: Iterable<ClusterStore>): void {
-  const stores = [...all].filter((store) => !store.synced && !waitedFor.has(store));
+function awaitFirstRead(host: Host, all: readonly ClusterStore[]): void {
+  const stores = [...new Set(all)].filter((store) => !store.synced && !waitedFor.has(store));
   if (stores.length === 0) return;
   for (const store of stores) waitedFor.add(store);
   const describe = (): string => stores.flatMap(({ awaited }) => awaited).join(', ');
@@ -48,7 +49,7 @@ export const configure: Configure = async (directives, block) => {
         host.log.warning(`${zone} belongs to "kubernetes", so no object can claim a name in it`);
       const ownership = new Ownership(resources, options);
       const zones = new GatewayZones(ownership, new Aliases(host.clock), options, reserved);
-      host.use((next) => (query, trail) => zones.answer(query, trail, next));
+      host.use((next) => markingStale(resources, PLUGIN, (query, trail) => zones.answer(query, trail, next)));
       awaitFirstRead(host, resources.stores);
     });
 };

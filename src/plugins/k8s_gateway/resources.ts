@@ -55,7 +55,7 @@ export class Resources {
   /** In the order of the option. */
   readonly all: Resource[] = [];
   /** Those that answers cannot do without. */
-  readonly stores = new Set<ClusterStore>();
+  readonly stores: ClusterStore[] = [];
   /** With `cluster_ips`. */
   balancers: Balancers | undefined;
   readonly #host: Host;
@@ -75,6 +75,10 @@ export class Resources {
     this.#host = host;
     this.#options = options;
     this.#provider = own ? apiProvider(own.api, own.server) : serversSource(host);
+  }
+
+  get isStale(): boolean {
+    return this.stores.some(({ isStale }) => isStale);
   }
 
   async #open(resource: ResourceName): Promise<Resource> {
@@ -108,13 +112,13 @@ export class Resources {
 
   async #services(): Promise<ClusterStore> {
     const store = await storeWith(this.#host, this.#provider, 'services');
-    this.stores.add(store);
+    this.stores.push(store);
     return store;
   }
 
   async #watch<K extends OptionalKind>(kind: K): Promise<Lister<ObjectsByKind[K]>> {
     const lister = await watchKind(this.#host, kind, this.#provider);
-    this.stores.add(lister.store);
+    this.stores.push(lister.store);
     return lister;
   }
 

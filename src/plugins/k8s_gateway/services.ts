@@ -23,10 +23,6 @@ export function awaitedBy(store: ClusterStore, reader: DependencyTracker): reado
   return store.awaited;
 }
 
-function* servicesIn({ local }: ClusterStore): Iterable<Service> {
-  for (const { service } of local.services.all()) yield service;
-}
-
 /** The names that Services claim. */
 export class ServiceNames implements Resource {
   readonly #services: ClusterStore;
@@ -38,7 +34,7 @@ export class ServiceNames implements Resource {
     this.#services = services;
     this.#slices = slices;
     this.#options = options;
-    this.#index = indexByClaim(services.local.services, servicesIn(services), versions);
+    this.#index = indexByClaim(services.local.services, services.local.services.values(), versions);
   }
 
   awaited(reader: DependencyTracker): readonly string[] {
@@ -87,7 +83,7 @@ export class Balancers {
 
   constructor(store: ClusterStore, versions: Versions) {
     this.#store = store;
-    this.#byHost = indexByBalancer(store.local.services, servicesIn(store), versions);
+    this.#byHost = indexByBalancer(store.local.services, store.local.services.values(), versions);
   }
 
   awaited(reader: DependencyTracker): readonly string[] {
