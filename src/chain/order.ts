@@ -71,7 +71,7 @@ const CHAIN = {
   loop: ANY_CLIENT,
   // Behind all data that is at hand, so that no kept reply can hide a change of it.
   'cache/store': {},
-  alternate: { client: 'ignored', origin: 'upstream' },
+  alternate: { ...ANY_CLIENT, origin: 'upstream' },
   forward: { ...ANY_CLIENT, origin: 'upstream' },
   whoami: BY_CLIENT,
   view: { onNode: 'runs' },

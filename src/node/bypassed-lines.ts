@@ -16,7 +16,17 @@ export interface BypassedLine {
 
 /** For each directive that decides an answer, where its zones begin among its arguments. */
 const FIRST_ZONE: Readonly<Record<string, number>> = {
-  ...{ kubernetes: 0, k8s_external: 0, auto: 0, acl: 0, file: 1, hosts: 1, template: 2 },
+  ...{
+    kubernetes: 0,
+    k8s_external: 0,
+    k8s_gateway: 0,
+    multicluster: 0,
+    auto: 0,
+    acl: 0,
+    file: 1,
+    hosts: 1,
+    template: 2,
+  },
   ...Object.fromEntries(
     ['view', 'dns64', 'local', 'any', 'header', 'whoami'].map((name) => [name, Infinity]),
   ),

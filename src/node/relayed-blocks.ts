@@ -5,7 +5,7 @@ import type { Query } from '../chain/query.ts';
 import type { ServerBlock } from '../corefile/corefile.ts';
 import type { Directive, Place } from '../corefile/directive.ts';
 import type { OfferedBlock, OfferedCorefile, Withheld } from '../relay/offer.ts';
-import { plainUpstream, portable, RESOLV_CONF, withhold, zonesIn } from '../relay/portable.ts';
+import { plainUpstream, portable, RESOLV_CONF, upstreamsOf, withhold, zonesIn } from '../relay/portable.ts';
 import { RecordType } from '../wire/constants.ts';
 import { closestZone, type LowerName, ROOT, toName } from '../wire/name.ts';
 import { type AdaptSettings, isOwnAddress } from './adapt-corefile.ts';
@@ -43,8 +43,8 @@ const asCentral = (directive: Directive): Directive => ({
   options: directive.options.map(asCentral),
 });
 
-function objectionTo({ name, args }: Directive, settings: RelayedSettings): string | undefined {
-  for (const server of name === 'forward' ? args.slice(1) : []) {
+function objectionTo(line: Directive, settings: RelayedSettings): string | undefined {
+  for (const server of upstreamsOf(line)) {
     if (isOwnAddress(server, settings)) return `the upstream ${server} is this node itself`;
     if (isLoopback(plainUpstream(server) ?? '') && !settings.sharesLoopback)
       return `the upstream ${server} is on the central servers' loopback`;
@@ -61,7 +61,7 @@ function gapOf(withheld: Withheld, kept: readonly Directive[]): Gap {
   return {
     ...centralPlace(withheld),
     // The node's cache stands just ahead of `forward`, and must not see these. A newer relay may know more directives.
-    before: name === 'forward' ? 'loop' : isSlot(name) ? name : 'root',
+    before: name === 'forward' || name === 'alternate' ? 'loop' : isSlot(name) ? name : 'root',
     reason,
     takes: (query) => closestZone(query.name, zones) !== undefined && (types?.includes(query.type) ?? true),
   };
@@ -70,10 +70,10 @@ function gapOf(withheld: Withheld, kept: readonly Directive[]): Gap {
 /** A zone's name server is whichever server is asked, and for pods that is not the node. */
 function nameServerGaps(directive: Directive, blockZones: readonly LowerName[]): Gap[] {
   const { name, args, options } = directive;
-  if (name !== 'kubernetes' && name !== 'k8s_external') return [];
+  if (name !== 'kubernetes' && name !== 'k8s_external' && name !== 'multicluster') return [];
   const zones = args.length > 0 ? zonesIn(args) : blockZones;
   const apex = options.findLast((option) => option.name === 'apex')?.args[0] ?? 'dns';
-  const prefix = name === 'kubernetes' ? 'ns.dns' : `ns1.${apex}`;
+  const prefix = name === 'k8s_external' ? `ns1.${apex}` : 'ns.dns';
   const hosts = zonesIn(zones.map((zone) => `${prefix}.${zone.slice(0, -1)}`));
   return [
     {

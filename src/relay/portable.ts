@@ -1,4 +1,4 @@
-import { parseHostPort } from '../base/address.ts';
+import { isLoopback, parseHostPort } from '../base/address.ts';
 import { traitsOf } from '../chain/order.ts';
 import { type Directive, wordsOf } from '../corefile/directive.ts';
 import { parseZones } from '../corefile/zones.ts';
@@ -15,10 +15,13 @@ import type { OfferedBlock, Withheld } from './offer.ts';
 /** The one file that a node reads for the central Corefile, and there it is the node's own. */
 export const RESOLV_CONF = '/etc/resolv.conf';
 
+/** They answer the zones that they name, from the server's cluster unless they have a `kubeconfig`. */
+const BY_ZONE = ['k8s_gateway', 'multicluster'];
+
 /** The rest of a block works without it, for the queries that do not come so far. */
 function isSeparable(name: string): boolean {
   const { origin } = traitsOf(name);
-  return origin === 'local data' || origin === 'upstream' || name === 'transfer';
+  return origin === 'local data' || origin === 'upstream' || name === 'transfer' || BY_ZONE.includes(name);
 }
 
 const API_OPTION = /^(?:endpoint|tls|kubeconfig|transfer|apiserver_\w+)$/;
@@ -41,6 +44,18 @@ export function plainUpstream(word: string): string | undefined {
   return host !== undefined && isIpWithZone(host) && !host.includes('%') ? host : undefined;
 }
 
+/** The words of a line that name upstreams. */
+export function upstreamsOf({ name, args }: Directive): readonly string[] {
+  if (name === 'alternate') return args.slice(args[0] === 'original' ? 3 : 2);
+  return name === 'forward' ? args.slice(1) : [];
+}
+
+/** Whether a node can write to the same reader of `dnstap` as the central servers. */
+function isRemoteReader(endpoint = ''): boolean {
+  const host = parseHostPort(/^(?:tcp|tls):\/\/([^/]*)/.exec(endpoint)?.[1] ?? '')?.host;
+  return host !== undefined && !isLoopback(host) && !['', 'localhost', '0.0.0.0', '::'].includes(host);
+}
+
 function objectionTo(directive: Directive): string | undefined {
   const { name, args, options } = directive;
   const has = (option: string): boolean => options.some((line) => line.name === option);
@@ -52,10 +67,14 @@ function objectionTo(directive: Directive): string | undefined {
   // A second option on a line would slip past the rules that go by its name.
   if (name === 'kubernetes' && options.some((line) => line.args.length > (OPTION_WORDS[line.name] ?? 1)))
     return 'one of its lines holds several options';
-  if (name !== 'forward') return undefined;
-  if (options.flatMap(wordsOf).includes('source_address'))
+  if (BY_ZONE.includes(name) && options.flatMap(wordsOf).includes('kubeconfig'))
+    return 'it may read another cluster than the relay does';
+  if (name === 'dnstap' && !isRemoteReader(args[0])) return 'only the central servers can reach its reader';
+  if (name === 'forward' && options.flatMap(wordsOf).includes('source_address'))
     return 'it sends from an address of the central servers';
-  const odd = args.slice(1).find((word) => word !== RESOLV_CONF && plainUpstream(word) === undefined);
+  const odd = upstreamsOf(directive).find(
+    (word) => word !== RESOLV_CONF && plainUpstream(word) === undefined,
+  );
   if (odd !== undefined) return `the upstream ${odd} takes the central servers' files, keys or resolver`;
   return undefined;
 }
@@ -66,7 +85,12 @@ function withheldOf({ file, line, name, args }: Directive, reason: string): With
     file,
     line,
     name,
-    zones: name === 'forward' ? zonesIn(args.slice(0, 1)) : [ROOT],
+    zones:
+      name === 'forward'
+        ? zonesIn(args.slice(0, 1))
+        : BY_ZONE.includes(name) && args.length > 0
+          ? zonesIn(args)
+          : [ROOT],
     ...types,
     reason,
   };
