@@ -35,6 +35,7 @@ corefile: |
           pods insecure
           fallthrough in-addr.arpa ip6.arpa
       }
+      {{- include "truename.k8sGateway" . }}
       prometheus :9153
       forward . /etc/resolv.conf
       cache 30
@@ -43,11 +44,29 @@ corefile: |
       loadbalance
   }
 
+# Names from Ingresses, routes and Services. With a zone, the default Corefile gets "k8s_gateway", and the roles
+# get what its resources need.
+k8sGateway:
+  zones: []
+  # Also HTTPRoute, TLSRoute, GRPCRoute, DNSEndpoint and Node.
+  resources: [Ingress, Service]
+  # Answer with the cluster IP behind the load balancer, and give every annotated Service its alias.
+  clusterIPs: true
+  # Other names in the zones, and other types than addresses, come from the upstreams.
+  fallthrough: true
+  # The zones of each namespace, as in {shop: [shop.example.com]}. Without any, every namespace may claim any name.
+  grants: {}
+
 rbac:
   # Needed by "pods verified" and "autopath @kubernetes". node.completeSearchPath implies it for relays.
   watchPods: false
   # Needed by "multicluster".
   watchServiceImports: false
+  # Needed by a "k8s_gateway" in your own Corefile. k8sGateway.zones implies those of its resources.
+  watchIngresses: false
+  watchGatewayAPI: false
+  watchDNSEndpoints: false
+  watchNodes: false
 
 server:
   replicas: 2

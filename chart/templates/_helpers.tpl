@@ -111,3 +111,22 @@ imagePullPolicy: {{ $image.pullPolicy }}
 {{- define "truename.relayHost" -}}
 {{ include "truename.name" (list . "relay") }}.{{ .Release.Namespace }}.svc
 {{- end -}}
+
+{{- /* The lines that k8sGateway stands for, inside a server block. */}}
+{{- define "truename.k8sGateway" }}
+{{- $gateway := .Values.k8sGateway | default dict }}
+{{- if $gateway.zones }}
+    k8s_gateway {{ join " " $gateway.zones }} {
+        resources {{ join " " $gateway.resources }}
+        {{- if $gateway.clusterIPs }}
+        cluster_ips
+        {{- end }}
+        {{- range $namespace, $zones := $gateway.grants }}
+        grant {{ $namespace }} {{ join " " $zones }}
+        {{- end }}
+        {{- if $gateway.fallthrough }}
+        fallthrough
+        {{- end }}
+    }
+{{- end }}
+{{- end }}

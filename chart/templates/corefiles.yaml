@@ -1,3 +1,6 @@
+{{- if and (.Values.k8sGateway | default dict).zones (not (contains "k8s_gateway" (tpl .Values.corefile .))) }}
+{{- fail "k8sGateway.zones has no effect on this corefile; put the line {{- include \"truename.k8sGateway\" . }} into its server block" }}
+{{- end -}}
 apiVersion: v1
 kind: ConfigMap
 metadata: {{- include "truename.metadata" (list . (include "truename.central" .)) | nindent 2 }}

@@ -1,3 +1,5 @@
+{{- $gateway := .Values.k8sGateway | default dict }}
+{{- $resources := ternary $gateway.resources list (not (empty $gateway.zones)) }}
 {{- range $component := include "truename.components" . | splitList " " }}
 {{- $this := list $ $component }}
 ---
@@ -30,6 +32,26 @@ rules:
   {{- if $.Values.rbac.watchServiceImports }}
   - apiGroups: [multicluster.x-k8s.io]
     resources: [serviceimports]
+    verbs: [list, watch]
+  {{- end }}
+  {{- if or $.Values.rbac.watchIngresses (has "Ingress" $resources) }}
+  - apiGroups: [networking.k8s.io]
+    resources: [ingresses]
+    verbs: [list, watch]
+  {{- end }}
+  {{- if or $.Values.rbac.watchGatewayAPI (contains "Route" (join " " $resources)) }}
+  - apiGroups: [gateway.networking.k8s.io]
+    resources: [gateways, httproutes, tlsroutes, grpcroutes]
+    verbs: [list, watch]
+  {{- end }}
+  {{- if or $.Values.rbac.watchDNSEndpoints (has "DNSEndpoint" $resources) }}
+  - apiGroups: [externaldns.k8s.io]
+    resources: [dnsendpoints]
+    verbs: [list, watch]
+  {{- end }}
+  {{- if or $.Values.rbac.watchNodes (has "Node" $resources) }}
+  - apiGroups: [""]
+    resources: [nodes]
     verbs: [list, watch]
   {{- end }}
   {{- if $isRelay }}
