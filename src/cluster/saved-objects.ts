@@ -98,6 +98,7 @@ export class SavedObjects implements VersionedSink {
   }
 
   failed(kind: Kind, error: unknown): number | undefined {
+    this.#sink.failed?.(kind, error);
     return this.#held.get(kind)?.outage?.failed(error);
   }
 

@@ -27,6 +27,8 @@ export class ClusterStore implements RestorableSink, Measured {
   readonly namespaces: ObjectTable;
   readonly pods: PodTable;
   readonly whenSynced: Promise<void>;
+  /** Resolves if the API server forbids a kind, so that waiting for it is of no use. */
+  readonly whenForbidden: Promise<void>;
   readonly #runtime: Runtime;
   readonly #metrics: StoreMetrics;
   readonly #slices: SliceTable;
@@ -36,6 +38,7 @@ export class ClusterStore implements RestorableSink, Measured {
   readonly #saved = new Set<Kind>();
   readonly #heardAt = new Map<Kind, number>();
   #resolveSynced: () => void = () => {};
+  #resolveForbidden: () => void = () => {};
   #isSynced = false;
   #serial = 0;
   #sliceVersion = '';
@@ -52,6 +55,9 @@ export class ClusterStore implements RestorableSink, Measured {
     this.#moveSerial();
     this.whenSynced = new Promise((resolve) => {
       this.#resolveSynced = resolve;
+    });
+    this.whenForbidden = new Promise((resolve) => {
+      this.#resolveForbidden = resolve;
     });
 
     const changes: Changes = {
@@ -203,6 +209,10 @@ export class ClusterStore implements RestorableSink, Measured {
     if (isSaved && !isTooOld) this.#saved.add(kind);
     else this.#saved.delete(kind);
     this.#review();
+  }
+
+  failed(_kind: Kind, error: unknown): undefined {
+    if (Object(error).status === 403) this.#resolveForbidden();
   }
 
   skipped(kind: Kind, reason: string): void {
