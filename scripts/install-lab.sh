@@ -7,7 +7,7 @@ lab="$HOME/.cache/truename-lab"
 
 install_debian_packages() {
   local package missing=()
-  for package in bind9-dnsutils conntrack dnsmasq-base dnsperf iproute2 iptables knot knot-dnsutils \
+  for package in bind9-dnsutils conntrack dnsmasq-base dnsperf fstrm-bin iproute2 iptables knot knot-dnsutils \
     ldnsutils libcap2-bin musl-tools nftables openssl prometheus tmux unbound util-linux "$@"; do
     [[ $(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null) == installed ]] || missing+=("$package")
   done

@@ -30,7 +30,10 @@ export class ApiError extends Error {
 
 function collectionOf({ apiVersion, kind = '', metadata }: ApiObject): string {
   const group = apiVersion === 'v1' ? '/api/v1' : `/apis/${apiVersion}`;
-  const plural = `${kind.toLowerCase().replace(/y$/, 'ie').replace(/ss$/, 'sse')}s`;
+  const plural = `${kind
+    .toLowerCase()
+    .replace(/(?<!a)y$/, 'ie')
+    .replace(/ss$/, 'sse')}s`;
   return metadata?.namespace ? `${group}/namespaces/${metadata.namespace}/${plural}` : `${group}/${plural}`;
 }
 

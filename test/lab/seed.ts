@@ -11,6 +11,7 @@ const KEY_PREFIXES: Readonly<Record<string, string>> = {
   Pod: 'pods',
   Node: 'minions',
   IPAddress: 'ipaddresses',
+  Ingress: 'ingress',
 };
 const OBJECTS_PER_TRANSACTION = 1000;
 const ENDPOINTS_PER_SLICE = 100;
@@ -25,7 +26,7 @@ function entryOf(object: ApiObject): [key: string, value: string] {
 
 /**
  * Writes objects straight into etcd: hundreds of times faster than the API, and without its validation.
- * Watchers see ordinary events. Namespaces, Services, slices, Pods and Nodes are known.
+ * Watchers see ordinary events. Namespaces, Services, slices, Pods, Nodes and Ingresses are known.
  */
 export async function writeToEtcd(plane: ControlPlane, objects: Iterable<ApiObject>): Promise<void> {
   let batch: [string, string][] = [];

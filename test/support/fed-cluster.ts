@@ -1,6 +1,6 @@
 import type { Capability } from '../../src/chain/plugin.ts';
 import { CLUSTER_SOURCE, type Sink, type Source, type Wanted } from '../../src/cluster/feed.ts';
-import { type Kind, type ObjectsByKind, Skipped, slim } from '../../src/cluster/kinds.ts';
+import { isOptional, type Kind, type ObjectsByKind, Skipped, slim } from '../../src/cluster/kinds.ts';
 import { type Answer, dataOf, rcodeOf } from './dns-client.ts';
 
 /** An object as the API server would send it. */
@@ -9,8 +9,12 @@ export interface ApiObject {
 }
 
 function kindOf(object: ApiObject): Kind {
-  return `${object.kind?.toLowerCase()}s` as Kind;
+  return `${object.kind?.toLowerCase().replace(/ss$/, 'sse')}s` as Kind;
 }
+
+/** A store takes any core kind, and an optional one only if it asked. */
+const isFor = (kinds: readonly Kind[], object: ApiObject): boolean =>
+  kinds.includes(kindOf(object)) || !(isOptional(kindOf(object)) || kinds.every(isOptional));
 
 export function slimmed<K extends Kind>(kind: K, object: ApiObject): ObjectsByKind[K] {
   const result = slim(kind, object, { podLabels: true });
@@ -43,14 +47,16 @@ export class FedCluster {
   }
 
   put(...objects: ApiObject[]): void {
-    for (const sink of this.feeds.keys()) {
-      for (const object of objects) sink.upsert(kindOf(object), slimmed(kindOf(object), object));
+    for (const [sink, { kinds }] of this.feeds) {
+      for (const object of objects)
+        if (isFor(kinds, object)) sink.upsert(kindOf(object), slimmed(kindOf(object), object));
     }
   }
 
   remove(...objects: ApiObject[]): void {
-    for (const sink of this.feeds.keys()) {
-      for (const object of objects) sink.remove(kindOf(object), slimmed(kindOf(object), object));
+    for (const [sink, { kinds }] of this.feeds) {
+      for (const object of objects)
+        if (isFor(kinds, object)) sink.remove(kindOf(object), slimmed(kindOf(object), object));
     }
   }
 
