@@ -4,6 +4,7 @@ import type { Clock } from '../../base/clock.ts';
 import { codeOf } from '../../base/errors.ts';
 import { andThen } from '../../chain/maybe-async.ts';
 import { askInstead, type Query } from '../../chain/query.ts';
+import type { Reply } from '../../chain/reply.ts';
 import type { Trail } from '../../chain/trail.ts';
 import { Rcode } from '../../wire/constants.ts';
 import type { LowerName } from '../../wire/name.ts';
@@ -16,6 +17,12 @@ const MAX_SYSTEM_NAMES = 256;
 /** Undefined if the name could not be resolved. */
 export type Resolved = { readonly addresses: readonly Address[]; readonly ttl: number } | undefined;
 
+/** No block took the name, or none of its directives did, or only this one for lack of another. */
+function isUnserved({ plugin, rcode, error }: Reply): boolean {
+  if (plugin === PLUGIN) return rcode === Rcode.NXDOMAIN;
+  return plugin === '' && (rcode === Rcode.REFUSED || error === 'no next plugin found');
+}
+
 /** Resolves the host names of load balancers. */
 export class Aliases {
   readonly #clock: Clock;
@@ -27,18 +34,15 @@ export class Aliases {
 
   /** Through the whole server. If no directive there resolves outside names, as the process itself would. */
   resolve(alias: LowerName, query: Query, trail: Trail): Resolved | Promise<Resolved> {
-    return andThen(
-      trail.lookUp(askInstead(query, alias), 'quiet'),
-      ({ plugin, rcode, answer, truncated }) => {
-        if (plugin === '' || (plugin === PLUGIN && rcode === Rcode.NXDOMAIN))
-          return this.#askSystem(alias, trail);
-        if (truncated || (rcode !== Rcode.NOERROR && rcode !== Rcode.NXDOMAIN)) return undefined;
-        return {
-          addresses: answer.filter(({ type }) => type === query.type).map(({ data }) => data),
-          ttl: answer.reduce((least, { ttl }) => Math.min(least, ttl), Infinity),
-        };
-      },
-    );
+    return andThen(trail.lookUp(askInstead(query, alias), 'quiet'), (reply) => {
+      const { rcode, answer, truncated } = reply;
+      if (isUnserved(reply)) return this.#askSystem(alias, trail);
+      if (truncated || (rcode !== Rcode.NOERROR && rcode !== Rcode.NXDOMAIN)) return undefined;
+      return {
+        addresses: answer.filter(({ type }) => type === query.type).map(({ data }) => data),
+        ttl: answer.reduce((least, { ttl }) => Math.min(least, ttl), Infinity),
+      };
+    });
   }
 
   #askSystem(alias: LowerName, trail: Trail): Promise<Resolved> | undefined {

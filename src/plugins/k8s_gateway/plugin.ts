@@ -25,7 +25,8 @@ function awaitFirstRead(host: Host, all: readonly ClusterStore[]): void {
   if (stores.length === 0) return;
   for (const store of stores) waitedFor.add(store);
   const describe = (): string => stores.flatMap(({ awaited }) => awaited).join(', ');
-  const met = waitAtMost(host.clock, PATIENCE, Promise.all(stores.map(({ whenSynced }) => whenSynced)));
+  const settled = stores.map(({ whenSynced, whenForbidden }) => Promise.race([whenSynced, whenForbidden]));
+  const met = waitAtMost(host.clock, PATIENCE, Promise.all(settled));
   host.need({ met, patience: PATIENCE, describe });
   host.onServing(() => {
     if (describe())
