@@ -4,6 +4,7 @@ import { type Timer, waitAtMost } from '../../base/clock.ts';
 import { messageOf } from '../../base/errors.ts';
 import type { Cell } from '../../base/metrics.ts';
 import type { Runtime } from '../../base/runtime.ts';
+import type { Closable } from '../../chain/plugin.ts';
 import { frameSizeAtMost, type TapMessage, writeFrame } from './encoding.ts';
 import type { Destination } from './options.ts';
 
@@ -34,10 +35,25 @@ function controlFrame(type: number): Buffer {
   return field.length > 0 ? Buffer.concat([head, CONTENT_TYPE]) : head;
 }
 
-/** The writing end of a bidirectional Frame Stream. It reconnects by itself, and what its queue cannot hold is dropped. */
-export class FrameStream {
+export interface Output extends Closable {
+  /** Never waits. */
+  add(envelope: Uint8Array, message: TapMessage): void;
+}
+
+export const droppedCounter = ({ metrics }: Runtime, { title }: Destination): Cell =>
+  metrics
+    .counter({
+      name: 'truename_dnstap_dropped_total',
+      help: 'Messages that reached no reader.',
+      labels: ['endpoint'],
+    })
+    .with(title);
+
+/** The writing end of a bidirectional Frame Stream. What its queue cannot hold is dropped. */
+export class FrameStream implements Output {
   readonly #destination: Destination;
   readonly #connect: () => Socket;
+  readonly #onLost: (() => void) | undefined;
   readonly #runtime: Runtime;
   readonly #retries: BackOff;
   readonly #sent: Cell;
@@ -59,28 +75,26 @@ export class FrameStream {
   #unreported = 0;
   #lastComplaint = '';
 
-  constructor(destination: Destination, connect: () => Socket, runtime: Runtime) {
+  /** Without `onLost`, it connects again whenever the connection ends. */
+  constructor(destination: Destination, connect: () => Socket, runtime: Runtime, onLost?: () => void) {
     const { metrics, clock, random } = runtime;
     const labels = ['endpoint'];
-    const counter = (name: string, help: string): Cell =>
-      metrics.counter({ name, help, labels }).with(destination.title);
     this.#destination = destination;
     this.#connect = connect;
+    this.#onLost = onLost;
     this.#runtime = runtime;
     this.#retries = new BackOff(random, 100, 1000);
-    this.#sent = counter('truename_dnstap_messages_total', 'Messages written to the socket.');
-    this.#dropped = counter(
-      'truename_dnstap_dropped_total',
-      'Messages lost to a full queue or a broken connection.',
-    );
+    this.#sent = metrics
+      .counter({ name: 'truename_dnstap_messages_total', help: 'Messages written to a reader.', labels })
+      .with(destination.title);
+    this.#dropped = droppedCounter(runtime, destination);
     this.#connected = metrics
-      .gauge({ name: 'truename_dnstap_connected', help: 'Whether a reader has accepted the stream.', labels })
+      .gauge({ name: 'truename_dnstap_connected', help: 'Readers that have accepted the stream.', labels })
       .with(destination.title);
     this.#reports = clock.every(REPORT_INTERVAL, () => this.#report(), 'chore');
     this.#open();
   }
 
-  /** Never waits. */
   add(envelope: Uint8Array, message: TapMessage): void {
     const size = frameSizeAtMost(envelope, message);
     let chunk = this.#chunks.at(-1);
@@ -165,6 +179,10 @@ export class FrameStream {
     this.#socket = undefined;
     this.#timer?.cancel();
     if (this.#isClosing) return;
+    if (this.#onLost) {
+      this.#onLost();
+      return;
+    }
     if (problem !== this.#lastComplaint)
       this.#runtime.log.error(`No connection to dnstap endpoint ${this.#destination.title}: ${problem}`);
     this.#lastComplaint = problem;

@@ -1,27 +1,33 @@
 import { hostname } from 'node:os';
 import { type HostPort, parseHostPort } from '../../base/address.ts';
+import { messageOf } from '../../base/errors.ts';
 import { VERSION } from '../../base/package-version.ts';
+import { type Block, locate } from '../../chain/plugin.ts';
 import {
   badValue,
+  expectArgs,
   firstArg,
   leadingArgs,
   readInteger,
   readOptions,
   switchOn,
 } from '../../corefile/arguments.ts';
-import { type Directive, warnAbout } from '../../corefile/directive.ts';
+import { CorefileError, type Directive, warnAbout } from '../../corefile/directive.ts';
+import { readPem } from '../../net/credentials.ts';
 
 const MESSAGES_PER_QUEUE = 10_000;
 /** What a socket's address holds on Linux. */
 const MAX_PATH_BYTES = 107;
 
-/** Plain data. Lines with equal ones share a connection. */
+/** Plain data. Lines with equal ones share their connections. */
 export interface Destination {
   /** As written. */
   readonly title: string;
   readonly address: HostPort | { readonly path: string };
   readonly tls: 'verified' | 'unverified' | undefined;
   readonly maxMessages: number;
+  /** Set if readers connect to this server: the PEM text that `tls://` takes. */
+  readonly listens?: { readonly cert?: string; readonly key?: string; readonly ca?: string };
 }
 
 export interface TapOptions {
@@ -43,16 +49,25 @@ function readAddress(line: Directive, text: string): Destination['address'] {
   }
   const address = parseHostPort(authority);
   if (!address?.port) throw badValue(line, text, 'a host with a port, such as tcp://10.0.0.9:6000');
-  return { host: address.host || 'localhost', port: address.port };
+  return address;
 }
 
-export function readTap(line: Directive): TapOptions {
-  const [title = '', mode, buffer = '1', queue = '1'] = leadingArgs(
-    line,
-    1,
-    4,
-    'dnstap SOCKET [full] [BUFFER] [QUEUE]',
-  );
+function readCertificates(line: Directive, block: Block): NonNullable<Destination['listens']> {
+  const paths = expectArgs(line, 2, 3, 'tls CERT KEY [CA]');
+  try {
+    const [cert = '', key = '', ca] = paths.map((path) => readPem(locate(path, block)));
+    process.getBuiltinModule('node:tls').createSecureContext({ cert, key });
+    return { cert, key, ...(ca && { ca }) };
+  } catch (error) {
+    throw new CorefileError(line, messageOf(error), 'give a certificate and its key as PEM files');
+  }
+}
+
+export function readTap(written: Directive, block: Block): TapOptions {
+  const isListener = written.args[0] === 'listen';
+  const line = { ...written, args: written.args.slice(Number(isListener)) };
+  const usage = isListener ? 'dnstap listen SOCKET [full]' : 'dnstap SOCKET [full] [BUFFER] [QUEUE]';
+  const [title = '', mode, buffer = '1', queue = '1'] = leadingArgs(line, 1, isListener ? 2 : 4, usage);
   if (mode !== undefined && mode !== 'full')
     warnAbout(
       line,
@@ -63,6 +78,7 @@ export function readTap(line: Directive): TapOptions {
   readInteger(line, buffer, 1, 1024);
   const texts = { identity: hostname(), version: `truename-${VERSION}`, extra: '' };
   let skipsVerifying = false;
+  let certificates: Destination['listens'];
   const readText = (option: Directive): void => {
     texts[option.name as keyof typeof texts] = firstArg(option, `${option.name} TEXT`);
   };
@@ -70,6 +86,7 @@ export function readTap(line: Directive): TapOptions {
     identity: readText,
     version: readText,
     extra: readText,
+    tls: (option: Directive) => (certificates = readCertificates(option, block)),
     skipverify: (option: Directive) => (skipsVerifying = switchOn(option)),
   };
   const options = line.options.filter((option) => {
@@ -78,11 +95,14 @@ export function readTap(line: Directive): TapOptions {
     return false;
   });
   readOptions({ ...line, options }, readers);
+  if (isListener && title.startsWith('tls://') && !certificates)
+    throw new CorefileError(line, 'it has no certificate to listen with', 'add "tls CERT KEY"');
   const destination: Destination = {
     title,
     address: readAddress(line, title),
     tls: title.startsWith('tls://') ? (skipsVerifying ? 'unverified' : 'verified') : undefined,
     maxMessages: readInteger(line, queue, 1, 4096) * MESSAGES_PER_QUEUE,
+    ...(isListener && { listens: certificates ?? {} }),
   };
   return { destination, isFull: mode === 'full', ...texts };
 }

@@ -161,6 +161,25 @@ describe('dnstap', () => {
     expect(runtime.logLines.join()).toContain(`Dropped dnstap messages: ${dropped}`);
   });
 
+  it('with listen, writes to each reader that connects, and counts what nobody hears', async () => {
+    const port = await freePort();
+    const server = await startServer(`. {\ndnstap listen tcp://127.0.0.1:${port} full\nwhoami\n}`);
+    await server.ask('unheard.test');
+    expect(server.runtime.metric('truename_dnstap_dropped_total')).toBe(2);
+    const heard = ['', ''];
+    const readers = heard.map((_, index) => {
+      const socket = connect(port, '127.0.0.1', () => socket.write(ACCEPT));
+      return socket.on('data', (piece) => (heard[index] += piece.toString('latin1')));
+    });
+    await untilConnected(server, 2);
+    await server.ask('first.test');
+    await expect.poll(() => heard, SOON).toEqual(heard.map(() => expect.stringContaining('first')));
+    readers[0].destroy();
+    await untilConnected(server, 1);
+    await server.ask('second.test');
+    await expect.poll(() => heard[1], SOON).toContain('second');
+  });
+
   it('goes on answering if the other end is something else', async () => {
     const port = await listen(createServer((socket) => socket.write('HTTP/1.1 400 Bad Request\r\n\r\n')));
     const server = await startServer(`. {\ndnstap tcp://127.0.0.1:${port}\nwhoami\n}`);
@@ -170,6 +189,7 @@ describe('dnstap', () => {
 
   it.each([
     ['', 'too few arguments'],
+    ['listen tls://:6000', 'no certificate'],
     ['tcp://10.0.0.9', 'a host with a port'],
     ['/tap full 0', 'from 1 to 1024'],
     ['/tap full 1 5000', 'from 1 to 4096'],

@@ -2,7 +2,8 @@ import { connect, type Socket } from 'node:net';
 import type { UpstreamTap } from '../../chain/exchange.ts';
 import type { Configure } from '../../chain/plugin.ts';
 import { readEach } from '../../corefile/arguments.ts';
-import { FrameStream } from './frame-stream.ts';
+import { FrameStream, type Output } from './frame-stream.ts';
+import { Listener } from './listener.ts';
 import { type Destination, readTap } from './options.ts';
 import { Tap } from './tap.ts';
 
@@ -27,15 +28,16 @@ function together(taps: readonly UpstreamTap[]): UpstreamTap {
   };
 }
 
-export const configure: Configure = (directives) => {
-  const lines = readEach(directives, readTap);
+export const configure: Configure = (directives, block) => {
+  const lines = readEach(directives, (line) => readTap(line, block));
   return async (host) => {
     const taps: Tap[] = [];
     for (const options of lines) {
       const { destination } = options;
-      const stream = await host.share(
-        `dnstap ${JSON.stringify(destination)}`,
-        async (runtime) => new FrameStream(destination, await connectorFor(destination), runtime),
+      const stream = await host.share<Output>(`dnstap ${JSON.stringify(destination)}`, async (runtime) =>
+        destination.listens
+          ? new Listener(destination, runtime)
+          : new FrameStream(destination, await connectorFor(destination), runtime),
       );
       taps.push(new Tap(options, stream, host.clock));
     }

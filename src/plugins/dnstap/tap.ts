@@ -5,20 +5,20 @@ import type { Query } from '../../chain/query.ts';
 import type { Trail } from '../../chain/trail.ts';
 import { encodeEnvelope, MessageType, type TapMessage } from './encoding.ts';
 import { expand, hasPlaceholders } from './extra.ts';
-import type { FrameStream } from './frame-stream.ts';
+import type { Output } from './frame-stream.ts';
 import type { TapOptions } from './options.ts';
 
 /** One `dnstap` line, running. */
 export class Tap {
   readonly #options: TapOptions;
-  readonly #stream: FrameStream;
+  readonly #stream: Output;
   readonly #clock: Clock;
   /** Undefined if `extra` differs from query to query. */
   readonly #envelope: Buffer | undefined;
   /** One for all queries, so that entries of the answer table can share it. */
   readonly #observer: Observer = (exchange) => this.#clientMessages(exchange, this.#envelope as Buffer);
 
-  constructor(options: TapOptions, stream: FrameStream, clock: Clock) {
+  constructor(options: TapOptions, stream: Output, clock: Clock) {
     const { identity, version, extra } = options;
     this.#options = options;
     this.#stream = stream;
