@@ -71,8 +71,12 @@ export class ApiReader {
   }
 
   /** Lists one object, then opens a watch and leaves it at once. */
-  async tryListAndWatch(kind: Kind, headers: Readonly<Record<string, string>>): Promise<void> {
-    const path = pathOf(kind);
+  async tryListAndWatch(
+    kind: Kind,
+    headers: Readonly<Record<string, string>>,
+    apiVersion?: string,
+  ): Promise<void> {
+    const path = pathOf(kind, undefined, apiVersion);
     const { version } = await listPage(
       this.#client,
       kind,

@@ -19,7 +19,9 @@ export async function openApi(
   runtime: Runtime,
 ): Promise<{ api: ApiReader; account: Account } | undefined> {
   const source = configuration?.cluster?.options?.source;
-  const settings = kubeconfig ? { kubeconfig } : source?.api;
+  const settings = kubeconfig
+    ? { kubeconfig }
+    : (source?.api ?? (configuration?.optionalKinds.length ? {} : undefined));
   const isPodAccount = !settings?.kubeconfig && !settings?.endpoint;
   let obstacle: string | undefined;
   if (!kubeconfig && usesRelay) obstacle = 'this server is fed by a relay, and needs no access of its own';

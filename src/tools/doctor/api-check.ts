@@ -1,5 +1,5 @@
 import { messageOf } from '../../base/errors.ts';
-import { type Kind, remedyFor } from '../../cluster/kinds.ts';
+import { type Kind, remedyFor, versionsOf } from '../../cluster/kinds.ts';
 import { statusOf } from '../../net/http-errors.ts';
 import { wantedBy } from '../../plugins/kubernetes/connect.ts';
 import type { ApiReader } from '../common/api-reader.ts';
@@ -14,6 +14,17 @@ export interface Account {
 
 const USUAL_KINDS: readonly Kind[] = ['namespaces', 'services', 'endpointslices'];
 
+async function tryEachVersion(api: ApiReader, kind: Kind, headers: Record<string, string>): Promise<void> {
+  const versions = versionsOf(kind);
+  for (const version of versions) {
+    try {
+      return await api.tryListAndWatch(kind, headers, version);
+    } catch (error) {
+      if (statusOf(error) !== 404 || version === versions.at(-1)) throw error;
+    }
+  }
+}
+
 /** Lists and watches each kind that the server needs. Tells whether the API server is there at all. */
 export async function checkAccess(
   api: ApiReader,
@@ -25,9 +36,10 @@ export async function checkAccess(
   const headers: Record<string, string> =
     account.user === undefined ? {} : { 'impersonate-user': account.user };
   const allowed: Kind[] = [];
-  for (const kind of options ? wantedBy(options, false).kinds : USUAL_KINDS) {
+  const kinds = options ? wantedBy(options, false).kinds : USUAL_KINDS;
+  for (const kind of [...kinds, ...(configuration?.optionalKinds ?? [])]) {
     try {
-      await api.tryListAndWatch(kind, headers);
+      await tryEachVersion(api, kind, headers);
       allowed.push(kind);
     } catch (error) {
       const status = statusOf(error);

@@ -1,7 +1,9 @@
 import type { HostPort } from '../../base/address.ts';
+import type { OptionalKind } from '../../cluster/kinds.ts';
 import type { Corefile, ServerBlock } from '../../corefile/corefile.ts';
 import type { Directive } from '../../corefile/directive.ts';
 import { FORWARD_OPTIONS, type ForwardOptions } from '../../plugins/forward/options.ts';
+import { GATEWAY_OPTIONS, kindsOf } from '../../plugins/k8s_gateway/options.ts';
 import { KUBERNETES_OPTIONS, type KubernetesOptions } from '../../plugins/kubernetes/options.ts';
 import type { BlockPlan } from '../../server/block-plan.ts';
 import { Directives } from '../../server/directives.ts';
@@ -36,6 +38,8 @@ export interface CorefileSummary {
   readonly directory: string;
   readonly forwards: readonly Forward[];
   readonly cluster: ClusterLine | undefined;
+  /** What `k8s_gateway` reads from the same cluster. */
+  readonly optionalKinds: readonly OptionalKind[];
   readonly listeners: readonly HostPort[];
   /** False if it has errors, so that what it lacks proves nothing. */
   readonly isWhole: boolean;
@@ -72,6 +76,7 @@ export async function examineCorefile(
   }
   if (plan.errors.length === 0) notes.ok('corefile', `truename accepts ${name}`);
 
+  const gateways = plan.blocks.flatMap(({ facts }) => facts(GATEWAY_OPTIONS));
   const forwards: Forward[] = [];
   let cluster: ClusterLine | undefined;
   for (const planned of plan.blocks) {
@@ -84,6 +89,7 @@ export async function examineCorefile(
     directory,
     forwards,
     cluster,
+    optionalKinds: [...new Set(gateways.flatMap((options) => (options.own ? [] : kindsOf(options))))],
     listeners: plan.listeners,
     isWhole: plan.errors.length === 0,
   };

@@ -5,9 +5,11 @@ import { type LowerName, toName } from '../../wire/name.ts';
 import type { ApiReader } from '../common/api-reader.ts';
 import { StubResolver } from '../common/stub-resolver.ts';
 import { TextStream } from '../common/text-stream.ts';
+import { checkAaaaDenials } from './aaaa-check.ts';
 import { checkAnswers } from './answers-check.ts';
 import { openApi } from './api-access.ts';
 import { checkAccess } from './api-check.ts';
+import { checkReplaceableLines } from './claims-check.ts';
 import { type CorefileSummary, examineCorefile, withResolvConf } from './configuration.ts';
 import { checkDnssec } from './dnssec-check.ts';
 import type { Examination } from './examination.ts';
@@ -40,6 +42,7 @@ export async function examine(request: DoctorRequest, runtime: Runtime): Promise
   const running = request.running && (await examineRunningServer(request.running, notes));
   const configuration = await readConfiguration(request, running, notes);
   const domain = request.domain ?? configuration?.cluster?.options?.primaryZone ?? toName('cluster.local');
+  if (configuration) checkAaaaDenials(configuration, notes);
   const files = (configuration?.forwards ?? []).flatMap(({ sources }) =>
     sources.flatMap((source) => (source.kind === 'file' ? source.path : [])),
   );
@@ -68,6 +71,7 @@ export async function examine(request: DoctorRequest, runtime: Runtime): Promise
   let apiRequests = 0;
   if (request.offline) {
     if (configuration) sortUpstreams(configuration, servers, notes);
+    if (configuration) await checkReplaceableLines(configuration, domain, undefined, notes);
     for (const area of ['upstreams', 'api', 'replicas'] as const)
       notes.skip(area, 'nothing was asked', 'leave out --offline');
   } else {
@@ -79,6 +83,7 @@ export async function examine(request: DoctorRequest, runtime: Runtime): Promise
     );
     const api =
       access && (await checkAccess(access.api, access.account, examination)) ? access.api : undefined;
+    if (configuration) await checkReplaceableLines(configuration, domain, api, notes);
     await ask({ ...request, names: [...new Set(names)].slice(0, MAX_NAMES) }, api, examination);
     if (request.running && running?.node && running.address) {
       const node = { status: running.node, admin: request.running, address: running.address };
