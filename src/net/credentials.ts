@@ -17,6 +17,7 @@ export interface Access {
   /** The name that the server's certificate must have, if not the URL's. */
   readonly serverName?: string | undefined;
   readonly insecure?: boolean;
+  readonly proxy?: URL | undefined;
   /** The PEM text of its authority at the start, which tells it from other servers at the same address. */
   readonly authority?: string | undefined;
   /** Reads afresh, since tokens and certificates rotate. */

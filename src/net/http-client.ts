@@ -62,6 +62,8 @@ export class HttpClient {
         ? process.getBuiltinModule('node:https')
         : process.getBuiltinModule('node:http');
     const agent = new http.Agent({ keepAlive: true, maxFreeSockets: 16, timeout: 60_000, noDelay: true });
+    if (access.proxy)
+      (await import('./proxy.ts')).routeThrough(agent, access.proxy, access.server.protocol === 'https:');
     return new HttpClient(access, runtime, { agent, request: http.request }, record);
   }
 

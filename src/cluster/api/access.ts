@@ -20,3 +20,14 @@ export async function loadAccess({ kubeconfig, endpoint, tls }: ApiSettings): Pr
     : inClusterAccess();
   return { ...access, authority: (await access.credentials()).ca };
 }
+
+/** Tells apart the servers, and the ways to them, that equal settings can lead to. It holds no secret. */
+export function keyOfAccess({ server, serverName, insecure, proxy }: Access): string {
+  return JSON.stringify([
+    server.origin,
+    server.pathname,
+    serverName,
+    insecure,
+    ...(proxy ? [proxy.host] : []),
+  ]);
+}

@@ -11,16 +11,11 @@ import {
   readBearer,
   readPem,
 } from '../../net/credentials.ts';
+import { parseProxyUrl } from '../../net/proxy.ts';
 import { execPlugin } from './exec-plugin.ts';
 import { inClusterAccess } from './settings.ts';
 
 const MAX_KUBECONFIG_BYTES = 4 << 20;
-
-/** Ignoring one of these would connect in another way than the file says. */
-const UNSUPPORTED: Readonly<Record<string, string>> = {
-  'proxy-url': 'connect to the API server directly',
-  'auth-provider': 'use a token, a client certificate or an exec plugin',
-};
 
 /** Credentials inside the file rotate too. They are taken for as long as it is whole and names the same server. */
 export function readKubeconfig(file: string, context?: string): Access {
@@ -79,9 +74,8 @@ function accessOf(config: Fields, directory: string, contextName: string | undef
   const context = entryOf(config, 'context', chosen);
   const cluster = entryOf(config, 'cluster', context.cluster);
   const user = context.user ? entryOf(config, 'user', context.user) : {};
-  for (const [field, remedy] of Object.entries(UNSUPPORTED)) {
-    if (cluster[field] || user[field]) throw new Error(`${field} is not supported; ${remedy}`);
-  }
+  if (user['auth-provider'])
+    throw new Error('auth-provider is not supported; use a token, a client certificate or an exec plugin');
   if (!cluster.server) throw new Error(`the cluster ${JSON.stringify(context.cluster)} has no server`);
 
   function pem(fields: Fields, field: string): string | undefined {
@@ -111,10 +105,12 @@ function accessOf(config: Fields, directory: string, contextName: string | undef
   const insecure = flagOf(cluster['insecure-skip-tls-verify'], 'insecure-skip-tls-verify', false);
   const server = textOf(cluster.server, 'server');
   const serverName = textOf(cluster['tls-server-name'], 'tls-server-name') || undefined;
+  const proxy = textOf(cluster['proxy-url'], 'proxy-url') || undefined;
   const run = user.exec
     ? execPlugin(fieldsOf(user.exec, 'exec'), directory, {
         server,
         'tls-server-name': serverName,
+        'proxy-url': proxy,
         'insecure-skip-tls-verify': insecure,
         'certificate-authority-data': ca && Buffer.from(ca).toString('base64'),
       })
@@ -123,6 +119,7 @@ function accessOf(config: Fields, directory: string, contextName: string | undef
     server: parseServerUrl(server, ca || cert || insecure ? 'https' : 'http'),
     serverName,
     insecure,
+    proxy: proxy === undefined ? undefined : parseProxyUrl(proxy),
     authority: ca,
     credentials: run ? async () => ({ ...stored(), ...(await run()) }) : stored,
   };

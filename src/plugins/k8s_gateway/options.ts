@@ -102,9 +102,8 @@ async function readAccess(line: Directive, block: Block): Promise<GatewayOptions
   const [file = '', context] = leadingArgs(line, 1, 2, 'kubeconfig FILE [CONTEXT]');
   const api = { kubeconfig: { file: locate(file, block), context } };
   try {
-    const { loadAccess } = await import('../../cluster/api/access.ts');
-    const { server, serverName, insecure } = await loadAccess(api);
-    return { api, server: JSON.stringify([server.origin, server.pathname, serverName, insecure]) };
+    const { keyOfAccess, loadAccess } = await import('../../cluster/api/access.ts');
+    return { api, server: keyOfAccess(await loadAccess(api)) };
   } catch (error) {
     throw new CorefileError(line, messageOf(error), 'correct "kubeconfig" or the files that it needs');
   }

@@ -74,9 +74,8 @@ export class SourceOptionsReader {
     }
     if (!decisive) return [];
     try {
-      const { loadAccess } = await import('../../cluster/api/access.ts');
-      const { server, serverName, insecure } = await loadAccess(this.options.api);
-      this.options.server = JSON.stringify([server.origin, server.pathname, serverName, insecure]);
+      const { keyOfAccess, loadAccess } = await import('../../cluster/api/access.ts');
+      this.options.server = keyOfAccess(await loadAccess(this.options.api));
       return [];
     } catch (error) {
       return [
