@@ -10,6 +10,9 @@ import { messageOf } from '../base/errors.ts';
 import { CorefileError, type Directive, warnAbout } from '../corefile/directive.ts';
 import { compileExpression, type Expression } from '../lang/expression/expression.ts';
 import type { Callable, Term } from '../lang/expression/term.ts';
+import { asZone, TIME_FUNCTIONS } from '../lang/expression/time/functions.ts';
+import { Time } from '../lang/expression/time/times.ts';
+import { LOCAL } from '../lang/expression/time/zones.ts';
 import { asString, ExpressionError, type TypeName, type Value } from '../lang/expression/values.ts';
 import { MAX_MESSAGE_SIZE, MIN_UDP_SIZE } from '../wire/constants.ts';
 import { classNames, typeNames } from '../wire/mnemonics.ts';
@@ -87,6 +90,13 @@ export const QUERY_FUNCTIONS: ReadonlyMap<string, QueryFunction> = new Map(
     opcode: ofClient('int', (client) => BigInt(client.request.opcode)),
     size: ofClient('int', (client) => BigInt(client.requestSize)),
     bufsize: ofClient('int', bufferSize),
+    now: {
+      takes: ['any?'],
+      call([zone], { context }): Value {
+        context.trail.doNotStore();
+        return new Time(BigInt(Date.now()) * 1_000_000n, zone === undefined ? LOCAL : asZone(zone));
+      },
+    },
     incidr: {
       takes: ['string', 'string'],
       gives: 'bool',
@@ -121,7 +131,10 @@ export function readExpression<C>(
     },
   });
   const lenient = new Map(
-    [...functions].map(([name, callable]) => [name, callable.check ? warning(callable) : callable]),
+    [...Object.entries(TIME_FUNCTIONS), ...functions].map(([name, callable]) => [
+      name,
+      callable.check ? warning(callable) : callable,
+    ]),
   );
   try {
     return compileExpression(words.join(' '), lenient, variableNames);

@@ -51,7 +51,7 @@ function compileWithinLimits(source: string): RE2JS {
   engine ??= (createRequire(import.meta.url)('re2js') as typeof import('re2js')).RE2JS;
   let compiled: RE2JS;
   try {
-    compiled = engine.compile(source);
+    compiled = engine.compile(withoutRepeatedNames(source));
   } catch (error) {
     const reason = messageOf(error).replace(/^error parsing regexp: /, '');
     throw new PatternError(`the regular expression is malformed: ${reason.slice(0, 160)}`);
@@ -86,4 +86,19 @@ function estimateSize(source: string): number {
     }
   }
   return size;
+}
+
+/** Go lets groups share a name, which then stands for the last of them. */
+function withoutRepeatedNames(source: string): string {
+  const opening = /\(\?P?<(\w+)>/y;
+  const names = new Set<string>();
+  let result = source;
+  for (const { 0: piece, index } of [...source.matchAll(PIECE)].reverse()) {
+    opening.lastIndex = index;
+    const [whole = '', name] = (piece === '(' && opening.exec(source)) || [];
+    if (name === undefined) continue;
+    if (names.has(name)) result = result.slice(0, index + 1) + result.slice(index + whole.length);
+    names.add(name);
+  }
+  return result;
 }

@@ -1,4 +1,5 @@
 import type { Callable } from './term.ts';
+import { TIME_FUNCTIONS } from './time/functions.ts';
 import {
   asArray,
   asInt,
@@ -14,6 +15,7 @@ import {
   isMap,
   isNumber,
   lengthOf,
+  Measure,
   sortedEntries,
   type TypeName,
   type Value,
@@ -67,7 +69,13 @@ function statistic(of: (numbers: readonly number[]) => number): Builtin {
 
 function toJson(value: Value): string {
   const plain = (_: string, item: Value): unknown =>
-    isMap(item) ? Object.fromEntries(sortedEntries(item)) : typeof item === 'bigint' ? Number(item) : item;
+    item instanceof Measure
+      ? String(item)
+      : isMap(item)
+        ? Object.fromEntries(sortedEntries(item))
+        : typeof item === 'bigint'
+          ? Number(item)
+          : item;
   return JSON.stringify(value, plain, 2);
 }
 
@@ -109,6 +117,7 @@ function trim(text: string, characters: string): string {
 
 function toInt(value: Value): bigint {
   if (typeof value === 'bigint') return value;
+  if (value instanceof Measure && value.type !== 'time' && value.type !== 'timezone') return value.amount;
   if (typeof value === 'number' && Number.isFinite(value)) return int64(BigInt(Math.trunc(value)));
   const parsed = typeof value === 'string' && /^[+-]?\d{1,19}$/.test(value) ? BigInt(value) : undefined;
   if (parsed !== undefined && parsed === int64(parsed)) return parsed;
@@ -130,6 +139,7 @@ const shiftBy = (count: bigint): bigint => BigInt(Math.min(naturalNumber(count),
 
 export const BUILTINS: ReadonlyMap<string, Builtin> = new Map(
   Object.entries<Builtin>({
+    ...TIME_FUNCTIONS,
     len: { takes: ['any'], gives: 'int', call: ([value]) => lengthOf(value) },
     get: { takes: ['any', 'any'], call: ([from = null, key = null]) => elementOf(from ?? [], key) ?? null },
     int: { takes: ['any'], gives: 'int', call: ([value = null]) => toInt(value) },

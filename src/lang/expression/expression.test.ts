@@ -124,3 +124,18 @@ test('any operator or function with any values gives a value or an ExpressionErr
   );
   fc.assert(property, { seed: 1, numRuns: 5000 });
 });
+
+test.each(['== 4', '> 0', 'in [0, 6]', 'in 1..5'])('refuses Weekday() %s, as CoreDNS does', (rest) => {
+  expect(() => compile(`date('2024-02-29').Weekday() ${rest}`)).toThrow('put it in int()');
+});
+
+test.each([
+  "date('2024-01-01').AddDate(999999999, 0, 0)",
+  "date(name(), '2006')",
+  "date('2024-01-01') + 1",
+  'timezone(name())',
+  "duration('9999999h' + name()[:0])",
+  'name().Hour()',
+])('fails on %s', (source) => {
+  expect(() => run(source)).toThrow(ExpressionError);
+});

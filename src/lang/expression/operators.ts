@@ -1,5 +1,6 @@
 import { compilePattern, type Pattern, PatternError } from '../pattern.ts';
 import { requireType, type Term } from './term.ts';
+import { timeArithmetic } from './time/times.ts';
 import {
   asArray,
   asBool,
@@ -42,16 +43,18 @@ export const PRECEDENCE: ReadonlyMap<string, number> = new Map(
 type Operation = (left: Value, right: Value, budget: EvaluationBudget) => Value;
 
 function arithmetic(
+  operator: '+' | '-' | '*',
   onInts: (a: bigint, b: bigint) => bigint,
   onFloats: (a: number, b: number) => number,
 ): Operation {
   return (left, right) =>
     typeof left === 'bigint' && typeof right === 'bigint'
       ? int64(onInts(left, right))
-      : onFloats(Number(asNumber(left)), Number(asNumber(right)));
+      : (timeArithmetic(operator, left, right) ?? onFloats(Number(asNumber(left)), Number(asNumber(right))));
 }
 
 export const add: Operation = arithmetic(
+  '+',
   (a, b) => a + b,
   (a, b) => a + b,
 );
@@ -72,10 +75,12 @@ const OPERATIONS: Readonly<Record<string, Operation>> = {
   '+': (left, right, budget) =>
     typeof left === 'string' ? left + asString(right) : add(left, right, budget),
   '-': arithmetic(
+    '-',
     (a, b) => a - b,
     (a, b) => a - b,
   ),
   '*': arithmetic(
+    '*',
     (a, b) => a * b,
     (a, b) => a * b,
   ),
@@ -145,6 +150,12 @@ export function notTerm<C>(operand: Term<C>): Term<C> {
 }
 
 function checkOperands<C>(operator: string, left: Term<C>, right: Term<C>): void {
+  const named = [left, right].find(({ type }) => type === 'month' || type === 'weekday');
+  const isPlain =
+    left.type !== right.type &&
+    [left, right].some((side) => side.constant !== undefined || 'contains' in side);
+  if (named && isPlain)
+    throw new ExpressionError(`a ${named.type} is neither number nor text; put it in int() or string()`);
   if (operator === 'in') {
     if (right.type !== 'map') requireType(right, 'array', operator);
   } else if (NEGATABLE.includes(operator)) {

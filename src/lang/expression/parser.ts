@@ -11,8 +11,9 @@ import {
   SIGN_PRECEDENCE,
 } from './operators.ts';
 import { type Callable, callTerm, constant, requireType, type Term } from './term.ts';
+import { METHODS } from './time/functions.ts';
 import { Tokens } from './tokens.ts';
-import { asBool, ExpressionError, type Value } from './values.ts';
+import { asBool, asString, ExpressionError, type Value } from './values.ts';
 
 const MAX_DEPTH = 64;
 
@@ -31,7 +32,7 @@ export class Parser<C> {
   }
 
   parse(): Term<C> {
-    const term = this.#expression();
+    const term = this.#sequence();
     this.#tokens.expect('');
     return term;
   }
@@ -41,6 +42,24 @@ export class Parser<C> {
     const term = read();
     this.#depth--;
     return term;
+  }
+
+  /** Of `a; b`, both are worked out and the last counts. */
+  #sequence(): Term<C> {
+    const earlier: Term<C>[] = [];
+    let last = this.#expression();
+    while (this.#tokens.accept(';') && this.#tokens.peek() !== '') {
+      earlier.push(last);
+      last = this.#expression();
+    }
+    if (earlier.length === 0) return last;
+    return {
+      type: last.type,
+      evaluate: (frame) => {
+        for (const term of earlier) term.evaluate(frame);
+        return last.evaluate(frame);
+      },
+    };
   }
 
   #expression(): Term<C> {
@@ -63,7 +82,7 @@ export class Parser<C> {
     const value = this.#expression();
     this.#tokens.expect(';');
     const slot = this.#scope.push(name) - 1;
-    const body = this.#expression();
+    const body = this.#sequence();
     this.#scope.pop();
     return {
       type: body.type,
@@ -87,7 +106,7 @@ export class Parser<C> {
 
   #between(open: string, close: string): Term<C> {
     this.#tokens.expect(open);
-    const term = this.#expression();
+    const term = this.#sequence();
     this.#tokens.expect(close);
     return term;
   }
@@ -132,12 +151,24 @@ export class Parser<C> {
     const tokens = this.#tokens;
     if (tokens.peek() === '(') return this.#between('(', ')');
     if (tokens.peek() === '.') return this.#variable('#');
+    if (tokens.accept('$env')) return this.#environment();
     if (tokens.accept('[')) return arrayTerm(this.#list(']', () => this.#expression()));
     if (tokens.accept('{')) return mapTerm(this.#list('}', () => this.#entry()));
     if (!/^(?:[\w#'"`]|\.\d)/.test(tokens.peek())) throw tokens.unexpected('a value');
     const { text, literal } = tokens.take();
     if (literal !== undefined) return constant(literal);
     return tokens.peek() === '(' ? this.#call(text, []) : this.#variable(text);
+  }
+
+  /** `$env.name` and `$env['name']` stand for `name`. By itself it is a map that has the names for keys. */
+  #environment(): Term<C> {
+    const tokens = this.#tokens;
+    let name: string;
+    if (tokens.accept('.') || tokens.accept('?.')) name = tokens.takeName();
+    else if (tokens.peek() === '[') name = asString(this.#between('[', ']').constant);
+    else return constant(new Map([...this.#functions.keys(), ...this.#scope].map((key) => [key, null])));
+    if (tokens.peek() === '(') return this.#call(name, []);
+    return this.#scope.includes(name) ? this.#variable(name) : constant(null);
   }
 
   #entry(): [Term<C>, Term<C>] {
@@ -174,9 +205,16 @@ export class Parser<C> {
       term =
         text === '[' || (text === '?.' && tokens.accept('['))
           ? this.#subscript(term, optional)
-          : elementTerm(term, constant(tokens.takeName()), optional);
+          : this.#member(term, tokens.takeName(), optional);
     }
     return term;
+  }
+
+  #member(owner: Term<C>, name: string, optional: boolean): Term<C> {
+    if (!this.#tokens.accept('(')) return elementTerm(owner, constant(name), optional);
+    const method = METHODS.get(name);
+    if (!method) throw new ExpressionError(`unknown method ${name}`);
+    return callTerm(name, method, [owner, ...this.#list(')', () => this.#expression())]);
   }
 
   #subscript(container: Term<C>, optional: boolean): Term<C> {

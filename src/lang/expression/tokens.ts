@@ -15,7 +15,7 @@ const WORD_LITERALS: ReadonlyMap<string, Value> = new Map([
   ['nil', null],
 ]);
 const SKIPPED = /\s+|\/\/[^\n]*|\/\*[\s\S]*?\*\//;
-const SYMBOL = /[#A-Za-z_]\w*|\*\*|[=!<>]=|&&|\|\||\?[?.]|\.\.|[-+*/%^<>!=|?:;,.()[\]{}]/;
+const SYMBOL = /[#$A-Za-z_]\w*|\*\*|[=!<>]=|&&|\|\||\?[?.]|\.\.|[-+*/%^<>!=|?:;,.()[\]{}]/;
 
 export class Tokens {
   readonly #tokens: ExpressionToken[] = [];

@@ -1,7 +1,15 @@
 /** As in Go, whole numbers and floats are apart: the first are `bigint`, the second `number`. */
-export type Value = null | boolean | bigint | number | string | readonly Value[] | ReadonlyMap<string, Value>;
+export type Value =
+  null | boolean | bigint | number | string | Measure | readonly Value[] | ReadonlyMap<string, Value>;
 
-export type TypeName = 'nil' | 'bool' | 'int' | 'float' | 'string' | 'array' | 'map';
+export type TypeName = 'nil' | 'bool' | 'int' | 'float' | 'string' | 'array' | 'map' | Measure['type'];
+
+/** A value of a type of Go's own, such as a time. Two of one type compare by their `amount`. */
+export abstract class Measure {
+  abstract readonly type: 'time' | 'duration' | 'timezone' | 'month' | 'weekday';
+  abstract readonly amount: bigint;
+  abstract toString(): string;
+}
 
 /** An expression or a template cannot be read, or cannot be worked out for one query. */
 export class ExpressionError extends Error {}
@@ -40,6 +48,7 @@ export function isNumber(value: Value): value is bigint | number {
 
 export function typeOf(value: Value): TypeName {
   if (value === null) return 'nil';
+  if (value instanceof Measure) return value.type;
   if (typeof value === 'object') return isArray(value) ? 'array' : 'map';
   if (typeof value === 'bigint') return 'int';
   if (typeof value === 'number') return 'float';
@@ -98,11 +107,15 @@ export function equal(left: Value, right: Value): boolean {
     return left.length === right.length && left.every((item, index) => equal(item, right[index] as Value));
   }
   if (isMap(left) && isMap(right)) return equal(sortedEntries(left), sortedEntries(right));
+  if (left instanceof Measure && right instanceof Measure)
+    return left.type === right.type && left.amount === right.amount;
   return left === right;
 }
 
-/** Orders two numbers or two strings. */
+/** Orders two numbers, strings, times or durations. */
 export function compare(left: Value | undefined, right: Value | undefined): number {
+  if (left instanceof Measure && right instanceof Measure && left.type === right.type)
+    return compare(left.amount, right.amount);
   const [a, b] = typeof left === 'string' ? [left, asString(right)] : [asNumber(left), asNumber(right)];
   return a < b ? -1 : Number(a > b);
 }
