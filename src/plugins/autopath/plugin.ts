@@ -39,7 +39,11 @@ export const configure: Configure = async (directives, block) => {
   const args = expectArgs(directive, 1, Infinity, 'autopath [ZONES...] RESOLV-CONF|@kubernetes');
   readOptions(directive, {});
   const zones = readZones(directive, args.slice(0, -1), block.zones);
-  const openSource = await readSource(directive, args.at(-1) as string, block);
+  // As in CoreDNS, the cluster's search paths win over a later line's file.
+  const usesPods =
+    block.directives.includes('kubernetes') &&
+    directives.findLast(({ args }) => args.at(-1)?.startsWith('@'))?.args.at(-1) === '@kubernetes';
+  const openSource = await readSource(directive, usesPods ? '@kubernetes' : (args.at(-1) as string), block);
   return (host) => {
     const source = openSource(host);
     if (source) host.use(autopath(host, zones, source), 'autopath/walk');

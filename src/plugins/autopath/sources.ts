@@ -1,7 +1,7 @@
 import { messageOf } from '../../base/errors.ts';
 import { WATCHES_PODS } from '../../chain/capabilities.ts';
 import type { Classifier } from '../../chain/client-class.ts';
-import type { Block, Host } from '../../chain/plugin.ts';
+import { type Block, type Host, locate } from '../../chain/plugin.ts';
 import { searchDomainsOf } from '../../chain/search-path.ts';
 import type { Trail } from '../../chain/trail.ts';
 import { partsOf } from '../../cluster/names/name-parts.ts';
@@ -76,7 +76,7 @@ export async function readSource(
     return () => undefined;
   }
   try {
-    const path = block.resolvePath(text);
+    const path = locate(text, block);
     const { search } = await block.files.load(path, (read) =>
       parseResolvConf(read(path, MAX_RESOLV_CONF_BYTES)),
     );

@@ -2,6 +2,7 @@ import { formatAddress } from '../../base/address.ts';
 import { asString, type Value } from '../../lang/expression/values.ts';
 import { Struct, type StructMember, structOf } from '../../lang/template/data.ts';
 import { Flag } from '../../wire/constants.ts';
+import type { Edns, ResourceRecord } from '../../wire/message.ts';
 import { classNames, typeNames } from '../../wire/mnemonics.ts';
 import type { Match } from './match.ts';
 
@@ -46,6 +47,26 @@ function question({ query }: Match): Struct {
   });
 }
 
+function record({ name, type, class: recordClass, ttl }: ResourceRecord): Struct {
+  const header = (): Struct =>
+    structOf({
+      Name: () => name,
+      Rrtype: () => BigInt(type),
+      Class: () => BigInt(recordClass),
+      Ttl: () => BigInt(ttl),
+    });
+  return structOf({ Hdr: header, Header: header });
+}
+
+function optRecord({ udpSize, dnssecOk, version, options }: Edns): Struct {
+  return structOf({
+    UDPSize: () => BigInt(udpSize),
+    Do: () => dnssecOk,
+    Version: () => BigInt(version),
+    Option: () => options.map(({ code }) => structOf({ Option: () => BigInt(code) })),
+  });
+}
+
 /** The header's fields carry the names that Go's DNS library gives them. */
 function message(match: Match): Struct {
   const { query, trail } = match;
@@ -70,5 +91,15 @@ function message(match: Match): Struct {
     MsgHdr: () => structOf(header),
     Question: () => [question(match)],
     Len: () => BigInt(trail.client().requestSize),
+    Answer: () => trail.client().request.answer.map(record),
+    Ns: () => trail.client().request.authority.map(record),
+    Extra: () => {
+      const { additional, edns } = trail.client().request;
+      return [...additional.map(record), ...(edns ? [optRecord(edns)] : [])];
+    },
+    IsEdns0: () => {
+      const { edns } = trail.client().request;
+      return edns ? optRecord(edns) : null;
+    },
   });
 }
