@@ -36,7 +36,11 @@ async function startOnNode(command: Command): Promise<Child> {
     `-basecorefile=${join(directory, 'Corefile.base')}`,
     `-conf=${join(directory, 'Corefile')}`,
   ];
-  const env = { KUBE_DNS_UPSTREAM_SERVICE_HOST: UPSTREAM, TRUENAME_STATE_DIR: directory, PATH: `${process.env.PATH}:/usr/sbin:/sbin` };
+  const env = {
+    KUBE_DNS_UPSTREAM_SERVICE_HOST: UPSTREAM,
+    TRUENAME_STATE_DIR: directory,
+    PATH: `${process.env.PATH}:/usr/sbin:/sbin`,
+  };
   const server = node.spawn([...command, ...flags], { env });
   await server.waitFor('answer', () =>
     node.inside(() => ask({ host: LOCAL, port: 53 }, 'a.example', 'A', { timeout: 500 })),

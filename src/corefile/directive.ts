@@ -12,6 +12,10 @@ export interface Directive extends Place {
   readonly plugin: string;
   /** The directive whose closing brace stands before this one on its line. */
   readonly follows?: string;
+  /** The line of its opening brace, if that is a later one. */
+  readonly opensAt?: number;
+  /** The brace that closes the options, of which this is the last, stands on its line. */
+  readonly hasClosingBrace?: true;
   /** Where warnings about this line go. Only the lines that `configure` gets have it. */
   readonly warnings?: Set<string>;
 }
@@ -43,4 +47,11 @@ export function warnAbout(line: Directive, problem: string, remedy: string): voi
 /** Its name and arguments, and those of every line in its braces. */
 export function wordsOf({ name, args, options }: Directive): string[] {
   return [name, ...args, ...options.flatMap(wordsOf)];
+}
+
+/** CoreDNS reads a brace on an option's line as one more argument. In these, it then stands in place of every zone. */
+export function takesBraceForZone({ name, args, hasClosingBrace }: Directive): boolean {
+  return (
+    hasClosingBrace === true && /^(?:fallthrough|disable (?:success|denial))$/.test([name, ...args].join(' '))
+  );
 }

@@ -1,7 +1,7 @@
 import { createHash } from 'node:crypto';
 import { decodeText } from '../base/text-file.ts';
 import type { Corefile, ParseSettings, ServerBlock, ServerKey } from './corefile.ts';
-import type { CorefileError, Directive } from './directive.ts';
+import { type CorefileError, type Directive, takesBraceForZone } from './directive.ts';
 import { Expansion } from './expansion.ts';
 import { type ImportedFiles, Imports } from './imports.ts';
 import { readKey } from './keys.ts';
@@ -169,12 +169,14 @@ class BlockReader {
     for (; next?.kind === 'word' && !next.startsLine; next = this.#tokens.peek())
       args.push(this.#take().text);
     if (this.#last?.isUnclosed && next) this.#problems.warn(this.#last, UNCLOSED_QUOTE, ADD_QUOTE);
-    if (next?.kind === '{' && next.startsLine) {
-      const problem = `CoreDNS would not take this "{" for the start of the options of ${quoted(name)}`;
-      this.#problems.warn(next, problem, 'move it to the end of the line before');
-    }
     const options = next?.kind === '{' ? this.#readBraces(first, plugin, depth) : [];
-    return { file, line, name, args, options, plugin };
+    const directive = { file, line, name, args, options, plugin };
+    if (next?.kind === '}' && !next.startsLine && parent !== undefined)
+      return { ...directive, hasClosingBrace: true };
+    if (next?.kind !== '{' || !next.startsLine) return directive;
+    const problem = `CoreDNS would not take this "{" for the start of the options of ${quoted(name)}`;
+    this.#problems.warn(next, problem, 'move it to the end of the line before');
+    return { ...directive, opensAt: next.line };
   }
 
   #readBraces(owner: Token, plugin: string, depth: number): Directive[] {
@@ -194,7 +196,13 @@ class BlockReader {
 
 /** Errors count, so that a broken edit is never mistaken for the Corefile that is running. */
 function hashOf(blocks: readonly ServerBlock[], errors: readonly CorefileError[]): string {
-  const content = ({ name, args, options }: Directive): unknown => [name, args, options.map(content)];
+  const content = (line: Directive): unknown => [
+    line.name,
+    line.args,
+    line.options.map(content),
+    ...(line.opensAt ? ['opens late'] : []),
+    ...(takesBraceForZone(line) ? ['}'] : []),
+  ];
   const summary = blocks.map(({ keys, directives }) => [
     keys.map(({ scheme, zone, port }) => [scheme, zone, port]),
     directives.map(content),

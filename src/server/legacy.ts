@@ -1,12 +1,14 @@
 import type { Directive } from '../corefile/directive.ts';
 import type { Problems } from '../corefile/problems.ts';
+import { withStrayBraces } from './stray-braces.ts';
 
 /** Before CoreDNS 1.8.0 these had a `transfer to` option. */
 const ONCE_TRANSFERRING = ['kubernetes', 'file', 'auto'];
 
 /** Rewrites what CoreDNS has removed into today's directives, where the meaning is clear. */
 export function modernise(directives: readonly Directive[], problems: Problems): Directive[] {
-  return directives.flatMap((directive) => {
+  const lines = directives.flatMap((directive) => withStrayBraces(directive, problems));
+  return lines.flatMap((directive) => {
     if (directive.name === 'proxy') return proxyAsForward(directive, problems);
     if (directive.name === 'fallback') {
       problems.warn(directive, 'it was renamed, and is read as "alternate"', 'write that instead');

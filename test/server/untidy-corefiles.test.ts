@@ -16,13 +16,6 @@ const [FIRST_SEED = 1, LAST_SEED = 60] = process.env.TRUENAME_UNTIDY_SEEDS?.spli
 const NAMES = ['www.a.test', 'www.b.test', 'www.c.test', 'www.example.org'];
 const PATIENCE = { interval: 5 };
 
-/** The manual lists these as meaning something else here. */
-const DIFFERENCES: Readonly<Record<string, RegExp>> = {
-  'a brace that opens on a line of its own': /^ *\{(?:\s|$)/m,
-  'a brace that closes on a line with other words': /\S +\}(?:\s|$)|^ *\} +[a-z]/m,
-  '"auto" without a directory': /^auto(?!.*\{\s+directory)/m,
-};
-
 async function isolated() {
   const namespace = await NetworkNamespace.create({ resolvConf: 'nameserver 192.0.2.53\n' });
   await startUpstreamIn(namespace, '127.0.0.1', answering(), 5300);
@@ -95,12 +88,9 @@ describeWith([...NAMESPACES, ...CURRENT_COREDNS], 'a Corefile that CoreDNS start
       const expected = await askCoreDns(files);
       if (!expected) continue;
       started++;
-      const text = files.Corefile.replace('import *.part\n', files['a.part'] as string);
       expect
         .soft(await askTruename(files), `seed ${seed}:\n${files.Corefile}a.part:\n${files['a.part']}`)
-        .toEqual(
-          Object.values(DIFFERENCES).some((pattern) => pattern.test(text)) ? expect.any(Array) : expected,
-        );
+        .toEqual(expected);
     }
     console.info(`CoreDNS started with ${started} of the Corefiles`);
     expect(started).toBeGreaterThan((LAST_SEED - FIRST_SEED) / 4);
