@@ -4,6 +4,7 @@ import type { Query } from '../../chain/query.ts';
 import { Flag, MIN_UDP_SIZE, OptionCode, Rcode } from '../../wire/constants.ts';
 import type { EdnsOption, Message } from '../../wire/message.ts';
 import { rcodeNames } from '../../wire/mnemonics.ts';
+import type { RateLimit } from '../admission/rate-limit.ts';
 import type { ForwardSettings, Transport } from '../settings.ts';
 import type { UpstreamChannel } from './channel.ts';
 import type { EdnsSupport } from './edns-support.ts';
@@ -32,6 +33,7 @@ export interface AttemptTarget {
   readonly roundTrips: RoundTrips;
   readonly edns: EdnsSupport;
   readonly retries: RetryBudget;
+  readonly rateLimit: RateLimit | undefined;
   channel(transport: Transport): UpstreamChannel;
   /** It has replied, whatever the reply says. */
   heard(roundTrip: number, now: number): void;
@@ -50,6 +52,8 @@ export interface AttemptOptions {
   readonly withoutEdns?: boolean;
   readonly loopMark?: EdnsOption | undefined;
   readonly overhear?: Overhear | undefined;
+  /** The client's address. The server's own questions have none, and count as one more client. */
+  readonly asker?: string;
 }
 
 /** What is done next if nothing comes. */
@@ -99,6 +103,10 @@ export class Attempt<P extends AttemptTarget = AttemptTarget> implements Transmi
 
   get overhear(): Overhear | undefined {
     return this.#options.overhear;
+  }
+
+  get asker(): string {
+    return this.#options.asker ?? '';
   }
 
   get transport(): Transport {
@@ -230,7 +238,7 @@ export class Attempt<P extends AttemptTarget = AttemptTarget> implements Transmi
     const transmission = new Transmission(this, transport, udpSize, this.#loopMark, original);
     // A list that is pushed to starts with room for seventeen.
     this.#sent = this.#sent.length === 0 ? [transmission] : [...this.#sent, transmission];
-    this.peer.channel(transport).send(transmission);
+    transmission.sendOver(this.peer.channel(transport), this.peer.rateLimit);
     return transmission;
   }
 

@@ -3,7 +3,7 @@ import type { UpstreamTap } from '../../chain/exchange.ts';
 import type { Query } from '../../chain/query.ts';
 import type { LowerName } from '../../wire/name.ts';
 import { Attempt, type AttemptOwner } from '../exchange/attempt.ts';
-import { LOOPING } from '../exchange/fault.ts';
+import { HELD_BACK, LOOPING } from '../exchange/fault.ts';
 import { isAnswer } from '../exchange/messages.ts';
 import { stallSince } from '../exchange/stall.ts';
 import type { Arrival } from '../loops/guard.ts';
@@ -146,7 +146,7 @@ export abstract class Flight implements Deadline, AttemptOwner<Upstream> {
   }
 
   #noteFault({ waiting, fault, peer, sentAt }: UpstreamAttempt): void {
-    if (!waiting && fault && fault !== LOOPING) peer.missed(sentAt);
+    if (!waiting && fault && fault !== LOOPING && fault !== HELD_BACK) peer.missed(sentAt);
   }
 
   #proceed(now: number): void {
@@ -206,7 +206,7 @@ export abstract class Flight implements Deadline, AttemptOwner<Upstream> {
 
   #ask(isHedge: boolean, now: number): void {
     const upstream = this.#upstreamInTurn();
-    const { query, zone, transport } = this.plan;
+    const { query, zone, transport, asker } = this.plan;
     // Later rounds are themselves the repeats.
     const repeats = this.#turn++ < this.plan.upstreams.length;
     upstream.metrics.requests.value++;
@@ -217,6 +217,7 @@ export abstract class Flight implements Deadline, AttemptOwner<Upstream> {
       transport,
       timeout: upstream.settings.readTimeout,
       repeats,
+      asker,
       loopMark: upstream.loopMarkFor(zone),
       overhear: this.plan.tap?.(upstream.target),
     };
