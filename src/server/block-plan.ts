@@ -111,7 +111,7 @@ function reportUnknown(directive: Directive, problems: Problems): void {
       IGNORED_DIRECTIVES[name] as string,
     );
   } else if (Object.hasOwn(REFUSED_DIRECTIVES, name)) {
-    const problem = 'this directive is not built, and answers would differ without it';
+    const problem = 'this directive is not built, and what clients get would differ without it';
     problems.fail(directive, problem, REFUSED_DIRECTIVES[name] as string);
   } else {
     const remedy = 'check its spelling and its braces; "truename -plugins" lists the directives';

@@ -41,6 +41,28 @@ describeWith(['helm', 'promtool'], 'the chart', () => {
     expect(granted).toEqual([needed, needed]);
   });
 
+  it('turns k8sGateway into the directive and its role, or says that a Corefile lacks it', async () => {
+    const k8sGateway = {
+      zones: ['example.com'],
+      resources: ['HTTPRoute'],
+      grants: { shop: ['a.example.com'] },
+    };
+    const objects = await render({ k8sGateway });
+    const { Corefile } = objects.find(({ kind }) => kind === 'ConfigMap').data;
+    expect(Corefile).toMatch(
+      /k8s_gateway example.com \{\s+resources HTTPRoute\s+cluster_ips\s+grant shop a.example.com/,
+    );
+    const resources = objects
+      .find(({ kind }) => kind === 'ClusterRole')
+      .rules.flatMap((rule) => rule.resources);
+    expect(['gateways', 'httproutes', 'ingresses'].map((name) => resources.includes(name))).toEqual([
+      true,
+      true,
+      false,
+    ]);
+    await expect(render({ k8sGateway, corefile: '. { whoami }' })).rejects.toThrow('has no effect');
+  });
+
   it.each(['deployment', 'daemonset', 'both'])('passes helm lint as %s', async (shape) => {
     expect(await helm(['lint', '--strict'], { shape })).toContain('0 chart(s) failed');
   });
