@@ -2,7 +2,7 @@ import { NONE } from '../../base/json-fields.ts';
 import type { Runtime } from '../../base/runtime.ts';
 import { dropStartUpGarbage } from '../../platform/heap.ts';
 import type { Snapshot } from '../feed.ts';
-import type { Kind, ObjectsByKind, OptionalKind } from '../kinds.ts';
+import { isOptional, type Kind, type ObjectsByKind, type OptionalKind } from '../kinds.ts';
 import type { ClusterObject } from '../objects.ts';
 import { idOf, isOlder, type ObjectName, type Slice } from '../objects.ts';
 import { MAX_AGE, type RestorableSink } from '../saved-objects.ts';
@@ -241,7 +241,8 @@ export class ClusterStore implements RestorableSink, Measured {
       for (const { grace } of [this.local, this.imported]) grace.releaseAll();
     this.heard(kind);
     if (wasAwaited) this.#review();
-    if (wasAwaited && this.#awaited.size === 0) dropStartUpGarbage();
+    // An optional kind may be done long before the cluster's own names are.
+    if (wasAwaited && this.#awaited.size === 0 && !isOptional(kind)) dropStartUpGarbage();
   }
 
   #review(): void {
