@@ -99,6 +99,16 @@ describe('what a relay offers', () => {
       '. {\nauto {\ndirectory . (one) {1}\n}\nhosts absent\n}',
       ['. hosts -auto'],
     ],
+    ['names from objects', '. {\nk8s_gateway a\nmulticluster b\n}', ['. k8s_gateway multicluster']],
+    ['those of another cluster', '. {\nk8s_gateway a {\nkubeconfig one\n}\nlog\n}', ['. log -k8s_gateway']],
+    ['a remote reader of dnstap', '. {\ndnstap tcp://192.0.2.1:6000\n}', ['. dnstap']],
+    [
+      'a local one',
+      'a {\ndnstap /tap\n}\nb {\ndnstap listen tcp://192.0.2.1:6000\n}',
+      ['a. -root', 'b. -root'],
+    ],
+    ['an alternate', '. {\nalternate original REFUSED . 192.0.2.1\n}', ['. alternate']],
+    ['one over TLS', '. {\nalternate REFUSED . tls://192.0.2.1\n}', ['. -alternate']],
     ['a private port', '.:5353 {\nwhoami\n}\n. {\nforward . 192.0.2.1\n}', ['. forward']],
     ['only high ports', '.:5353 {\nwhoami\n}\n.:8053 {\nkubernetes a\n}', ['. kubernetes']],
   ])('knows what to do with %s', async (_, corefile, names) => {

@@ -67,7 +67,7 @@ const EXPRESSIONS = [
     "date('2023-08-15') - date('2023-08-14') == duration('24h') && date('09:00:00').Before(date('17:00:00'))",
   ],
   [false, "date('2023-02-30').Year() > 0"],
-  [true, "false; $env.type() == 'A' && $env['other'] == nil && 'name' in $env"],
+  [true, "false; $env.type() == 'A' && $env?.other == nil && 'name' in $env"],
 ];
 
 describeWith(CURRENT_COREDNS, 'what is odd in a Corefile', () => {

@@ -163,12 +163,13 @@ export class Parser<C> {
   /** `$env.name` and `$env['name']` stand for `name`. By itself it is a map that has the names for keys. */
   #environment(): Term<C> {
     const tokens = this.#tokens;
+    const isOptional = tokens.peek() === '?.';
     let name: string;
     if (tokens.accept('.') || tokens.accept('?.')) name = tokens.takeName();
     else if (tokens.peek() === '[') name = asString(this.#between('[', ']').constant);
     else return constant(new Map([...this.#functions.keys(), ...this.#scope].map((key) => [key, null])));
     if (tokens.peek() === '(') return this.#call(name, []);
-    return this.#scope.includes(name) ? this.#variable(name) : constant(null);
+    return isOptional && !this.#scope.includes(name) ? constant(null) : this.#variable(name);
   }
 
   #entry(): [Term<C>, Term<C>] {
