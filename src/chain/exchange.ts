@@ -34,6 +34,9 @@ export type UpstreamTap = (upstream: HostPort) => Overhear;
  */
 export type Observer = (exchange: Exchange) => void;
 
+/** The observers that a relay runs for a node's query, since the node cannot: it leaves such a block to the relay. */
+export const TAPS: WeakSet<Observer> = new WeakSet();
+
 const observers = new WeakMap<Cell, Observer>();
 
 /** The one observer that adds one to `cell`. Entries of the answer table can then share it. */

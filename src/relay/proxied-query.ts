@@ -1,6 +1,7 @@
 import { formatAddress, parseAddress, unmapped } from '../base/address.ts';
 import { messageOf } from '../base/errors.ts';
 import type { Fields } from '../base/json-fields.ts';
+import { type Exchange, TAPS } from '../chain/exchange.ts';
 import type { Client, Query } from '../chain/query.ts';
 import { headerWord, makeReply, type Reply } from '../chain/reply.ts';
 import { Trail } from '../chain/trail.ts';
@@ -97,7 +98,29 @@ function replyText(query: Query, client: Client, reply: Reply): string {
   }
 }
 
-/** On the relay. The node logs and counts the query, so no observer runs here. @throws Refusal */
+function showTaps({ dependencies }: Trail, client: Client, replyText: string, startedAt: number): void {
+  const taps = dependencies.observers.filter((observer) => TAPS.has(observer));
+  if (taps.length === 0) return;
+  const [reply, finishedAt] = [Buffer.from(replyText, 'base64'), performance.now()];
+  const exchange: Exchange = {
+    id: client.request.id,
+    protocol: client.protocol,
+    ipv6: client.address.length === 16,
+    clientPort: client.port,
+    clientAddress: () => client.address,
+    localAddress: () => client.localAddress,
+    requestSize: client.requestSize,
+    bufferSize: MAX_MESSAGE_SIZE,
+    replySize: reply.length,
+    truncated: false,
+    finishedAt,
+    seconds: (finishedAt - startedAt) / 1000,
+    messages: () => [encodeMessage(client.request), reply],
+  };
+  for (const tap of taps) tap(exchange);
+}
+
+/** On the relay. The node logs and counts the query, so no observer but a tap runs here. @throws Refusal */
 export async function answerProxiedQuery(
   body: Fields,
   router: Router,
@@ -114,9 +137,11 @@ export async function answerProxiedQuery(
   // A reload then keeps this configuration until the reply is there.
   router.pending++;
   try {
+    const startedAt = performance.now();
     const reply = await router.dispatch(query, trail);
+    const message = reply.dropped ? '' : replyText(query, client, reply);
+    showTaps(trail, client, message, startedAt);
     if (reply.dropped) return { plugin: reply.plugin };
-    const message = replyText(query, client, reply);
     return { plugin: reply.plugin, message, maxUdpSize: trail.dependencies.maxUdpSize };
   } finally {
     router.pending--;

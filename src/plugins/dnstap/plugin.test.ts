@@ -10,12 +10,15 @@ import { scratchDirectory } from '../../../test/lab/resources.ts';
 import { describeWith } from '../../../test/lab/suite.ts';
 import { range } from '../../../test/lab/waiting.ts';
 import { createAuthority } from '../../../test/support/certificates.ts';
+import { makeQuery } from '../../../test/support/dns-client.ts';
 import { gistOf } from '../../../test/support/fed-cluster.ts';
 import { freePort } from '../../../test/support/free-port.ts';
 import { answering, startUpstream } from '../../../test/support/mock-upstream.ts';
 import { testRuntime } from '../../../test/support/test-runtime.ts';
 import { checkCorefile, startServer } from '../../../test/support/test-server.ts';
 import { parseAddress } from '../../base/address.ts';
+import { answerProxiedQuery } from '../../relay/proxied-query.ts';
+import { encodeMessage } from '../../wire/encode.ts';
 import { encodeEnvelope, MessageType } from './encoding.ts';
 import { FrameStream } from './frame-stream.ts';
 
@@ -132,6 +135,27 @@ describeWith(['fstrm_capture', 'dnstap-read'], 'dnstap, read back by dnstap-read
     const { file, entries } = await read();
     expect(entries).toHaveLength(4);
     expect(readFileSync(file, 'latin1')).toContain(`<127.0.0.9 A ${upstream.address} {x}>`);
+  });
+});
+
+describeWith(['fstrm_capture', 'dnstap-read'], 'dnstap on a relay', () => {
+  it("has the queries that a node puts in a pod's name", async () => {
+    const path = join(scratchDirectory(), 'tap');
+    const read = capture('-u', path);
+    const server = await startServer(`. {\ndnstap ${path} full\nwhoami\n}`);
+    await untilConnected(server);
+    const message = encodeMessage(makeQuery('a.test')).toString('base64');
+    const [router] = server.server.configuration.routers.values();
+    await answerProxiedQuery(
+      { address: '10.1.2.3', port: 4000, protocol: 'udp', message },
+      router,
+      '127.0.0.1',
+    );
+    await server.close();
+    expect((await read()).entries.map((entry) => entry.message)).toMatchObject([
+      { type: 'CLIENT_QUERY', query_address: '10.1.2.3', query_port: 4000 },
+      { type: 'CLIENT_RESPONSE', response_message_data: { status: 'NOERROR' } },
+    ]);
   });
 });
 

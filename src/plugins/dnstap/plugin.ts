@@ -1,5 +1,5 @@
 import { connect, type Socket } from 'node:net';
-import type { UpstreamTap } from '../../chain/exchange.ts';
+import { TAPS, type UpstreamTap } from '../../chain/exchange.ts';
 import type { Configure } from '../../chain/plugin.ts';
 import { readEach } from '../../corefile/arguments.ts';
 import { FrameStream, type Output } from './frame-stream.ts';
@@ -43,7 +43,11 @@ export const configure: Configure = (directives, block) => {
     }
     host.use((next) => (query, trail) => {
       if (trail.dryRun) return next(query, trail);
-      if (!trail.isLookup) for (const tap of taps) trail.observe(tap.observerFor(query, trail));
+      for (const tap of trail.isLookup ? [] : taps) {
+        const observer = tap.observerFor(query, trail);
+        TAPS.add(observer);
+        trail.observe(observer);
+      }
       trail.tap = together(taps.map((tap) => tap.upstreamTapFor(query, trail)));
       return next(query, trail);
     });
