@@ -4,7 +4,7 @@ import type { ApiSettings } from './api/settings.ts';
 import { Confirmation } from './confirmation.ts';
 import type { Source, Wanted } from './feed.ts';
 import { CLUSTER_SOURCE, CUT_OFF, EVERYTHING, type SourceProvider } from './feed.ts';
-import { loadKind, type ObjectsByKind, type OptionalKind } from './kinds.ts';
+import { type Kind, loadKind, type ObjectsByKind, type OptionalKind } from './kinds.ts';
 import type { ObjectName } from './objects.ts';
 import { DEFAULT_PATIENCE } from './outage.ts';
 import { SavedObjects, type SavingSettings } from './saved-objects.ts';
@@ -55,14 +55,17 @@ export function apiProvider(api: ApiSettings, server?: string): SourceProvider {
   };
 }
 
+/** The stores of this configuration that hold every object of their kinds. */
+const WHOLE_STORES: Capability<{ key: string; store: ClusterStore }> = { name: 'whole stores' };
+
 /** Joins the store that already holds what is wanted, or opens one. After `patience`, saved objects answer. */
-export function shareConnection(
+export async function shareConnection(
   host: Host,
   provider: SourceProvider,
   wanted: Wanted,
   patience: number = DEFAULT_PATIENCE,
 ): Promise<ClusterConnection> {
-  return host.share(`cluster ${provider.key} ${JSON.stringify(wanted)}`, async (shared) => {
+  const connection = await host.share(`cluster ${provider.key} ${JSON.stringify(wanted)}`, async (shared) => {
     const runtime = { ...shared, log: shared.log.forPlugin('kubernetes') };
     const source = await provider.open(runtime, patience);
     const { kinds, labelSelector, namespaceSelector, podsOnNode, podLabels } = wanted;
@@ -74,10 +77,32 @@ export function shareConnection(
     };
     return new ClusterConnection(source, wanted, runtime, source.cluster ? saving : undefined).start(wanted);
   });
+  if (!wanted.labelSelector) host.provide(WHOLE_STORES, { key: provider.key, store: connection.store });
+  return connection;
+}
+
+/** A store with every object of the kind: one that a directive has opened, or else one for this kind alone. */
+export async function storeWith(
+  host: Host,
+  provider: SourceProvider,
+  kind: Exclude<Kind, 'pods' | 'namespaces'>,
+): Promise<ClusterStore> {
+  const open = host
+    .provided(WHOLE_STORES, 'server')
+    .find(({ key, store }) => key === provider.key && store.kinds.includes(kind));
+  return (open ?? (await shareConnection(host, provider, { ...EVERYTHING, kinds: [kind] }))).store;
+}
+
+/** The source of this block's `kubernetes`. Without one, that of another block, and of several the server's own cluster. */
+export function serversSource(host: Host): SourceProvider {
+  const [own = apiProvider({})] = host.provided(CLUSTER_SOURCE, 'server');
+  const others = host.provided(CHOSEN_SOURCE, 'server');
+  return host.provided(CHOSEN_SOURCE)[0] ?? others.find(({ key }) => key === own.key) ?? others[0] ?? own;
 }
 
 /** Reads one kind. A reply made from a read dies with the next change to what was read. */
 export interface Lister<T> {
+  readonly store: ClusterStore;
   /** False while the kind is missing, and the rest is incomplete until it is true. */
   isSynced(reader: DependencyTracker): boolean;
   get(name: ObjectName, reader: DependencyTracker): T | undefined;
@@ -89,19 +114,14 @@ export interface Lister<T> {
 /**
  * Follows a kind from the source of a `kubernetes` later in this chain or in an earlier block, or else from the relay
  * or as the pod's service account. All who ask share one watch. It has its own store, so its absence holds up no other.
- * @public
  */
 export async function watchKind<K extends OptionalKind>(
   host: Host,
   kind: K,
+  provider: SourceProvider = serversSource(host),
 ): Promise<Lister<ObjectsByKind[K]>> {
   await loadKind(kind);
-  const [provider = apiProvider({})] = [
-    ...host.provided(CHOSEN_SOURCE),
-    ...host.provided(CHOSEN_SOURCE, 'server'),
-    ...host.provided(CLUSTER_SOURCE, 'server'),
-  ];
-  const { store } = await shareConnection(host, provider, { ...EVERYTHING, kinds: [kind] });
+  const store = await storeWith(host, provider, kind);
   const table = store.tableOf(kind);
   function read<T>(reader: DependencyTracker, key: string, value: T): T {
     if (store.synced) reader.dependOn(key);
@@ -109,6 +129,7 @@ export async function watchKind<K extends OptionalKind>(
     return value;
   }
   return {
+    store,
     isSynced: (reader) => store.synced || read(reader, SYNC_KEY, false),
     get: (name, reader) => read(reader, table.keyOf(name), table.get(table.keyOf(name))),
     list: (reader) => read(reader, table.key, table.values()),

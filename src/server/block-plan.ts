@@ -69,6 +69,7 @@ export async function planBlock(
     publish: (fact, value) => void published.push([fact, value]),
     facts: <T>(fact: Fact<T>) => published.filter(([key]) => key === fact).map(([, value]) => value as T),
     whenConfigured: (check) => void checks.push(check),
+    load: (name) => known.load(name),
     labelsUnder: (prefix) => labelsUnder(prefix, directives),
     resolvePath: (path) => resolve(settings.root, path),
     warn: (line, problem, remedy) => problems.warn(line, problem, remedy),
@@ -110,7 +111,7 @@ function reportUnknown(directive: Directive, problems: Problems): void {
       IGNORED_DIRECTIVES[name] as string,
     );
   } else if (Object.hasOwn(REFUSED_DIRECTIVES, name)) {
-    const problem = 'this directive is not built, and answers would differ without it';
+    const problem = 'this directive is not built, and what clients get would differ without it';
     problems.fail(directive, problem, REFUSED_DIRECTIVES[name] as string);
   } else {
     const remedy = 'check its spelling and its braces; "truename -plugins" lists the directives';

@@ -139,7 +139,11 @@ export class Forwarder implements SharedFlightOwner, UpstreamOwner {
         if (upstream.loopsFor(zone))
           trail.explain?.('forward', `${upstream.address} leads back to this server`);
       }
-      flight = new SharedFlight(key, { query, zone, transport, asker: address, upstreams }, this);
+      flight = new SharedFlight(
+        key,
+        { query, zone, transport, asker: address, upstreams, tap: trail.tap },
+        this,
+      );
     }
     const rateLimit = flight.limitFor(address);
     if (rateLimit && !rateLimit.hasRoomFor(address)) return this.refuse('rate', trail);

@@ -2,7 +2,7 @@ import { NONE } from '../../base/json-fields.ts';
 import type { Runtime } from '../../base/runtime.ts';
 import { dropStartUpGarbage } from '../../platform/heap.ts';
 import type { Snapshot } from '../feed.ts';
-import type { Kind, ObjectsByKind, OptionalKind } from '../kinds.ts';
+import { isOptional, type Kind, type ObjectsByKind, type OptionalKind } from '../kinds.ts';
 import type { ClusterObject } from '../objects.ts';
 import { idOf, isOlder, type ObjectName, type Slice } from '../objects.ts';
 import { MAX_AGE, type RestorableSink } from '../saved-objects.ts';
@@ -27,6 +27,8 @@ export class ClusterStore implements RestorableSink, Measured {
   readonly namespaces: ObjectTable;
   readonly pods: PodTable;
   readonly whenSynced: Promise<void>;
+  /** Resolves if the API server forbids a kind, so that waiting for it is of no use. */
+  readonly whenForbidden: Promise<void>;
   readonly #runtime: Runtime;
   readonly #metrics: StoreMetrics;
   readonly #slices: SliceTable;
@@ -38,6 +40,7 @@ export class ClusterStore implements RestorableSink, Measured {
   readonly #expired = new Set<Kind>();
   readonly #heardAt = new Map<Kind, number>();
   #resolveSynced: () => void = () => {};
+  #resolveForbidden: () => void = () => {};
   #isSynced = false;
   #serial = 0;
   #sliceVersion = '';
@@ -54,6 +57,9 @@ export class ClusterStore implements RestorableSink, Measured {
     this.#moveSerial();
     this.whenSynced = new Promise((resolve) => {
       this.#resolveSynced = resolve;
+    });
+    this.whenForbidden = new Promise((resolve) => {
+      this.#resolveForbidden = resolve;
     });
 
     const changes: Changes = {
@@ -209,6 +215,10 @@ export class ClusterStore implements RestorableSink, Measured {
     this.#review();
   }
 
+  failed(_kind: Kind, error: unknown): undefined {
+    if (Object(error).status === 403) this.#resolveForbidden();
+  }
+
   skipped(kind: Kind, reason: string): void {
     const { clock, log } = this.#runtime;
     this.#metrics.skipped.with(kind).value++;
@@ -235,7 +245,8 @@ export class ClusterStore implements RestorableSink, Measured {
       for (const { grace } of [this.local, this.imported]) grace.releaseAll();
     this.heard(kind);
     if (wasAwaited) this.#review();
-    if (wasAwaited && this.#awaited.size === 0) dropStartUpGarbage();
+    // An optional kind may be done long before the cluster's own names are.
+    if (wasAwaited && this.#awaited.size === 0 && !isOptional(kind)) dropStartUpGarbage();
   }
 
   #review(): void {
