@@ -19,12 +19,14 @@ import {
   type ClusterObject,
   type DnsConfig,
   hashText,
+  type Namespace,
   type Pod,
   type Port,
   type Service,
   type Slice,
 } from './objects.ts';
 import { type Endpoint, NO_ADDRESS, packEndpoints } from './packed-endpoints.ts';
+import { workloadOf } from './pod-owner.ts';
 
 export const SERVICE_NAME_LABEL = 'kubernetes.io/service-name';
 const IMPORT_NAME_LABEL = 'multicluster.kubernetes.io/service-name';
@@ -77,6 +79,12 @@ const DNS_CONFIG: Schema = {
   3: ['options', [{ 1: ['name', 'string'], 2: ['value', 'string'] }]],
 };
 
+const POD_METADATA: Schema = {
+  ...METADATA,
+  9: ['deletionTimestamp', { 1: ['seconds', 'number'] }],
+  13: ['ownerReferences', [{ 1: ['kind', 'string'], 3: ['name', 'string'], 6: ['controller', 'boolean'] }]],
+};
+
 const POD_SPEC: Schema = {
   6: ['dnsPolicy', 'string'],
   10: ['nodeName', 'string'],
@@ -86,18 +94,21 @@ const POD_SPEC: Schema = {
 
 const POD_STATUS: Schema = {
   1: ['phase', 'string'],
+  2: ['conditions', [{ 1: ['type', 'string'], 2: ['status', 'string'] }]],
+  5: ['hostIP', 'string'],
   6: ['podIP', 'string'],
   12: ['podIPs', [{ 1: ['ip', 'string'] }]],
+  16: ['hostIPs', [{ 1: ['ip', 'string'] }]],
 };
 
-const namespaces: KindDescriptor = {
+const namespaces: KindDescriptor<Namespace> = {
   group: '',
   version: 'v1',
   type: 'Namespace',
   isClusterScoped: true,
   isNamedByLabel: true,
   schema: { 1: ['metadata', METADATA] },
-  slim: (head) => head,
+  slim: (head, _, metadata) => ({ ...head, labels: labelsOf(metadata) }),
 };
 
 const services: KindDescriptor<Service> = {
@@ -136,7 +147,7 @@ const pods: KindDescriptor<Pod> = {
   group: '',
   version: 'v1',
   type: 'Pod',
-  schema: { 1: ['metadata', METADATA], 2: ['spec', POD_SPEC], 3: ['status', POD_STATUS] },
+  schema: { 1: ['metadata', POD_METADATA], 2: ['spec', POD_SPEC], 3: ['status', POD_STATUS] },
   slim: slimPod,
 };
 
@@ -298,6 +309,20 @@ function endpointsOf(value: unknown, mayBeNames: boolean): Endpoint[] {
   return endpoints;
 }
 
+function labelsOf(metadata: Fields): Record<string, string> {
+  const labels = Object.entries(fieldsOf(metadata.labels, 'metadata.labels'));
+  return Object.fromEntries(labels.map(([key, text]) => [key, textOf(text, 'a label')]));
+}
+
+/** A pod whose sandbox is gone, as after its node has restarted, still shows the addresses that it has given back. */
+function endOf({ deletionTimestamp: time }: Fields, status: Fields): number {
+  const hasLostSandbox = listOf(status.conditions, 'status.conditions')
+    .map((item) => fieldsOf(item, 'status.conditions'))
+    .some((condition) => condition.type === 'PodReadyToStartContainers' && condition.status === 'False');
+  if (hasLostSandbox) return 1;
+  return (typeof time === 'string' ? Date.parse(time) / 1000 : Number(Object(time).seconds)) || 0;
+}
+
 function slimPod(head: ClusterObject, object: Fields, metadata: Fields, { podLabels }: SlimDetails): Pod {
   const spec = fieldsOf(object.spec, 'spec');
   const status = fieldsOf(object.status, 'status');
@@ -306,19 +331,22 @@ function slimPod(head: ClusterObject, object: Fields, metadata: Fields, { podLab
   const addresses = finished ? NONE : addressesOf([status.podIP, ...others].filter(Boolean), 'status.podIP');
   if (addresses.length > 2)
     throw new InvalidFieldError('the number of pod IPs', addresses.length, 'one or two');
-  const labels = podLabels ? Object.entries(fieldsOf(metadata.labels, 'metadata.labels')) : NONE;
+  const hostIps = listOf(status.hostIPs, 'status.hostIPs').map((item) => fieldsOf(item, 'status.hostIPs').ip);
+  const [workloadKind, workload] = workloadOf(head.name, metadata);
   return {
     namespace: head.namespace,
     name: head.name,
     version: head.version,
     addresses,
     node: objectNameOf(spec.nodeName, 'spec.nodeName'),
+    hostAddresses: addressesOf([status.hostIP, ...hostIps].filter(isAddress), 'status.hostIP'),
+    workloadKind,
+    workload,
+    endsAt: endOf(metadata, status),
     hostNetwork: flagOf(spec.hostNetwork, 'spec.hostNetwork', false),
     dnsPolicy: textOf(spec.dnsPolicy, 'spec.dnsPolicy') || 'ClusterFirst',
     dnsConfig: spec.dnsConfig ? dnsConfigOf(fieldsOf(spec.dnsConfig, 'spec.dnsConfig')) : null,
-    labels: podLabels
-      ? Object.fromEntries(labels.map(([key, text]) => [key, textOf(text, 'a label')]))
-      : NO_FIELDS,
+    labels: podLabels ? labelsOf(metadata) : NO_FIELDS,
   };
 }
 

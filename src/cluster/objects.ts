@@ -18,6 +18,10 @@ export interface ClusterObject extends ObjectName {
   readonly version: string;
 }
 
+export interface Namespace extends ClusterObject {
+  readonly labels: Readonly<Record<string, string>>;
+}
+
 export interface Port {
   /** Empty for an unnamed port. */
   readonly name: string;
@@ -73,6 +77,13 @@ export interface Pod extends ClusterObject {
   /** The primary one comes first. A pod that has finished has none, since they may be another's by now. */
   readonly addresses: readonly Address[];
   readonly node: string;
+  /** Those of its node. */
+  readonly hostAddresses: readonly Address[];
+  /** The kind and name of what made it, such as a Deployment. For a pod that nothing controls, `Pod` and its name. */
+  readonly workloadKind: string;
+  readonly workload: string;
+  /** From when its addresses may be another's, in seconds since the Unix epoch. Zero while it is to stay. */
+  readonly endsAt: number;
   readonly hostNetwork: boolean;
   /** `ClusterFirst` unless the pod says otherwise. */
   readonly dnsPolicy: string;

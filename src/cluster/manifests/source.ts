@@ -134,7 +134,7 @@ export class ManifestSource implements Source {
       const snapshot = sink.beginSnapshot(kind);
       const objects = all.filter((item) => item.kind === kind && item.selected);
       for (const [index, { object }] of objects.entries()) {
-        snapshot.add(object);
+        snapshot.add(object as never);
         if (index % OBJECTS_PER_TURN === OBJECTS_PER_TURN - 1) await nextTurn();
         if (this.#closed) return;
       }

@@ -5,17 +5,32 @@ import { type Changes, type Collection, sameItems } from './collection.ts';
 import { HashIndex, NO_ENTRY } from './hash-index.ts';
 import { SharedValues, Slots } from './slots.ts';
 
-/** What the pods of a workload have in common. */
-type Traits = Pick<Pod, 'namespace' | 'hostNetwork' | 'dnsPolicy' | 'dnsConfig' | 'labels'>;
+/** What many pods of a namespace have in common. */
+type Traits = Omit<Pod, 'name' | 'version' | 'addresses' | keyof Placement>;
+type Placement = Pick<Pod, 'node' | 'hostAddresses'>;
 
-/** A pod is one string: the slots of its traits and node, its name behind its length, then each address likewise. */
+/**
+ * A pod is one string: the slots of its traits and placement, how much of its name is its workload's, its name behind
+ * its length, then each address likewise.
+ */
 const TRAITS_AT = 0;
 const NODE_AT = 4;
-const NAME_AT = 8;
+const WORKLOAD_AT = 8;
+const NAME_AT = 9;
 
-function traitsOf({ namespace, hostNetwork, dnsPolicy, dnsConfig, labels }: Pod): Traits {
-  return { namespace, hostNetwork, dnsPolicy, dnsConfig, labels };
+/** A workload's name nearly always begins that of its pod. Only otherwise is it a trait. */
+function prefixLength({ name, workload = '' }: Pod): number {
+  return name.startsWith(workload) ? workload.length : 0;
 }
+
+function traitsOf(pod: Pod): Traits {
+  const { namespace, hostNetwork, dnsPolicy, dnsConfig, labels, workloadKind = '', endsAt = 0 } = pod;
+  const workload = (prefixLength(pod) === 0 && pod.workload) || '';
+  return { namespace, hostNetwork, dnsPolicy, dnsConfig, labels, workloadKind, workload, endsAt };
+}
+
+const placementOf = ({ node, hostAddresses = [] }: Pod): Placement => ({ node, hostAddresses });
+const keyOf = ({ node, hostAddresses }: Placement): string => [node, ...hostAddresses].join(' ');
 
 function nameAndAddresses(packed: ByteString): [name: string, ...addresses: Address[]] {
   const parts: string[] = [];
@@ -35,7 +50,9 @@ export class PodTable implements Collection<Pod> {
   readonly #pods = new Slots<ByteString>();
   readonly #rounds: number[] = [];
   readonly #traits = new SharedValues<Traits>();
-  readonly #nodes = new SharedValues<string>();
+  readonly #nodes = new SharedValues<Placement>();
+  /** How many pods name each address as their node's. */
+  readonly #hostAddresses = new Map<Address, number>();
   readonly #byName = new HashIndex();
   readonly #byAddress = new HashIndex();
   readonly #onArrival: (pod: Pod) => void;
@@ -61,14 +78,29 @@ export class PodTable implements Collection<Pod> {
     return found;
   }
 
+  isHostAddress(address: Address): boolean {
+    return this.#hostAddresses.has(address);
+  }
+
+  /** Those that run any pod. */
+  nodes(): Set<string> {
+    return new Set(Array.from(this.#nodes.values(), ({ node }) => node).filter(Boolean));
+  }
+
   put(pod: Pod): void {
     if (this.touch(pod)) return;
     this.remove(pod);
     if (pod.addresses.length === 0) return;
     const traits = traitsOf(pod);
     const parts = [pod.name, ...pod.addresses].map((part) => String.fromCharCode(part.length) + part);
-    const shared = [this.#traits.use(JSON.stringify(traits), traits), this.#nodes.use(pod.node, pod.node)];
-    const slot = this.#pods.take([...shared.map(uint32Bytes), ...parts].join('') as ByteString);
+    const placement = placementOf(pod);
+    const shared = [
+      this.#traits.use(JSON.stringify(traits), traits),
+      this.#nodes.use(keyOf(placement), placement),
+    ];
+    const head = [...shared.map(uint32Bytes), String.fromCharCode(prefixLength(pod))];
+    const slot = this.#pods.take([...head, ...parts].join('') as ByteString);
+    this.#countHost(placement, 1);
     this.#rounds[slot] = this.#round;
     this.#byName.add(hashName(pod), slot);
     for (const address of pod.addresses) {
@@ -84,7 +116,8 @@ export class PodTable implements Collection<Pod> {
     this.#rounds[slot] = this.#round;
     const held = this.#unpack(slot);
     return (
-      held.node === pod.node &&
+      keyOf(held) === keyOf(placementOf(pod)) &&
+      prefixLength(held) === prefixLength(pod) &&
       sameItems(held.addresses, pod.addresses) &&
       this.#traits.keyAt(uint32At(this.#pods.at(slot), TRAITS_AT)) === JSON.stringify(traitsOf(pod))
     );
@@ -101,6 +134,7 @@ export class PodTable implements Collection<Pod> {
     }
     this.#byName.remove(hashName(name), slot);
     this.#traits.release(uint32At(packed, TRAITS_AT));
+    this.#countHost(this.#nodes.at(uint32At(packed, NODE_AT)), -1);
     this.#nodes.release(uint32At(packed, NODE_AT));
     this.#pods.release(slot);
     return 1;
@@ -124,6 +158,15 @@ export class PodTable implements Collection<Pod> {
     return 1;
   }
 
+  #countHost({ hostAddresses }: Placement, change: 1 | -1): void {
+    for (const address of hostAddresses) {
+      const before = this.#hostAddresses.get(address) ?? 0;
+      if (before + change > 0) this.#hostAddresses.set(address, before + change);
+      else this.#hostAddresses.delete(address);
+      if (before === 0 || before + change === 0) this.#changes.bump(address);
+    }
+  }
+
   #slotOf(wanted: ObjectName): number | undefined {
     const index = this.#byName;
     for (let entry = index.first(hashName(wanted)); entry !== NO_ENTRY; entry = index.next(entry)) {
@@ -136,10 +179,22 @@ export class PodTable implements Collection<Pod> {
   #unpack(slot: number): Pod {
     const packed = this.#pods.at(slot);
     const [name, ...addresses] = nameAndAddresses(packed);
-    const { namespace, hostNetwork, dnsPolicy, dnsConfig, labels } = this.#traits.at(
-      uint32At(packed, TRAITS_AT),
-    );
-    const node = this.#nodes.at(uint32At(packed, NODE_AT));
-    return { namespace, name, version: '', addresses, node, hostNetwork, dnsPolicy, dnsConfig, labels };
+    const traits = this.#traits.at(uint32At(packed, TRAITS_AT));
+    const { node, hostAddresses } = this.#nodes.at(uint32At(packed, NODE_AT));
+    return {
+      namespace: traits.namespace,
+      name,
+      version: '',
+      addresses,
+      node,
+      hostAddresses,
+      workloadKind: traits.workloadKind,
+      workload: traits.workload || name.slice(0, packed.charCodeAt(WORKLOAD_AT)),
+      endsAt: traits.endsAt,
+      hostNetwork: traits.hostNetwork,
+      dnsPolicy: traits.dnsPolicy,
+      dnsConfig: traits.dnsConfig,
+      labels: traits.labels,
+    };
   }
 }

@@ -60,6 +60,10 @@ export class SharedValues<T> {
     this.#slots.release(slot);
   }
 
+  *values(): Iterable<T> {
+    for (const slot of this.#slotsByKey.values()) yield this.at(slot);
+  }
+
   keyAt(slot: number): string {
     return this.#slots.at(slot).key;
   }

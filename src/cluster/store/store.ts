@@ -4,7 +4,7 @@ import { dropStartUpGarbage } from '../../platform/heap.ts';
 import type { Snapshot } from '../feed.ts';
 import type { Kind, ObjectsByKind, OptionalKind } from '../kinds.ts';
 import type { ClusterObject } from '../objects.ts';
-import { idOf, isOlder, type ObjectName, type Slice } from '../objects.ts';
+import { idOf, isOlder, type Namespace, type ObjectName, type Slice } from '../objects.ts';
 import { MAX_AGE, type RestorableSink } from '../saved-objects.ts';
 import { type Changes, type Collection, diffSnapshot, SYNC_KEY } from './collection.ts';
 import { ObjectTable } from './object-table.ts';
@@ -24,7 +24,7 @@ export class ClusterStore implements RestorableSink, Measured {
   readonly kinds: readonly Kind[];
   readonly local: Directory;
   readonly imported: Directory;
-  readonly namespaces: ObjectTable;
+  readonly namespaces: ObjectTable<Namespace>;
   readonly pods: PodTable;
   readonly whenSynced: Promise<void>;
   readonly #runtime: Runtime;
