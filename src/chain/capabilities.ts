@@ -4,7 +4,7 @@ import type { LowerName } from '../wire/name.ts';
 import type { ClientUse } from './order.ts';
 import type { Capability, Fact } from './plugin.ts';
 import type { Query } from './query.ts';
-import type { Trail } from './trail.ts';
+import type { Trail, Viewer } from './trail.ts';
 
 /** From a directive whose use of the client depends on its lines. Read by a relay and by a node. */
 export const CLIENT_USE: Fact<ClientUse> = { name: 'client use' };
@@ -25,7 +25,10 @@ export const READINESS: Capability<Readiness> = { name: 'readiness' };
 
 export interface ZoneSource {
   /** The zone's SOA and, read lazily, all its other records. Undefined unless `zone` is an apex that it serves. */
-  read(zone: LowerName): { soa: ResourceRecord; records: Iterable<ResourceRecord> } | undefined;
+  read(
+    zone: LowerName,
+    viewer?: Viewer,
+  ): { soa: ResourceRecord; records: Iterable<ResourceRecord> } | undefined;
   /** Lets `transfer` announce changes to zones that its own line does not name. */
   apexes?(): Iterable<LowerName>;
 }

@@ -1,3 +1,4 @@
+import type { Address } from '../base/address.ts';
 import type { Versions } from '../base/versions.ts';
 import { ExtendedError, Rcode, RecordClass } from '../wire/constants.ts';
 import type { ResourceRecord, Sections } from '../wire/message.ts';
@@ -54,6 +55,15 @@ export interface Route {
 /** Takes down, in words for an operator, what a plugin saw and why it answered as it did. */
 export type Explainer = (plugin: string, finding: string) => void;
 
+/** A client from whom `policy` hides a part of the cluster. Whoever reads the cluster takes that part for absent. */
+export interface Viewer {
+  /**
+   * Ask whether or not the object exists. `object` is a label below the namespace, or empty for the namespace itself.
+   * It throws for a client whose pod must be waited for, and the query then starts again.
+   */
+  hides(namespace: string, object: string): boolean;
+}
+
 /** What a trail needs from the listener that the query came to. */
 export interface TrailOrigin {
   readonly versions: Versions;
@@ -88,10 +98,17 @@ export class Trail {
   explain: Explainer | undefined = undefined;
   /** Of this query alone: a lookup that it causes has its own. */
   labels: Map<string, () => string | undefined> | undefined = undefined;
+  /** Lookups keep it. */
+  viewer: Viewer | undefined = undefined;
+  /** The upstream that was last asked for this query or for a lookup of it. */
+  upstream: string | undefined = undefined;
+  /** For the operator: why the name is denied, where the reply must not show that. */
+  remark: string | undefined = undefined;
   readonly dependencies: Dependencies;
   readonly #origin: TrailOrigin;
   readonly #client: Client;
   #root: Trail = this;
+  #parent: Trail | undefined = undefined;
   #depth = 0;
   #lookups = 0;
 
@@ -162,6 +179,16 @@ export class Trail {
     return this.#client;
   }
 
+  /** For keeping accounts. No stored reply may depend on it. */
+  get clientAddress(): Address {
+    return this.#client.address;
+  }
+
+  noteUpstream(address: string): void {
+    this.upstream = address;
+    this.#parent?.noteUpstream(address);
+  }
+
   /** Each reply sent gets its own order within every set of A or AAAA records. */
   shuffleAddresses(): void {
     this.dependencies.shuffleAddresses = true;
@@ -190,6 +217,11 @@ export class Trail {
   /** What the client itself asked for. But for its letter case, that is part of the table's key. */
   get clientsName(): Name | undefined {
     return this.#client.request.questions[0]?.name;
+  }
+
+  /** Whether this is the query as it arrived: no lookup, and not passed on to an inner server. */
+  get isRoot(): boolean {
+    return this.#root === this;
   }
 
   /** Whether the server itself asks, through `lookUp`, and not the client. */
@@ -233,7 +265,9 @@ export class Trail {
     child.route = this.route;
     child.dryRun = this.dryRun;
     child.explain = this.explain;
+    child.viewer = this.viewer;
     child.#root = this.#root;
+    child.#parent = this;
     child.#depth = this.#depth;
     return child;
   }

@@ -1,5 +1,5 @@
 import type { Address } from '../base/address.ts';
-import type { Exchange, Observer } from '../chain/exchange.ts';
+import type { AskedQuestion, Exchange, Observer } from '../chain/exchange.ts';
 import type { Reporter } from '../chain/plugin.ts';
 import type { Query } from '../chain/query.ts';
 import type { Reply } from '../chain/reply.ts';
@@ -48,6 +48,10 @@ class LookupExchange implements Exchange {
 
   get id(): number {
     return this.sent.id;
+  }
+
+  get question(): AskedQuestion {
+    return this.sent.question;
   }
 
   get protocol(): 'udp' | 'tcp' {

@@ -1,5 +1,5 @@
 import type { Address } from '../base/address.ts';
-import type { Exchange } from '../chain/exchange.ts';
+import type { AskedQuestion, Exchange } from '../chain/exchange.ts';
 import type { Renderer } from '../table/render.ts';
 import type { Request } from '../table/request.ts';
 import type { Channel } from '../transport/channel.ts';
@@ -19,6 +19,10 @@ export class SentExchange implements Exchange {
 
   get id(): number {
     return this.#request.id;
+  }
+
+  get question(): AskedQuestion {
+    return this.#request;
   }
 
   get protocol(): 'udp' | 'tcp' {

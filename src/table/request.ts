@@ -98,6 +98,14 @@ export class Request {
     return nameFromWire(this.#keyOctets) as LowerName;
   }
 
+  firstLabelHash(): number {
+    const octets = this.#keyOctets;
+    let hash = 0;
+    for (let at = octets[0] as number; at > 0; at--)
+      hash = (Math.imul(hash, 31) + (octets[at] as number)) | 0;
+    return hash;
+  }
+
   #scanQuestion(bytes: Buffer, start: number, end: number): boolean {
     const question = start + HEADER_SIZE;
     const limit = Math.min(end - 4, question + MAX_NAME_SIZE);

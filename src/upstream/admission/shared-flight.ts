@@ -172,7 +172,9 @@ export class SharedFlight extends Flight implements Delivery {
     flights.delete(this.#key);
     // A query that loops comes back as a waiter, and the hedge that answers it would hide the loop.
     if (this.waiterCount > 1 && winner !== this.attempts[0]) this.suspectLoops();
+    const asked = (winner ?? this.attempts[0])?.peer.address;
     for (const { trail } of this.waiters) {
+      if (asked) trail.noteUpstream(asked);
       if (trail.explain) this.#explain(trail, winner);
       if (setsLabel && winner) setLabel(trail, winner.peer.address);
     }
