@@ -17,6 +17,13 @@ export interface Traits {
   readonly client?: ClientUse;
   /** It provides a `ZONE_SOURCE`. */
   readonly hasZones?: true;
+  /**
+   * It is configured once, with its lines from all blocks, and starts after them. Its steps and reporters join every
+   * block. A relay hands its lines to nodes whatever becomes of their block.
+   */
+  readonly isServerWide?: true;
+  /** A server-wide directive that runs with it, written or not. */
+  readonly implies?: string;
 }
 
 const PROCESS: Traits = { onNode: 'omitted', client: 'ignored' };
@@ -43,6 +50,8 @@ const CHAIN = {
   prometheus: PROCESS,
   errors: ANY_CLIENT,
   log: ANY_CLIENT,
+  policy: { ...BY_CLIENT, isServerWide: true, implies: 'workloads' },
+  workloads: { ...PROCESS, isServerWide: true },
   // Ahead of all that answers or rewrites, the walk sees each name and reply just as the client would.
   'autopath/walk': {},
   local: ANY_CLIENT,
@@ -58,6 +67,8 @@ const CHAIN = {
   header: ANY_CLIENT,
   tls: PROCESS,
   minimal: ANY_CLIENT,
+  // Behind `rewrite`, names are what they really are.
+  'policy/replies': {},
   template: { onNode: 'runs', origin: 'local data' },
   transfer: { client: 'ignored' },
   hosts: { ...ANY_CLIENT, origin: 'local data' },
@@ -66,6 +77,7 @@ const CHAIN = {
   file: { ...ANY_CLIENT, origin: 'local data', hasZones: true },
   auto: { ...ANY_CLIENT, origin: 'local data', hasZones: true },
   loop: ANY_CLIENT,
+  'policy/upstream': {},
   // Behind all data that is at hand, so that no kept reply can hide a change of it.
   'cache/store': {},
   forward: { ...ANY_CLIENT, origin: 'upstream' },

@@ -2,7 +2,7 @@ import { type HostPort, parseHostPort } from '../base/address.ts';
 import { parseDuration } from '../base/duration.ts';
 import type { Mnemonics } from '../wire/mnemonics.ts';
 import { type LowerName, ROOT } from '../wire/name.ts';
-import { CorefileError, type Directive, warnAbout } from './directive.ts';
+import { CorefileError, type Directive, warnAbout, wordsOf } from './directive.ts';
 import { MAX_WORDS_OF_JOINED_OPTIONS } from './limits.ts';
 import { quoted } from './problems.ts';
 import { oddityOf, parseZones, ZONE_REMEDY } from './zones.ts';
@@ -64,6 +64,15 @@ export function onlyOne(directives: readonly Directive[]): Directive {
     );
   }
   return first;
+}
+
+/** For a server-wide directive. A snippet may bring the same lines into several blocks. */
+export function theSameOne(directives: readonly Directive[]): Directive {
+  const [first] = directives as [Directive];
+  const other = directives.find((line) => wordsOf(line).join('\n') !== wordsOf(first).join('\n'));
+  if (!other) return first;
+  const problem = `it applies to every block, and differs from the one at ${first.file}:${first.line}`;
+  throw new CorefileError(other, problem, 'merge them into one');
 }
 
 /** Like `onlyOne`, but later uses have no effect. */

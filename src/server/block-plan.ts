@@ -42,6 +42,7 @@ export async function planBlock(
   source: ServerBlock,
   { known, workingDirectory, disk, keeper }: PlanSettings,
   problems: Problems,
+  isServerWide = false,
 ): Promise<BlockPlan> {
   const directives = modernise(
     source.directives.map((line) => withKnownName(line, known, problems)),
@@ -77,6 +78,7 @@ export async function planBlock(
   const clientUses: ClientUse[] = [];
   const filesByName = new Map<string, DataFiles>();
   for (const name of block.directives) {
+    if ((traitsOf(name).isServerWide ?? false) !== isServerWide) continue;
     const uses = directives.filter((line) => line.name === name);
     const directive = uses[0] as Directive;
     const files = new DataFiles(source.remote?.files ?? disk, keeper);
@@ -93,6 +95,19 @@ export async function planBlock(
   }
   for (const check of checks) check();
   return { source, settings, plugins, directives, files: filesByName, clientUses, facts: block.facts };
+}
+
+/** The lines of the server-wide directives, and a line for each one that they imply. */
+export function serverWideLines(blocks: readonly Pick<ServerBlock, 'directives'>[]): Directive[] {
+  const lines = blocks.flatMap(({ directives }) =>
+    directives.filter(({ name }) => traitsOf(name).isServerWide),
+  );
+  for (const { file, line, name } of [...lines]) {
+    const { implies } = traitsOf(name);
+    if (implies && !lines.some((other) => other.name === implies))
+      lines.push({ file, line, name: implies, plugin: implies, args: [], options: [] });
+  }
+  return lines;
 }
 
 /** Any directive may name a label, in a format, an expression or a template. */

@@ -33,8 +33,12 @@ export class ChainBuilder implements BlockChain {
     this.#steps.push({ place: this.#slots.indexOf(slot), middleware });
   }
 
+  get isEmpty(): boolean {
+    return this.#steps.length === 0 && this.reporters.length === 0;
+  }
+
   build(): void {
-    if (this.#steps.length === 0 && this.reporters.length === 0) return;
+    if (this.isEmpty) return;
     const steps = this.#steps.toSorted((one, other) => one.place - other.place);
     this.handler = steps.reduceRight((next, { middleware }) => middleware(next), endOfChain);
   }

@@ -60,7 +60,7 @@ export class Configuration {
 
   /** Resolves once every plugin has started. If it fails, `stop` and `release` undo what did start. */
   async start(): Promise<void> {
-    const { blocks, inner, slots } = this.plan;
+    const { blocks, serverWide, inner, slots } = this.plan;
     const { role, runtime } = this.#resources;
     const listeners = [...this.plan.listeners, ...inner.values()];
     const chains: ChainBuilder[] = [];
@@ -83,20 +83,15 @@ export class Configuration {
         routes.get(listener)?.push(...made);
         return made;
       });
-      await role?.extend(this.#hostFor(role.name, block, chain, own), block.source, this);
-      for (const { name, directive, start } of block.plugins.toReversed()) {
-        try {
-          await start(this.#hostFor(name, block, chain, own));
-        } catch (error) {
-          const problem = messageOf(error);
-          const isPlaced = problem.startsWith(`${directive.file}:`);
-          throw new ConfigurationError([
-            isPlaced ? problem : describeProblem(directive, 'cannot start', problem),
-          ]);
-        }
-      }
+      await role?.extend(this.#hostFor(role.name, block, [chain], own), block.source, this);
+      await this.#startPlugins(block, [chain], own);
       chains.push(chain);
     }
+    await this.#startPlugins(
+      serverWide,
+      chains.filter(({ isEmpty }) => !isEmpty),
+      [...routes.values()].flat(),
+    );
     for (const chain of chains) chain.build();
     const unrouted = [...this.#unroutedReporters.values()];
     const routerOf = (listener: ListenerPlan, reporters: Reporter[]): Router =>
@@ -111,8 +106,9 @@ export class Configuration {
   }
 
   provided<T>(capability: Capability<T>, block?: BlockPlan): T[] {
+    const scope = [block, this.plan.serverWide];
     return this.#provisions
-      .filter((entry) => entry.provision[0] === capability && (!block || entry.block === block))
+      .filter((entry) => entry.provision[0] === capability && (!block || scope.includes(entry.block)))
       .map(({ provision }) => provision[1] as T);
   }
 
@@ -150,6 +146,24 @@ export class Configuration {
     for (const list of [this.#provisions, this.#onServing, this.#onShutdown]) list.length = 0;
   }
 
+  async #startPlugins(
+    block: BlockPlan,
+    chains: readonly ChainBuilder[],
+    routes: readonly ChainRoute[],
+  ): Promise<void> {
+    for (const { name, directive, start } of block.plugins.toReversed()) {
+      try {
+        await start(this.#hostFor(name, block, chains, routes));
+      } catch (error) {
+        const problem = messageOf(error);
+        const isPlaced = problem.startsWith(`${directive.file}:`);
+        throw new ConfigurationError([
+          isPlaced ? problem : describeProblem(directive, 'cannot start', problem),
+        ]);
+      }
+    }
+  }
+
   async #attempt(action: Action): Promise<void> {
     try {
       await action();
@@ -158,7 +172,12 @@ export class Configuration {
     }
   }
 
-  #hostFor(plugin: string, block: BlockPlan, chain: ChainBuilder, routes: readonly ChainRoute[]): Host {
+  #hostFor(
+    plugin: string,
+    block: BlockPlan,
+    chains: readonly ChainBuilder[],
+    routes: readonly ChainRoute[],
+  ): Host {
     const { shared, serveHttp, reloadIfChanged } = this.#resources;
     const runtime = runtimeFor(plugin, this.#resources.runtime);
     return {
@@ -172,8 +191,12 @@ export class Configuration {
       routes,
       corefileHash: this.plan.hash,
       reloadIfChanged,
-      use: (middleware, slot) => chain.add(slot ?? plugin, middleware),
-      report: (reporter) => void chain.reporters.push(reporter),
+      use: (middleware, slot) => {
+        for (const chain of chains) chain.add(slot ?? plugin, middleware);
+      },
+      report: (reporter) => {
+        for (const chain of chains) chain.reporters.push(reporter);
+      },
       reportUnrouted: (reporter) => void this.#unroutedReporters.set(plugin, reporter),
       provide: (capability, value) => void this.#provisions.push({ provision: [capability, value], block }),
       provided: (capability, scope) => this.provided(capability, scope === 'server' ? undefined : block),

@@ -2,7 +2,7 @@ import { type DataFiles, DISK, type TextKeeper } from '../base/data-files.ts';
 import { messageOf } from '../base/errors.ts';
 import type { Corefile } from '../corefile/corefile.ts';
 import { Problems } from '../corefile/problems.ts';
-import { type BlockPlan, planBlock } from './block-plan.ts';
+import { type BlockPlan, planBlock, serverWideLines } from './block-plan.ts';
 import type { Directives } from './directives.ts';
 import { type ListenerPlan, planListeners } from './listener-plan.ts';
 import { pacer } from './pacing.ts';
@@ -12,6 +12,8 @@ export interface Plan {
   readonly hash: string;
   readonly slots: readonly string[];
   readonly blocks: readonly BlockPlan[];
+  /** The server-wide directives, as a block without keys. */
+  readonly serverWide: BlockPlan;
   readonly listeners: readonly ListenerPlan[];
   /** The servers without a socket, by name. */
   readonly inner: ReadonlyMap<string, ListenerPlan>;
@@ -44,6 +46,8 @@ export async function makePlan(
       );
     }
   }
+  const gathered = { file: '', line: 0, keys: [], directives: serverWideLines(corefile.blocks) };
+  const serverWide = await planBlock(gathered, settings, problems, true);
   const listenersOf = (name: string | undefined): ListenerPlan[] =>
     planListeners(
       blocks.filter(({ source }) => source.inner === name),
@@ -59,7 +63,7 @@ export async function makePlan(
     errors.push('the Corefile has no server block; add one, such as ". { whoami }"');
   }
   const warnings = [...corefile.warnings, ...problems.warnings];
-  return { hash: corefile.hash, slots: known.slots, blocks, listeners, inner, errors, warnings };
+  return { hash: corefile.hash, slots: known.slots, blocks, serverWide, listeners, inner, errors, warnings };
 }
 
 /** What a relay sends is its own affair. */

@@ -1,4 +1,4 @@
-import { READINESS } from '../../chain/capabilities.ts';
+import { READINESS, type Readiness } from '../../chain/capabilities.ts';
 import type { Capability, Configure, HttpReply } from '../../chain/plugin.ts';
 import {
   expectArgs,
@@ -26,11 +26,12 @@ export const configure: Configure = (directives) => {
   });
 
   return async (host) => {
-    let watched = host.provided(READINESS);
+    // Server-wide directives start later than this one.
+    let watched: readonly Readiness[] | undefined;
     let phase: 'starting' | 'serving' | 'ending' = 'starting';
     let lastLogged = '';
     host.provide(WAITING, () => {
-      const waiting = watched.filter((plugin) => !plugin.isReady());
+      const waiting = (watched ?? host.provided(READINESS)).filter((plugin) => !plugin.isReady());
       if (latches) watched = waiting;
       return waiting.map(({ plugin }) => plugin);
     });
