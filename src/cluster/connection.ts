@@ -76,6 +76,16 @@ export function shareConnection(
   });
 }
 
+/** The source of a `kubernetes` that has started, or else the relay, or else the pod's service account. */
+export function chosenProvider(host: Host): SourceProvider {
+  const [provider = apiProvider({})] = [
+    ...host.provided(CHOSEN_SOURCE),
+    ...host.provided(CHOSEN_SOURCE, 'server'),
+    ...host.provided(CLUSTER_SOURCE, 'server'),
+  ];
+  return provider;
+}
+
 /** Reads one kind. A reply made from a read dies with the next change to what was read. */
 export interface Lister<T> {
   /** False while the kind is missing, and the rest is incomplete until it is true. */
@@ -96,12 +106,7 @@ export async function watchKind<K extends OptionalKind>(
   kind: K,
 ): Promise<Lister<ObjectsByKind[K]>> {
   await loadKind(kind);
-  const [provider = apiProvider({})] = [
-    ...host.provided(CHOSEN_SOURCE),
-    ...host.provided(CHOSEN_SOURCE, 'server'),
-    ...host.provided(CLUSTER_SOURCE, 'server'),
-  ];
-  const { store } = await shareConnection(host, provider, { ...EVERYTHING, kinds: [kind] });
+  const { store } = await shareConnection(host, chosenProvider(host), { ...EVERYTHING, kinds: [kind] });
   const table = store.tableOf(kind);
   function read<T>(reader: DependencyTracker, key: string, value: T): T {
     if (store.synced) reader.dependOn(key);

@@ -1,7 +1,7 @@
 import type { Address } from '../base/address.ts';
-import type { Capability } from '../chain/plugin.ts';
-import type { SerialSource, Trail } from '../chain/trail.ts';
-import type { LowerName } from '../wire/name.ts';
+import type { Capability, Host } from '../chain/plugin.ts';
+import type { SerialSource, Trail, Viewer } from '../chain/trail.ts';
+import { type LowerName, toName } from '../wire/name.ts';
 import type { Confirmed, Finder } from './confirmation.ts';
 import type { ObjectName, Pod, Port, Service } from './objects.ts';
 import type { HostIndex } from './overlay.ts';
@@ -9,10 +9,14 @@ import type { Member } from './store/listing.ts';
 import type { EndpointSelection } from './store/selection.ts';
 
 /** Told what was read, so that a reply made from it dies with the next change. A `Trail` is one. */
-export type DependencyTracker = Pick<Trail, 'dependOn' | 'explain'>;
+export type DependencyTracker = Pick<Trail, 'dependOn' | 'explain'> & Partial<Pick<Trail, 'viewer'>>;
 
 /** For reads that go into no reply. */
 export const UNTRACKED: DependencyTracker = { dependOn: () => {}, explain: undefined };
+
+/** The same, but what is hidden from a viewer stays so. */
+export const untrackedFor = (viewer: Viewer | undefined): DependencyTracker =>
+  viewer ? { ...UNTRACKED, viewer } : UNTRACKED;
 
 /** A missing name that an endpoint could have taken since the store last heard. */
 export interface UnconfirmedName {
@@ -70,7 +74,10 @@ export interface ClusterView extends SerialSource {
   ): EndpointSelection;
   hostOf(member: Member): string;
   /** Undefined if the store cannot be behind on this name. */
-  confirm(unconfirmed: UnconfirmedName, isDryRun: boolean): Confirmed | Promise<Confirmed> | undefined;
+  confirm(
+    unconfirmed: UnconfirmedName,
+    asker: Pick<Trail, 'dryRun' | 'viewer'>,
+  ): Confirmed | Promise<Confirmed> | undefined;
   /** The Services that have a ready endpoint at this address, with its label. */
   endpointsAt(address: Address, reader: DependencyTracker): { service: Service; host: string }[];
   /** The addresses of this server, by which it finds the Service in front of it. */
@@ -82,6 +89,12 @@ export interface ClusterView extends SerialSource {
 
 /** Provided by `kubernetes`. */
 export const CLUSTER_VIEW: Capability<ClusterView> = { name: 'cluster view' };
+
+/** The zones of every `kubernetes`, or the usual one on a node that leaves them to the central servers. */
+export function clusterZonesOf(host: Pick<Host, 'provided'>): LowerName[] {
+  const zones = new Set(host.provided(CLUSTER_VIEW, 'server').flatMap((view) => view.zones));
+  return zones.size > 0 ? [...zones] : [toName('cluster.local')];
+}
 
 /** Provided by a node with a relay. It asks the relay, so it is for an operator's question and not for a query. */
 export const LIST_NODE_PODS: Capability<() => Promise<readonly Pod[]>> = { name: 'list of node pods' };

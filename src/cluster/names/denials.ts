@@ -28,7 +28,7 @@ export function settle(
   plugin: string,
 ): LookupResult | Promise<LookupResult> {
   const { unconfirmed } = result;
-  const pending = unconfirmed && cluster.confirm(unconfirmed, trail.dryRun);
+  const pending = unconfirmed && cluster.confirm(unconfirmed, trail);
   if (!pending) return result;
   trail.doNotStore();
   return andThen(pending, (confirmed) => {

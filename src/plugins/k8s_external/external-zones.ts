@@ -2,11 +2,11 @@ import type { ZoneSource } from '../../chain/capabilities.ts';
 import { andThen } from '../../chain/maybe-async.ts';
 import { askInstead, type Query } from '../../chain/query.ts';
 import { extendedError, failure, makeReply, type Reply } from '../../chain/reply.ts';
-import type { Handler, Trail } from '../../chain/trail.ts';
+import type { Handler, Trail, Viewer } from '../../chain/trail.ts';
 import { Authority } from '../../cluster/names/authority.ts';
 import { DOUBTFUL, deny, settle, withholdDenial } from '../../cluster/names/denials.ts';
 import type { LookupResult } from '../../cluster/names/lookup-result.ts';
-import { type ClusterView, UNTRACKED } from '../../cluster/view.ts';
+import { type ClusterView, UNTRACKED, untrackedFor } from '../../cluster/view.ts';
 import { ExtendedError, MAX_MESSAGE_SIZE, Rcode, RecordType } from '../../wire/constants.ts';
 import type { ResourceRecord } from '../../wire/message.ts';
 import { closestZone, type LowerName, lowerCase, type Name } from '../../wire/name.ts';
@@ -40,9 +40,9 @@ export class ExternalZones implements ZoneSource {
     return this.#options.zones;
   }
 
-  read(zone: LowerName): ReturnType<ZoneSource['read']> {
+  read(zone: LowerName, viewer?: Viewer): ReturnType<ZoneSource['read']> {
     const soa = this.#view.isSynced(UNTRACKED) ? this.#authorities.get(zone)?.soa() : undefined;
-    return soa && { soa, records: walkZone(this.#view, this.#records, zone) };
+    return soa && { soa, records: walkZone(this.#view, this.#records, zone, untrackedFor(viewer)) };
   }
 
   answer(query: Query, trail: Trail, next: Handler): Reply | Promise<Reply> {

@@ -3,7 +3,7 @@ import { isHostLabel } from '../../base/json-fields.ts';
 import { fitsOnWire } from '../../cluster/names/lookup-result.ts';
 import { inZone, isReverse } from '../../cluster/names/name-parts.ts';
 import { idOf } from '../../cluster/objects.ts';
-import { type ClusterView, UNTRACKED } from '../../cluster/view.ts';
+import { type ClusterView, type DependencyTracker, UNTRACKED } from '../../cluster/view.ts';
 import { RecordType } from '../../wire/constants.ts';
 import type { ResourceRecord } from '../../wire/message.ts';
 import { isWithin, type LowerName } from '../../wire/name.ts';
@@ -44,11 +44,12 @@ export function* walkZone(
   view: ClusterView,
   records: ExternalRecords,
   zone: LowerName,
+  reader: DependencyTracker,
 ): Iterable<ResourceRecord> {
   for (const [name, ...types] of candidatesOf(view, records, zone)) {
     if (!fitsOnWire(name) || !isWithin(name, zone)) continue;
     for (const type of types) {
-      const { answer } = records.find({ name, type, zone, reader: UNTRACKED, room: Infinity });
+      const { answer } = records.find({ name, type, zone, reader, room: Infinity });
       yield* answer;
       // Nothing may stand beside a CNAME in a zone.
       if (answer[0]?.type === CNAME) break;

@@ -1,5 +1,6 @@
 import type { Address } from '../../base/address.ts';
 import type { Clock } from '../../base/clock.ts';
+import type { Trail } from '../../chain/trail.ts';
 import type { Confirmation, Confirmed } from '../../cluster/confirmation.ts';
 import type { ClusterConnection } from '../../cluster/connection.ts';
 import { addressOfDashed, hostOf } from '../../cluster/names/host-names.ts';
@@ -10,7 +11,7 @@ import { EndpointSelection } from '../../cluster/store/selection.ts';
 import type { HeldService } from '../../cluster/store/service-table.ts';
 import type { Directory } from '../../cluster/store/slice-table.ts';
 import type { ClusterStore } from '../../cluster/store/store.ts';
-import { type DependencyTracker, UNTRACKED, type UnconfirmedName } from '../../cluster/view.ts';
+import { type DependencyTracker, type UnconfirmedName, untrackedFor } from '../../cluster/view.ts';
 import { closestZone, type LowerName } from '../../wire/name.ts';
 import type { RecordOptions } from './options.ts';
 
@@ -63,6 +64,7 @@ export class Catalog {
 
   hasNamespace(namespace: string, reader: DependencyTracker): boolean {
     const { namespaces, local, imported } = this.store;
+    if (reader.viewer?.hides(namespace, '')) return false;
     reader.dependOn(namespace);
     return (
       this.exposes(namespace, reader) &&
@@ -73,6 +75,8 @@ export class Catalog {
   }
 
   service(directory: Directory, id: string, reader: DependencyTracker): HeldService | undefined {
+    const dot = id.indexOf('.');
+    if (reader.viewer?.hides(id.slice(dot + 1), id.slice(0, dot))) return undefined;
     reader.dependOn(id);
     const held = directory.services.get(id);
     return held && this.exposes(held.service.namespace, reader) ? held : undefined;
@@ -86,7 +90,10 @@ export class Catalog {
     reader.dependOn(address);
     return this.store.local.services
       .at(address, field)
-      .filter(({ service }) => this.exposes(service.namespace, reader));
+      .filter(
+        ({ service }) =>
+          this.exposes(service.namespace, reader) && !reader.viewer?.hides(service.namespace, service.name),
+      );
   }
 
   /** Under a ServiceImport, two labels: the host's and its cluster's. */
@@ -129,12 +136,12 @@ export class Catalog {
   /** Undefined if the store cannot be behind on this name. */
   confirm(
     { service, prefix, find }: UnconfirmedName,
-    isDryRun: boolean,
+    { dryRun: isDryRun, viewer }: Pick<Trail, 'dryRun' | 'viewer'>,
   ): Confirmed | Promise<Confirmed> | undefined {
     if (!service.headless || !this.options.endpoints) return undefined;
     // A pod in `mine` that wants `web.shop` first asks for `web.shop.mine.svc`, where `shop` may be headless.
     const meant = `${prefix.slice(prefix.lastIndexOf('.') + 1)}.${service.name}`;
-    const isInPassing = this.service(this.store.local, meant, UNTRACKED) !== undefined;
+    const isInPassing = this.service(this.store.local, meant, untrackedFor(viewer)) !== undefined;
     return this.#confirmation?.confirm({ service, find, isInPassing, isDryRun });
   }
 
@@ -150,7 +157,11 @@ export class Catalog {
         this.exposes(namespace, reader);
     }
     return members.flatMap((member) => {
-      const held = this.service(local, member.listing.serviceId, areMany ? UNTRACKED : reader);
+      const held = this.service(
+        local,
+        member.listing.serviceId,
+        areMany ? untrackedFor(reader.viewer) : reader,
+      );
       return held && !held.service.externalName ? [{ ...member, held }] : [];
     });
   }

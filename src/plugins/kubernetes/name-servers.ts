@@ -1,5 +1,4 @@
-import { networkInterfaces } from 'node:os';
-import { type Address, parseAddress } from '../../base/address.ts';
+import type { Address } from '../../base/address.ts';
 import { fitsOnWire, found, type LookupResult, type Search } from '../../cluster/names/lookup-result.ts';
 import { inZone, isReverse, serviceName } from '../../cluster/names/name-parts.ts';
 import { endpointsKey } from '../../cluster/store/collection.ts';
@@ -9,28 +8,6 @@ import { RecordType } from '../../wire/constants.ts';
 import type { LowerName } from '../../wire/name.ts';
 import { addressRecord, makeRecord, nameData } from '../../wire/records.ts';
 import type { Catalog, ServedMember } from './catalog.ts';
-
-const UNSPECIFIED = /^(?:0\.0\.0\.0|::)$/;
-
-/** Those that the block binds or else the machine's, without loopback and link-local ones if others exist. */
-export function findLocalAddresses(bound: readonly string[]): Address[] {
-  let texts = bound.filter((text) => !UNSPECIFIED.test(text));
-  if (texts.length === 0) {
-    const all = interfaceAddresses();
-    const reachable = all.filter(({ internal, scopeid }) => !internal && !scopeid);
-    texts = (reachable.length > 0 ? reachable : all).map(({ address }) => address);
-  }
-  return [...new Set(texts.flatMap((text) => parseAddress(text) ?? []))];
-}
-
-function interfaceAddresses(): { address: string; internal: boolean; scopeid?: number | undefined }[] {
-  try {
-    return Object.values(networkInterfaces()).flatMap((addresses) => addresses ?? []);
-  } catch {
-    // Some sandboxes refuse the call. The zone then has a name server without an address.
-    return [];
-  }
-}
 
 /** Behind a headless Service, the other servers in the same slice are name servers too. */
 function withPeers(member: ServedMember, reader: DependencyTracker): ServedMember[] {

@@ -6,18 +6,19 @@ import {
   type ZoneSource,
 } from '../../chain/capabilities.ts';
 import type { Configure, Host } from '../../chain/plugin.ts';
+import type { Viewer } from '../../chain/trail.ts';
 import { CHOSEN_SOURCE, shareConnection } from '../../cluster/connection.ts';
+import { findLocalAddresses } from '../../cluster/names/local-addresses.ts';
 import { PLUGIN } from '../../cluster/names/lookup-result.ts';
 import { markingStale } from '../../cluster/names/stale.ts';
 import type { ClusterStore } from '../../cluster/store/store.ts';
-import { CLUSTER_VIEW } from '../../cluster/view.ts';
+import { CLUSTER_VIEW, untrackedFor } from '../../cluster/view.ts';
 import { onlyOne } from '../../corefile/arguments.ts';
 import type { ResourceRecord } from '../../wire/message.ts';
 import type { LowerName } from '../../wire/name.ts';
 import { Catalog } from './catalog.ts';
 import { providerOf, wantedBy } from './connect.ts';
 import { labelProvider } from './labels.ts';
-import { findLocalAddresses } from './name-servers.ts';
 import { KUBERNETES_OPTIONS, parseOptions } from './options.ts';
 import { viewOf } from './view.ts';
 import { ZoneServer } from './zone-server.ts';
@@ -67,15 +68,15 @@ function awaitSync(host: Host, store: ClusterStore, patience: number, origin: st
 
 function zoneSourceOf(catalog: Catalog, server: ZoneServer): ZoneSource {
   const { store, options } = catalog;
-  function* recordsOf(zone: LowerName): Iterable<ResourceRecord> {
+  function* recordsOf(zone: LowerName, viewer: Viewer | undefined): Iterable<ResourceRecord> {
     store.noteTransfer();
-    for (const records of recordSetsOf(catalog, zone)) yield* records;
+    for (const records of recordSetsOf(catalog, zone, untrackedFor(viewer))) yield* records;
   }
   return {
     apexes: () => options.zones,
-    read: (zone) =>
+    read: (zone, viewer) =>
       store.synced && options.zones.includes(zone)
-        ? { soa: server.authorityOf(zone).soa(), records: recordsOf(zone) }
+        ? { soa: server.authorityOf(zone).soa(), records: recordsOf(zone, viewer) }
         : undefined,
   };
 }

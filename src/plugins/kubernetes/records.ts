@@ -75,6 +75,7 @@ function findPod(catalog: Catalog, search: Search, { namespace, object, prefix }
     reader.explain?.(PLUGIN, 'names below pod need "pods insecure" or "pods verified"');
     return MISSING;
   }
+  if (namespace !== '' && reader.viewer?.hides(namespace, object)) return MISSING;
   const parent = findNamespace(catalog, search, namespace);
   if (object === '' || !parent.exists) return parent;
   // As in CoreDNS, up to two labels before the address are ignored, and an IPv6 address may keep its colons.

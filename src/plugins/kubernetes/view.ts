@@ -76,7 +76,7 @@ export function viewOf(catalog: Catalog, origin: string): ClusterView {
         ? catalog.readyMembers(local, idOf(service), reader, index)
         : catalog.membersNamed(local, idOf(service), host, reader, index),
     hostOf: (member) => catalog.labelsOf(local, member),
-    confirm: (unconfirmed, isDryRun) => catalog.confirm(unconfirmed, isDryRun),
+    confirm: (unconfirmed, asker) => catalog.confirm(unconfirmed, asker),
     endpointsAt: (address, reader) =>
       catalog
         .membersAt(address, reader)

@@ -4,7 +4,7 @@ import { inZone, isReverse, serviceName } from '../../cluster/names/name-parts.t
 import type { Port } from '../../cluster/objects.ts';
 import type { HeldService } from '../../cluster/store/service-table.ts';
 import type { Directory } from '../../cluster/store/slice-table.ts';
-import { UNTRACKED } from '../../cluster/view.ts';
+import { type DependencyTracker, UNTRACKED } from '../../cluster/view.ts';
 import { MAX_LABEL_SIZE, RecordType } from '../../wire/constants.ts';
 import type { ResourceRecord } from '../../wire/message.ts';
 import { closestZone, type LowerName } from '../../wire/name.ts';
@@ -59,7 +59,7 @@ function* namesOfService(
 }
 
 /** An address that several Services hold comes up under the one that its first pointer names. */
-function* reverseNames(catalog: Catalog): Iterable<Candidate> {
+function* reverseNames(catalog: Catalog, reader: DependencyTracker): Iterable<Candidate> {
   const { local } = catalog.store;
   for (const { id, service } of exposedServices(catalog, local)) {
     const name = serviceName(id, catalog.options.primaryZone);
@@ -69,16 +69,16 @@ function* reverseNames(catalog: Catalog): Iterable<Candidate> {
       ...members.map(({ endpoint }) => endpoint.address),
     ]);
     for (const address of addresses) {
-      const [first] = pointersOf(catalog, address, UNTRACKED).targets;
+      const [first] = pointersOf(catalog, address, reader).targets;
       if (first === name || first?.endsWith(`.${name}`)) yield [reverseName(address), RecordType.PTR];
     }
   }
 }
 
-function* candidatesOf(catalog: Catalog, zone: LowerName): Iterable<Candidate> {
+function* candidatesOf(catalog: Catalog, zone: LowerName, reader: DependencyTracker): Iterable<Candidate> {
   yield [zone, RecordType.NS];
   yield* addressTypes(inZone('ns.dns', zone));
-  if (isReverse(zone)) return yield* reverseNames(catalog);
+  if (isReverse(zone)) return yield* reverseNames(catalog, reader);
   yield [inZone('dns-version', zone), RecordType.TXT];
   for (const held of exposedServices(catalog, catalog.directoryOf(zone)))
     yield* namesOfService(catalog, held, zone);
@@ -88,14 +88,18 @@ function* candidatesOf(catalog: Catalog, zone: LowerName): Iterable<Candidate> {
  * Each set of records in a zone but the SOA, lazily, made by the code that answers queries. As in CoreDNS,
  * it leaves out pod names and the hosts below a Service that has a cluster IP.
  */
-export function* recordSetsOf(catalog: Catalog, zone: LowerName): Iterable<readonly ResourceRecord[]> {
-  for (const [name, type] of candidatesOf(catalog, zone)) {
+export function* recordSetsOf(
+  catalog: Catalog,
+  zone: LowerName,
+  reader: DependencyTracker = UNTRACKED,
+): Iterable<readonly ResourceRecord[]> {
+  for (const [name, type] of candidatesOf(catalog, zone, reader)) {
     if (!fitsOnWire(name) || closestZone(name, catalog.options.zones) !== zone) continue;
     const result = findRecords(catalog, {
       name,
       type,
       zone,
-      reader: UNTRACKED,
+      reader,
       room: Number.POSITIVE_INFINITY,
     });
     if (result && result.answer.length > 0) yield result.answer;

@@ -3,7 +3,7 @@ import { ZONE_SOURCE, type ZoneSource } from '../../chain/capabilities.ts';
 import type { Host } from '../../chain/plugin.ts';
 import type { Query } from '../../chain/query.ts';
 import { extendedError, makeReply, type Reply } from '../../chain/reply.ts';
-import type { Trail } from '../../chain/trail.ts';
+import type { Trail, Viewer } from '../../chain/trail.ts';
 import { ExtendedError, Rcode, RecordType } from '../../wire/constants.ts';
 import type { ResourceRecord } from '../../wire/message.ts';
 import type { LowerName } from '../../wire/name.ts';
@@ -14,9 +14,9 @@ import { admits, peersFor, type TransferRule } from './rules.ts';
 type Contents = NonNullable<ReturnType<ZoneSource['read']>>;
 
 /** Where several directives serve a zone, the one that a query meets first. Plugins start in reverse order. */
-function readZone(host: Host, zone: LowerName): Contents | undefined {
+function readZone(host: Host, zone: LowerName, viewer?: Viewer): Contents | undefined {
   for (const source of host.provided(ZONE_SOURCE).toReversed()) {
-    const contents = source.read(zone);
+    const contents = source.read(zone, viewer);
     if (contents) return contents;
   }
   return undefined;
@@ -61,7 +61,7 @@ function answerTransfer(
   const theirs = incremental ? request.authority.find(({ type }) => type === RecordType.SOA) : undefined;
   if (incremental && !theirs)
     return refusal(trail, Rcode.FORMERR, ExtendedError.OTHER, "IXFR needs the client's SOA record");
-  const contents = readZone(host, query.name);
+  const contents = readZone(host, query.name, trail.viewer);
   if (!contents) return undefined;
 
   const { serial } = readSoa(contents.soa.data);
