@@ -11,11 +11,15 @@ export function printable(text: string): string {
 
 export type LogLevel = 'DEBUG' | 'INFO' | 'WARNING' | 'ERROR' | 'FATAL';
 
+export type LogFields = Readonly<Record<string, string | number | undefined>>;
+
 /** Where lines go. `source` is `plugin/<name>`, or empty for the server and the query log. */
 export interface LogSink {
   /** Whether DEBUG lines are wanted. */
   debugging: boolean;
-  write(level: LogLevel, source: string, text: string): void;
+  /** Whether a line's fields are written. */
+  readonly takesFields?: boolean;
+  write(level: LogLevel, source: string, text: string, fields?: LogFields): void;
 }
 
 export class Logger {
@@ -39,8 +43,8 @@ export class Logger {
     this.at('DEBUG', text);
   }
 
-  info(text: string): void {
-    this.at('INFO', text);
+  info(text: string, fields?: LogFields): void {
+    this.sink.write('INFO', this.#source, text, fields);
   }
 
   warning(text: string): void {

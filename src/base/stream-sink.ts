@@ -1,6 +1,6 @@
 import type { Writable } from 'node:stream';
 import type { Clock } from './clock.ts';
-import { type LogLevel, type LogSink, printable } from './log.ts';
+import { type LogFields, type LogLevel, type LogSink, printable } from './log.ts';
 import type { Cell, Metrics } from './metrics.ts';
 
 export type LogFormat = 'text' | 'json';
@@ -34,14 +34,18 @@ export class StreamSink implements LogSink {
     stream.on('error', () => undefined);
   }
 
-  write(level: LogLevel, source: string, text: string): void {
+  get takesFields(): boolean {
+    return this.#format === 'json';
+  }
+
+  write(level: LogLevel, source: string, text: string, fields?: LogFields): void {
     const room = level === 'INFO' || level === 'DEBUG' ? MAX_BACKLOG - RESERVE : MAX_BACKLOG;
     if (this.#stream.writableLength > room || !this.#stream.writable) {
       this.#dropped.value++;
       return;
     }
     this.#gathered +=
-      this.#format === 'json' ? this.#json(level, source, text) : plainLine(level, source, text);
+      this.#format === 'json' ? this.#json(level, source, text, fields) : plainLine(level, source, text);
     if (this.#gathered.length >= WRITE_SIZE) this.#writeGathered();
     if (this.#scheduled) return;
     this.#scheduled = true;
@@ -63,10 +67,10 @@ export class StreamSink implements LogSink {
     this.#gathered = '';
   }
 
-  #json(level: LogLevel, source: string, msg: string): string {
+  #json(level: LogLevel, source: string, msg: string, fields: LogFields | undefined): string {
     const time = new Date(this.#clock.wallTime()).toISOString();
     const plugin = source.replace(/^plugin\//, '') || undefined;
-    return `${printable(JSON.stringify({ time, level, plugin, msg }))}\n`;
+    return `${printable(JSON.stringify({ time, level, plugin, msg, ...fields }))}\n`;
   }
 }
 
