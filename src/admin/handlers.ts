@@ -1,6 +1,7 @@
 import { cacheDump, cacheFlush } from './cache.ts';
 import type { Items } from './conversation.ts';
 import { explain } from './explain.ts';
+import { findings } from './findings.ts';
 import type { InputOf, ItemOf, RequestName } from './protocol.ts';
 import type { AdminContext } from './request.ts';
 import { clusterNames, status } from './status.ts';
@@ -18,6 +19,7 @@ const HANDLERS: { readonly [Name in RequestName]: RequestHandler<Name> } = {
   names: clusterNames,
   explain,
   top,
+  findings,
   cacheDump,
   cacheFlush,
 };

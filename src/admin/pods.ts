@@ -2,6 +2,7 @@ import { type Address, formatAddress } from '../base/address.ts';
 import { messageOf } from '../base/errors.ts';
 import type { ObjectName, Pod } from '../cluster/objects.ts';
 import { CLUSTER_VIEW, LIST_NODE_PODS, NODE_PODS, UNTRACKED } from '../cluster/view.ts';
+import { WORKLOADS } from '../cluster/workloads.ts';
 import type { Server } from '../server/server.ts';
 
 /** Found only where pods are watched. */
@@ -38,6 +39,8 @@ export async function identify(server: Server, address: Address): Promise<Asking
 /** Also finds a pod that is the endpoint of some Service. */
 function podNameAt(server: Server, address: Address): ObjectName | undefined {
   const views = server.provided(CLUSTER_VIEW);
+  const caller = server.provided(WORKLOADS)[0]?.callerAt(address);
+  if (caller?.nature === 'pod') return { namespace: caller.namespace, name: caller.pod };
   return podAt(server, address) ?? views.map((view) => view.podNameAt(address)).find(Boolean);
 }
 

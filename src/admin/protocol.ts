@@ -1,3 +1,4 @@
+import type { Findings, FleetFindings, Inquiry } from '../chain/findings.ts';
 import type { ServerBlock } from '../corefile/corefile.ts';
 import type { ForwardStatus } from '../upstream/status.ts';
 import type { NodeStatus } from './node-status.ts';
@@ -18,6 +19,11 @@ export interface Requests {
   readonly top: {
     readonly input: { readonly interval: number; readonly rows: number };
     readonly item: Traffic;
+  };
+  /** One item: what this server remembers or, on a relay with `fleet`, what all of them do. */
+  readonly findings: {
+    readonly input: Inquiry & { readonly fleet: boolean };
+    readonly item: Findings & Partial<FleetFindings>;
   };
   /** The entries at and below a name. */
   readonly cacheDump: { readonly input: { readonly name: string }; readonly item: CacheEntry };

@@ -5,11 +5,15 @@ import { printable } from '../base/log.ts';
 import { formatJson, paint } from '../tools/common/terminal.ts';
 import { typeNames } from '../wire/mnemonics.ts';
 import { ADMIN_FLAGS, checkedName, chosenServer } from './admin-flags.ts';
+import { namespaceOf } from './findings.ts';
 import { describeFlags, Flags, UsageError } from './flags.ts';
 import { print, styleOf } from './output.ts';
 
 const FLAGS = {
-  from: { value: 'POD-IP', help: 'ask as this client, for "view", "acl" and the search path (127.0.0.1)' },
+  from: {
+    value: 'POD-IP',
+    help: 'ask as this client, for "policy", "view", "acl" and the search path (127.0.0.1)',
+  },
   search: { help: "walk the pod's search path, as its resolver would" },
   namespace: {
     value: 'NAME',
@@ -52,9 +56,7 @@ function inquiryOf(flags: Flags<keyof typeof FLAGS>): ExplainRequest {
   const from = flags.text('from');
   if (from !== undefined && (isIP(from) === 0 || from.includes('%')))
     throw new UsageError(`--from takes a pod's IP address, not ${JSON.stringify(from)}`);
-  const namespace = flags.text('namespace');
-  if (namespace !== undefined && !/^[a-z0-9-]{1,63}$/.test(namespace))
-    throw new UsageError(`${JSON.stringify(namespace)} is not the name of a namespace`);
+  const namespace = namespaceOf(flags);
   const port = flags.has('port') ? flags.integer('port', 1, 0xffff) : undefined;
   const search = flags.isOn('search') || namespace !== undefined;
   return { name: checkedName(name), type, from, port, search, namespace };

@@ -22,6 +22,7 @@ const COMMANDS: Readonly<Record<string, { readonly summary: string; load(): Prom
     load: () => import('./explain.ts'),
   },
   top: { summary: 'watch the heaviest clients, names, denials and failures', load: () => import('./top.ts') },
+  audit: { summary: 'print the "allow" lines that cover an audited run', load: () => import('./audit.ts') },
   cache: { summary: 'list or forget what upstreams have said', load: () => import('./cache.ts') },
   check: { summary: 'find every error in a Corefile, without serving it', load: () => import('./check.ts') },
   doctor: {

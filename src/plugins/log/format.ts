@@ -6,6 +6,7 @@ import { headerWord, type Reply } from '../../chain/reply.ts';
 import type { Trail } from '../../chain/trail.ts';
 import { Flag } from '../../wire/constants.ts';
 import { classNames, rcodeNames, typeNames } from '../../wire/mnemonics.ts';
+import type { FieldsOf } from './fields.ts';
 
 /**
  * V8 keeps the text of each number that it converts in a cache, and so in the old generation. Ports, IDs
@@ -83,9 +84,9 @@ export class LineFormat {
     }
   }
 
-  observer(query: Query, reply: Reply, trail: Trail, log: Logger): Observer {
+  observer(query: Query, reply: Reply, trail: Trail, log: Logger, fieldsOf?: FieldsOf): Observer {
     const texts = this.#stretches.map((pieces) => pieces.map((piece) => piece(query, reply, trail)).join(''));
-    return lineWriter(texts, this.#varying, headerWord(query, reply), log);
+    return lineWriter(texts, this.#varying, headerWord(query, reply), log, fieldsOf);
   }
 }
 
@@ -95,13 +96,14 @@ function lineWriter(
   varying: readonly Varying[],
   flags: number,
   log: Logger,
+  fieldsOf: FieldsOf | undefined,
 ): Observer {
   return (exchange) => {
     let line = texts[0] as string;
     for (let index = 0; index < varying.length; index++) {
       line += (varying[index] as Varying)(exchange, flags) + (texts[index + 1] as string);
     }
-    log.info(line);
+    log.info(line, fieldsOf?.(exchange));
   };
 }
 

@@ -1,0 +1,173 @@
+import { networkInterfaces } from 'node:os';
+import { type Address, parseAddress } from '../../base/address.ts';
+import type { Timer } from '../../base/clock.ts';
+import { NONE } from '../../base/json-fields.ts';
+import type { Cell } from '../../base/metrics.ts';
+import type { Runtime } from '../../base/runtime.ts';
+import type { Namespace, Pod } from '../../cluster/objects.ts';
+import { SYNC_KEY } from '../../cluster/store/collection.ts';
+import type { ClusterStore } from '../../cluster/store/store.ts';
+import type { DependencyTracker } from '../../cluster/view.ts';
+import type { Caller, Workloads } from '../../cluster/workloads.ts';
+
+/** A full cache starts afresh. */
+const MAX_ACCOUNTS = 8192;
+/** All in milliseconds. kubelet may hear of a deletion late, and then gives the whole grace period. */
+const LATE_END = 10_000;
+const END_CHECK_INTERVAL = 1000;
+const INTERFACE_CHECK_INTERVAL = 5000;
+const LOOPBACK = ['127.0.0.1', '::1'];
+
+/** A caller, with what is counted of it on every query. It may be dropped and made anew at any time. */
+export class Account implements Caller {
+  readonly nature: Caller['nature'];
+  readonly address: Address;
+  readonly namespace: string;
+  readonly pod: string;
+  readonly workloadKind: string;
+  readonly workload: string;
+  /** The pod's own search domains, as written. */
+  readonly searches: readonly string[];
+  /** That of its address among the version counters, and the counter's value when it was made. */
+  readonly slot: number;
+  readonly version: number;
+  cells: (Cell | undefined)[] | undefined = undefined;
+  untilFloodCheck = 1;
+  floodCheckedAt = 0;
+  floodStreak = 0;
+  troubles = 0;
+  troublesRound = 0;
+
+  constructor(address: Address, holder: Pod | 'host' | 'unknown', slot: number, version: number) {
+    const pod = typeof holder === 'string' ? undefined : holder;
+    this.nature = typeof holder === 'string' ? holder : 'pod';
+    this.address = address;
+    this.namespace = pod?.namespace ?? '';
+    this.pod = pod?.name ?? '';
+    this.workloadKind = pod?.workloadKind ?? '';
+    this.workload = pod?.workload ?? '';
+    this.searches = pod?.dnsConfig?.searches ?? NONE;
+    this.slot = slot;
+    this.version = version;
+  }
+}
+
+function machineAddresses(): Set<Address> {
+  let texts = LOOPBACK;
+  try {
+    texts = texts.concat(
+      Object.values(networkInterfaces()).flatMap((all = []) => all.map((it) => it.address)),
+    );
+  } catch {
+    // Some sandboxes refuse the call. Pods still tell their nodes' addresses.
+  }
+  return new Set(texts.flatMap((text) => parseAddress(text) ?? []));
+}
+
+/** Tells who has an address. */
+export class Directory implements Workloads {
+  readonly #store: ClusterStore;
+  readonly #runtime: Runtime;
+  readonly #counters: Int32Array;
+  readonly #syncSlot: number;
+  readonly #accounts = new Map<Address, Account>();
+  /** When each terminating pod that has been looked up stops counting, by the wall clock. */
+  readonly #endings = new Map<Address, number>();
+  readonly #timers: Timer[];
+  #syncVersion = 0;
+  #ownAddresses = machineAddresses();
+  #hasMetStranger = false;
+
+  constructor(store: ClusterStore, runtime: Runtime) {
+    const { clock, versions } = runtime;
+    this.#store = store;
+    this.#runtime = runtime;
+    this.#counters = versions.counters;
+    this.#syncSlot = versions.slotOf(SYNC_KEY);
+    this.#timers = [
+      clock.every(END_CHECK_INTERVAL, () => this.#endPods(), 'chore'),
+      clock.every(INTERFACE_CHECK_INTERVAL, () => this.#readInterfaces(), 'chore'),
+    ];
+  }
+
+  get isSynced(): boolean {
+    return this.#store.synced;
+  }
+
+  get whenSynced(): Promise<void> {
+    return this.#store.whenSynced;
+  }
+
+  callerAt(address: Address, reader?: DependencyTracker): Account {
+    reader?.dependOn(address);
+    reader?.dependOn(SYNC_KEY);
+    const counters = this.#counters;
+    if (counters[this.#syncSlot] !== this.#syncVersion) this.forget();
+    const known = this.#accounts.get(address);
+    return known && counters[known.slot] === known.version ? known : this.#open(address);
+  }
+
+  namespace(name: string, reader: DependencyTracker): Namespace | undefined {
+    reader.dependOn(name);
+    reader.dependOn(SYNC_KEY);
+    return this.#store.synced ? this.#store.namespaces.get(name) : undefined;
+  }
+
+  nodes(): Set<string> {
+    return this.#store.pods.nodes();
+  }
+
+  forget(): void {
+    this.#accounts.clear();
+    this.#syncVersion = this.#counters[this.#syncSlot] as number;
+  }
+
+  close(): void {
+    for (const timer of this.#timers) timer.cancel();
+  }
+
+  #open(address: Address): Account {
+    const slot = this.#runtime.versions.slotOf(address);
+    const account = new Account(address, this.#holderOf(address), slot, this.#counters[slot] as number);
+    if (this.#accounts.size >= MAX_ACCOUNTS) this.forget();
+    this.#accounts.set(address, account);
+    this.#hasMetStranger ||= account.nature === 'unknown';
+    return account;
+  }
+
+  /** An address may go to a new pod before the old one's end is reported. While two claim it, neither is believed. */
+  #holderOf(address: Address): Pod | 'host' | 'unknown' {
+    const { pods, synced } = this.#store;
+    const now = this.#runtime.clock.wallTime();
+    const endOf = ({ endsAt }: Pod): number => (endsAt === 0 ? Infinity : endsAt * 1000 + LATE_END);
+    const claiming = synced ? pods.at(address).filter((pod) => endOf(pod) > now) : [];
+    const own = claiming.filter(({ hostNetwork }) => !hostNetwork);
+    const staying = own.filter(({ endsAt }) => endsAt === 0);
+    const [pod, rival] = staying.length > 0 ? staying : own;
+    const end = Math.min(...claiming.map(endOf));
+    if (end < Infinity) this.#endings.set(address, end);
+    if (pod) return rival ? 'unknown' : pod;
+    const isHost = claiming.length > 0 || (synced && pods.isHostAddress(address));
+    return isHost || this.#ownAddresses.has(address) ? 'host' : 'unknown';
+  }
+
+  #endPods(): void {
+    const { clock, versions } = this.#runtime;
+    for (const [address, end] of this.#endings) {
+      if (end > clock.wallTime()) continue;
+      this.#endings.delete(address);
+      versions.bump(address);
+    }
+  }
+
+  /** A node gains addresses as it runs, such as its bridge's with its first pod. */
+  #readInterfaces(): void {
+    if (!this.#hasMetStranger) return;
+    this.#hasMetStranger = false;
+    const before = this.#ownAddresses;
+    this.#ownAddresses = machineAddresses();
+    for (const address of [...before, ...this.#ownAddresses]) {
+      if (before.has(address) !== this.#ownAddresses.has(address)) this.#runtime.versions.bump(address);
+    }
+  }
+}
