@@ -6,7 +6,7 @@ import type { ListenerPlan } from '../server/listener-plan.ts';
 import type { Plan } from '../server/plan.ts';
 import type { LowerName } from '../wire/name.ts';
 import { formatOffer, MAX_OFFER_CHARACTERS, type Offer, type OfferedBlock } from './offer.ts';
-import { portable, RESOLV_CONF, withhold } from './portable.ts';
+import { portable, portableServerWide, RESOLV_CONF, withhold } from './portable.ts';
 
 /** Room for what withholding adds. */
 const RESERVE = 256 << 10;
@@ -67,6 +67,14 @@ class FileBudget {
 
 /** What nodes are told of a running plan. The plan must have kept the text of its data files. */
 export function makeOffer(plan: Plan): Offer {
+  const serverWide = portableServerWide(plan.serverWide.directives);
+  return serverWide.length > 0
+    ? { ...offerBlocks(plan, JSON.stringify(serverWide).length), serverWide }
+    : offerBlocks(plan, 0);
+}
+
+/** `taken` characters of the offer are not for the blocks. */
+function offerBlocks(plan: Plan, taken: number): Offer {
   const listener = centralListener(plan);
   if (!listener) return { absent: "the relay's Corefile does not show which of its listeners pods ask" };
   const isSeveral = namesSeveralClusters(plan.blocks.map(({ source }) => source));
@@ -86,7 +94,7 @@ export function makeOffer(plan: Plan): Offer {
     return [planned, portable(ofThisCluster)];
   });
   const budget = new FileBudget(
-    MAX_OFFER_CHARACTERS - RESERVE - JSON.stringify(offered.map(([, block]) => block)).length,
+    MAX_OFFER_CHARACTERS - RESERVE - taken - JSON.stringify(offered.map(([, block]) => block)).length,
   );
   const blocks = offered.map(([planned, block]) =>
     withhold(block, ({ name }) => {
@@ -94,11 +102,11 @@ export function makeOffer(plan: Plan): Offer {
       return budget.admit(planned, name) ? undefined : 'its files are too large to hand over';
     }),
   );
-  const judgesClient = [...zones.keys()].some(({ clientUses }) =>
+  const judgesClient = [...zones.keys(), plan.serverWide].some(({ clientUses }) =>
     clientUses.some((use) => use !== 'ignored'),
   );
   const offer = { blocks, files: Object.fromEntries(budget.files), judgesClient };
-  return formatOffer(offer).length <= MAX_OFFER_CHARACTERS
+  return formatOffer(offer).length + taken <= MAX_OFFER_CHARACTERS
     ? offer
     : { absent: `the relay's Corefile has more than ${MAX_OFFER_CHARACTERS} characters` };
 }

@@ -56,6 +56,8 @@ export class OfferSender {
 export class OfferReceiver {
   /** Of the latest offer. */
   digest = 'none';
+  /** Inquiries come in the same feed. */
+  onInquiry: (message: Extract<FeedMessage, { 0: 'inquiry' }>) => void = () => {};
   readonly #onOffer: (offer: Offer, digest: string) => void;
   #isFirst = true;
   #text = '';
@@ -73,6 +75,7 @@ export class OfferReceiver {
   take(message: FeedMessage): void {
     const isFirst = this.#isFirst;
     this.#isFirst = false;
+    if (message[0] === 'inquiry') this.onInquiry(message);
     if (message[0] !== 'offer') {
       if (isFirst)
         this.#deliver('silent', () => ({ absent: 'the relay is of a version that hands over no Corefile' }));

@@ -36,14 +36,18 @@ export interface OfferedCorefile {
 }
 
 /** `absent` says why there is no Corefile to go by. */
-export type Offer = OfferedCorefile | { readonly absent: string };
+export type Offer = (OfferedCorefile | { readonly absent: string }) & {
+  /** The lines of the server-wide directives. A node runs them in its own blocks too, even if the rest is absent. */
+  readonly serverWide?: readonly Directive[] | undefined;
+};
 
 export const formatOffer = (offer: Offer): string => JSON.stringify({ version: OFFER_VERSION, ...offer });
 
 export function parseOffer(text: string): Offer {
-  const { version, absent, blocks, files, judgesClient } = Object(JSON.parse(text));
+  const { version, absent, blocks, files, judgesClient, serverWide } = Object(JSON.parse(text));
   if (version !== OFFER_VERSION) return { absent: 'the relay speaks a version that this node does not know' };
-  return absent === undefined ? { blocks, files, judgesClient } : { absent: String(absent) };
+  const offer = absent === undefined ? { blocks, files, judgesClient } : { absent: String(absent) };
+  return { ...offer, serverWide };
 }
 
 /** What nodes must ask the central servers, in words. */

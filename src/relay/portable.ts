@@ -114,3 +114,8 @@ export function portable(block: OfferedBlock): OfferedBlock {
   const { directives, ...rest } = withhold({ ...block, directives: shaping }, objectionTo);
   return { ...rest, directives: directives.map(copyOf) };
 }
+
+/** None of them reads a file or holds a secret. */
+export function portableServerWide(lines: readonly Directive[] = []): Directive[] {
+  return lines.filter(({ name }) => traitsOf(name).isServerWide).map(copyOf);
+}

@@ -1,3 +1,4 @@
+import type { Inquiry } from '../chain/findings.ts';
 import { KINDS, type Kind } from '../cluster/kinds.ts';
 import { type ClusterObject, isVersion, type ObjectName, type Pod } from '../cluster/objects.ts';
 
@@ -10,6 +11,10 @@ export const SLICES_PATH = '/v1/slices';
 export const READY_PATH = '/v1/ready';
 export const PODS_PATH = '/v1/pods';
 export const QUERY_PATH = '/v1/query';
+/** Takes a node's reply to an inquiry. */
+export const FINDINGS_PATH = '/v1/findings';
+/** For the other relays. */
+export const INQUIRY_PATH = '/v1/inquiry';
 /** Asks for the central Corefile, with the digest of the one that the node has. A relay that is too old ignores it. */
 export const OFFER_HEADER = 'truename-corefile';
 export const HEARTBEAT_INTERVAL = 2000;
@@ -45,6 +50,8 @@ export type FeedMessage =
   | readonly ['commit', Kind, digest: number, savedAge?: number]
   /** A piece of the central Corefile. It is empty if the node has that already. */
   | readonly ['offer', 'corefile', digest: string, piece: string, isLast: boolean]
+  /** An operator's question. The node replies at some time within `spread` milliseconds. */
+  | readonly ['inquiry', 'findings', id: string, Inquiry, spread: number]
   /** All pods of the node that the token names. */
   | readonly ['pods', 'pods', readonly Pod[], version: string]
   /** Where everything sent so far leads, and how many milliseconds ago the relay knew that to be current. */

@@ -3,6 +3,7 @@ import { BackOff, pause } from '../base/back-off.ts';
 import { messageOf } from '../base/errors.ts';
 import type { Fields } from '../base/json-fields.ts';
 import type { Runtime } from '../base/runtime.ts';
+import type { Findings, Inquiry } from '../chain/findings.ts';
 import type { Sink, Source, SourceProvider } from '../cluster/feed.ts';
 import { isOptional, type Kind } from '../cluster/kinds.ts';
 import type { Pod } from '../cluster/objects.ts';
@@ -34,6 +35,8 @@ export interface Follower {
   readonly sink: Sink;
   onOffer(offer: Offer, digest: string): void;
   isReady(): boolean;
+  /** @throws Error that the operator is shown. */
+  inquire?(inquiry: Inquiry): Findings;
   /** No relay has delivered anything, and they have refused for a second or been silent for five. */
   onOutage(): void;
 }
@@ -105,6 +108,12 @@ export class RelayProvider implements SourceProvider {
       this.#isAway = false;
       follower.onOffer(offer, digest);
     });
+    offers.onInquiry = ([, , id, inquiry, spread]) =>
+      void runtime.clock.after(runtime.random.below(Math.max(spread, 1)), () =>
+        feed
+          .sendFindings({ id, ...findingsOf(follower, inquiry) })
+          .catch((error) => runtime.log.warning(`cannot reply to the relay's inquiry: ${messageOf(error)}`)),
+      );
     const receiver = feed.start({ selection: PLAIN, kinds: BASE_KINDS }, sinks, offers);
     this.#mainFeed = { feed, receiver, sinks, follower };
   }
@@ -172,6 +181,14 @@ export class RelayProvider implements SourceProvider {
         feed.close();
       },
     };
+  }
+}
+
+function findingsOf(follower: Follower, inquiry: Inquiry): Fields {
+  try {
+    return { ...follower.inquire?.(inquiry) };
+  } catch (error) {
+    return { error: messageOf(error) };
   }
 }
 

@@ -121,7 +121,11 @@ export class FeedReceiver {
       for (const message of decodeFrame<FeedMessage>(body)) {
         this.#signal.throwIfAborted();
         this.#offers?.take(message);
-        const work = message[0] !== 'offer' && this.#kinds.includes(message[1]) && this.#apply(message);
+        const work =
+          message[0] !== 'offer' &&
+          message[0] !== 'inquiry' &&
+          this.#kinds.includes(message[1]) &&
+          this.#apply(message);
         if (work) await work;
       }
       if (this.#isTurnOver) await this.#rest();
@@ -138,7 +142,7 @@ export class FeedReceiver {
     this.#turnStartedAt = this.#clock.now();
   }
 
-  #apply(message: Exclude<FeedMessage, { 0: 'offer' }>): Promise<void> | undefined {
+  #apply(message: Exclude<FeedMessage, { 0: 'offer' | 'inquiry' }>): Promise<void> | undefined {
     const copy = this.#copies.get(message[1]);
     switch (message[0]) {
       case 'begin': {

@@ -12,6 +12,7 @@ import { StatusError } from '../net/http-errors.ts';
 import type { OfferReceiver } from './offer-feed.ts';
 import {
   FEED_PATH,
+  FINDINGS_PATH,
   formatSubscription,
   HEARTBEAT_INTERVAL,
   OFFER_HEADER,
@@ -115,6 +116,11 @@ export class RelayFeed {
   /** Has the relay's own DNS server answer a query. */
   proxy(body: Fields): Promise<Fields> {
     return this.#ask({ method: 'POST', path: QUERY_PATH, body, signal: this.#closing.signal });
+  }
+
+  /** Replies to an inquiry. */
+  async sendFindings(body: Fields): Promise<void> {
+    await this.#ask({ method: 'POST', path: FINDINGS_PATH, body, signal: this.#closing.signal });
   }
 
   /** Tells the relay that this node can answer, upon which it may remove the start-up taint. */

@@ -78,6 +78,10 @@ export class Relay {
     return this.#hub.ages();
   }
 
+  slices(): Iterable<Slice> {
+    return this.#hub.mirror('endpointslices').values() as Iterable<Slice>;
+  }
+
   /** Has every feed look for notices. */
   announce(): void {
     this.#hub.onChange();

@@ -3,13 +3,17 @@ import type { Socket } from 'node:net';
 import { json } from 'node:stream/consumers';
 import { pause } from '../base/back-off.ts';
 import { messageOf } from '../base/errors.ts';
+import type { Fields } from '../base/json-fields.ts';
 import type { Runtime } from '../base/runtime.ts';
 import type { Pod } from '../cluster/objects.ts';
 import type { Router } from '../server/router.ts';
 import type { Authenticator, NodeIdentity } from './authenticator.ts';
+import type { Inquiries, Step } from './inquiries.ts';
 import type { OfferSender } from './offer-feed.ts';
 import {
   FEED_PATH,
+  FINDINGS_PATH,
+  INQUIRY_PATH,
   OFFER_HEADER,
   PODS_PATH,
   parseSubscription,
@@ -26,6 +30,9 @@ import type { UnauthenticatedConnections } from './unauthenticated.ts';
 export interface RouteParts {
   readonly relays: Relays;
   readonly offers: OfferSender;
+  readonly inquiries: Inquiries;
+  /** Whether the header proves that another replica of this relay asks. */
+  isPeer(authorization: string | undefined): boolean;
   /** Where the relay's own DNS server takes the queries of pods. */
   router(): Router | undefined;
   readonly authenticator: Authenticator;
@@ -38,6 +45,14 @@ export interface RouteParts {
 
 /** The largest query in base 64, and room to spare. */
 const MAX_BODY_BYTES = 16 << 10;
+/** The largest audit of one node. */
+const MAX_FINDINGS_BYTES = 8 << 20;
+
+async function bodyOf(request: IncomingMessage, what: string, maxBytes: number): Promise<Fields> {
+  if (!(Number(request.headers['content-length']) <= maxBytes))
+    throw new Refusal(413, `${what} must state its length, of at most ${maxBytes} bytes`);
+  return Object(await json(request).catch(() => undefined));
+}
 
 function sendJson(response: ServerResponse, status: number, body: object): void {
   const headers = { 'content-type': 'application/json', ...(status === 429 && { 'retry-after': '1' }) };
@@ -48,6 +63,8 @@ function sendJson(response: ServerResponse, status: number, body: object): void 
 export function relayRoutes({
   relays,
   offers,
+  inquiries,
+  isPeer,
   router,
   authenticator,
   unauthenticated,
@@ -81,11 +98,18 @@ export function relayRoutes({
 
   async function route(request: IncomingMessage, response: ServerResponse): Promise<void> {
     const { socket, method, headers, url = '' } = request;
+    if (method === 'POST' && url === INQUIRY_PATH) {
+      if (!isPeer(headers.authorization))
+        throw new Refusal(401, 'only another replica of this relay may ask that');
+      const step = await bodyOf(request, 'an inquiry', MAX_BODY_BYTES);
+      return sendJson(response, 200, inquiries.perform(step as unknown as Step));
+    }
     const token = /^Bearer (\S+)$/i.exec(headers.authorization ?? '')?.[1] ?? '';
     const authenticate = (): Promise<NodeIdentity> =>
       authenticator.authenticate(token, socket.remoteAddress ?? '');
     const identity = await authenticate();
     unauthenticated.forget(socket);
+    const name = identity.node || (socket.remoteAddress ?? '');
     const [path = '', search] = url.split('?');
     const query = new URLSearchParams(search);
     const selection = takeSelection(query);
@@ -107,24 +131,25 @@ export function relayRoutes({
         subscription,
         identity.node,
         socket,
-        held === undefined ? undefined : offers.noticesFor(String(held)),
+        held === undefined ? undefined : inquiries.noticesFor(name, socket, offers.noticesFor(String(held))),
       );
       void endWithToken(socket, identity, authenticate);
     } else if (method === 'GET' && path.startsWith(`${SLICES_PATH}/`)) {
-      const [namespace = '', name = ''] = path.slice(SLICES_PATH.length + 1).split('/');
+      const [namespace = '', service = ''] = path.slice(SLICES_PATH.length + 1).split('/');
       const slices = await relays
         .of(selection)
-        .readSlices({ namespace, name }, query.get('since') ?? '', query.has('urgent'));
+        .readSlices({ namespace, name: service }, query.get('since') ?? '', query.has('urgent'));
       sendJson(response, 200, { slices });
     } else if (method === 'GET' && path === PODS_PATH) {
       sendJson(response, 200, { pods: await findPods(identity.node) });
     } else if (method === 'POST' && path === QUERY_PATH) {
-      if (!(Number(headers['content-length']) <= MAX_BODY_BYTES))
-        throw new Refusal(413, `a query must state its length, of at most ${MAX_BODY_BYTES} bytes`);
-      const body = await json(request).catch(() => undefined);
+      const body = await bodyOf(request, 'a query', MAX_BODY_BYTES);
       const dns = router();
       if (!dns) throw new Refusal(503, 'the relay has no Corefile to answer by');
-      sendJson(response, 200, await answerProxiedQuery(Object(body), dns, socket.localAddress ?? ''));
+      sendJson(response, 200, await answerProxiedQuery(body, dns, socket.localAddress ?? ''));
+    } else if (method === 'POST' && path === FINDINGS_PATH) {
+      inquiries.take(name, await bodyOf(request, 'a reply', MAX_FINDINGS_BYTES));
+      sendJson(response.setHeader('connection', 'close'), 200, {});
     } else if (method === 'POST' && path === READY_PATH) {
       await removeTaint?.(identity.node);
       // It is asked once, and an idle connection for every node would only take memory.

@@ -5,20 +5,26 @@ import { createSecureContext } from 'node:tls';
 import { formatHostPort, type HostPort } from '../base/address.ts';
 import { messageOf } from '../base/errors.ts';
 import type { Runtime } from '../base/runtime.ts';
+import { FINDINGS, FLEET, type FleetFindings, type Inquiry, inquire } from '../chain/findings.ts';
 import { loadAccess } from '../cluster/api/access.ts';
 import { openApiClient } from '../cluster/api/api-client.ts';
 import type { ApiSettings } from '../cluster/api/settings.ts';
 import { CLUSTER_SOURCE } from '../cluster/feed.ts';
+import { findLocalAddresses } from '../cluster/names/local-addresses.ts';
+import { WORKLOADS } from '../cluster/workloads.ts';
 import type { Corefile } from '../corefile/corefile.ts';
 import { readPem } from '../net/credentials.ts';
 import type { Configuration } from '../server/configuration.ts';
 import type { Router } from '../server/router.ts';
 import { Server } from '../server/server.ts';
 import { Authenticator } from './authenticator.ts';
+import { askFleet, type FleetRelay } from './fleet.ts';
+import { Inquiries, type StepResult } from './inquiries.ts';
 import { localProvider } from './local-source.ts';
 import { centralListener, makeOffer, namesSeveralClusters } from './make-offer.ts';
 import { noticesOf, type Offer } from './offer.ts';
 import { OfferSender } from './offer-feed.ts';
+import { callPeer, findPeers, isPeer, type KeyPair } from './peers.ts';
 import { podFinder } from './pod-finder.ts';
 import { Relays } from './relays.ts';
 import { relayRoutes } from './routes.ts';
@@ -54,7 +60,7 @@ export interface RelayServer {
   close(): void;
 }
 
-function readKeyPair({ certFile, keyFile }: RelaySettings): { cert: string; key: string } {
+function readKeyPair({ certFile, keyFile }: RelaySettings): KeyPair {
   const pair = { cert: readPem(certFile), key: readPem(keyFile) };
   try {
     createSecureContext(pair);
@@ -73,8 +79,9 @@ export async function checkRelay(settings: RelaySettings): Promise<void> {
 /** @throws Error if a file cannot be used or the address cannot be bound. */
 export async function startRelay(settings: RelaySettings, runtime: Runtime): Promise<RelayServer> {
   const { listen, allowed, taint } = settings;
+  let keyPair = readKeyPair(settings);
   const server = createServer({
-    ...readKeyPair(settings),
+    ...keyPair,
     handshakeTimeout: HANDSHAKE_LIMIT,
     headersTimeout: HANDSHAKE_LIMIT,
     requestTimeout: HANDSHAKE_LIMIT,
@@ -101,6 +108,12 @@ export async function startRelay(settings: RelaySettings, runtime: Runtime): Pro
   const offers = new OfferSender();
   const isReady = (): boolean => relays.plain.isReady && offers.hasOffer;
   let router: Router | undefined;
+  let served: Configuration | undefined;
+  const inquiries = new Inquiries({
+    clock: runtime.clock,
+    announce: () => relays.plain.announce(),
+    inquire: (inquiry) => inquire(served?.provided(FINDINGS) ?? [], inquiry),
+  });
   const removeTaint = taint ? taintRemover(client, taint, runtime, signal) : undefined;
   const findPods = podFinder(client, runtime, signal);
   const unauthenticated = new UnauthenticatedConnections();
@@ -118,6 +131,8 @@ export async function startRelay(settings: RelaySettings, runtime: Runtime): Pro
     relayRoutes({
       relays,
       offers,
+      inquiries,
+      isPeer: (authorization) => isPeer(authorization, keyPair),
       router: () => router,
       authenticator,
       unauthenticated,
@@ -129,7 +144,8 @@ export async function startRelay(settings: RelaySettings, runtime: Runtime): Pro
   server.on('error', (error) => runtime.log.warning(`relay: ${error.message}`));
   const rotation = runtime.clock.every(CERTIFICATE_CHECK_INTERVAL, () => {
     try {
-      server.setSecureContext(readKeyPair(settings));
+      keyPair = readKeyPair(settings);
+      server.setSecureContext(keyPair);
     } catch (error) {
       runtime.log.warning(`relay: keeping the old certificate: ${messageOf(error)}`);
     }
@@ -142,10 +158,25 @@ export async function startRelay(settings: RelaySettings, runtime: Runtime): Pro
   }
   if (!settings.hasCorefile) publish({ absent: 'the relay has no Corefile' });
 
+  const { port } = server.address() as AddressInfo;
+  function inquireOfFleet(inquiry: Inquiry): Promise<FleetFindings> {
+    // Without the directive here, no node has it either.
+    inquire(served?.provided(FINDINGS) ?? [], inquiry);
+    const own = findLocalAddresses(listen.host ? [listen.host] : []);
+    const peers = findPeers(relays.plain.slices(), own, port).map(
+      (peer): FleetRelay => ({
+        name: `the relay at ${formatHostPort(peer)}`,
+        perform: async (step) => (await callPeer(peer, keyPair, step)) as unknown as StepResult,
+      }),
+    );
+    const self: FleetRelay = { name: 'this relay', perform: (step) => inquiries.perform(step) };
+    const nodes = served?.provided(WORKLOADS)[0]?.nodes() ?? new Set();
+    return askFleet(inquiry, [self, ...peers], nodes, runtime.clock);
+  }
+
   return {
-    port: (server.address() as AddressInfo).port,
+    port,
     serveDns(readCorefile): Promise<Server> {
-      let served: Configuration | undefined;
       let isSeveral = false;
       let isDue = false;
       const provider = localProvider(relays, () => isSeveral);
@@ -156,7 +187,10 @@ export async function startRelay(settings: RelaySettings, runtime: Runtime): Pro
           return corefile;
         },
         runtime,
-        provisions: [[CLUSTER_SOURCE, provider]],
+        provisions: [
+          [CLUSTER_SOURCE, provider],
+          [FLEET, inquireOfFleet],
+        ],
         onSwitch(configuration): void {
           const listener = centralListener(configuration.plan);
           served = configuration;
