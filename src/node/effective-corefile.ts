@@ -5,10 +5,10 @@ import type { Corefile, ServerBlock } from '../corefile/corefile.ts';
 import { type Directive, describeProblem } from '../corefile/directive.ts';
 import { closestZoneExcept } from '../corefile/zones.ts';
 import type { Offer } from '../relay/offer.ts';
-import { zonesIn } from '../relay/portable.ts';
+import { portableServerWide, zonesIn } from '../relay/portable.ts';
 import { type LowerName, ROOT } from '../wire/name.ts';
 import { type Adapted, adaptCorefile, makeDirective, named, zonesOf } from './adapt-corefile.ts';
-import { type Gap, type RelayedSettings, relayedBlocks } from './relayed-blocks.ts';
+import { asCentral, type Gap, type RelayedSettings, relayedBlocks } from './relayed-blocks.ts';
 
 /** The inner server that asks the central servers, with no cache. */
 export const CENTRAL = 'central servers';
@@ -33,6 +33,8 @@ export interface EffectiveCorefile extends Corefile, Pick<Adapted, 'forwardedDom
   readonly absence: string | undefined;
   /** The central servers would judge the node in place of the pod, if they were simply asked. */
   readonly judgesClient: boolean;
+  /** The central servers exempt a node from their `policy`, so it must never ask them for a pod. */
+  readonly hasPolicy: boolean;
   /**
    * A process on the host's network asks a `-localip` from that very address. The central servers know it by
    * one of the node's, and only the way there decides which.
@@ -46,6 +48,8 @@ export interface EffectiveCorefile extends Corefile, Pick<Adapted, 'forwardedDom
 const NEUTRAL: ReadonlySet<string> = new Set([
   ...['bind', 'health', 'ready', 'prometheus', 'errors', 'log', 'debug', 'reload', 'multisocket', 'timeouts'],
   ...['cache', 'loop', 'loadbalance'],
+  // The central servers have these too.
+  ...['workloads', 'policy'],
 ]);
 
 const exceptionsOf = ({ options }: Directive): LowerName[] =>
@@ -79,24 +83,42 @@ function centralBlock({ blocks, centralLines, centralServers }: Adapted): Server
   };
 }
 
+/** The central Corefile's server-wide lines join the first block, and take the place of the template's own. */
+function withServerWide(template: Corefile, lines: readonly Directive[]): Corefile {
+  if (lines.length === 0) return template;
+  const isReplaced = ({ name }: Directive): boolean => lines.some((line) => line.name === name);
+  const warnings = template.blocks
+    .flatMap(({ directives }) => directives.filter(isReplaced))
+    .map((line) =>
+      describeProblem(line, "it has no effect, since the central Corefile's counts", 'remove it'),
+    );
+  const blocks = template.blocks.map((block, index) => ({
+    ...block,
+    directives: [...block.directives.filter((line) => !isReplaced(line)), ...(index === 0 ? lines : [])],
+  }));
+  return { ...template, blocks, warnings: [...template.warnings, ...warnings] };
+}
+
 /**
  * The one place that decides what a node runs, for `node`, `check` and `doctor`. It reads nothing but its arguments.
  * @throws if the offer is malformed.
  */
 export function effectiveCorefile(
-  template: Corefile,
+  written: Corefile,
   received: Received | undefined,
   settings: EffectiveSettings,
 ): EffectiveCorefile {
+  const serverWide = portableServerWide(received?.offer.serverWide).map(asCentral);
+  const template = withServerWide(written, serverWide);
   const adapted = adaptCorefile(template.blocks, settings);
   const { blocks, centralLines, centralServers, forwardedDomain } = adapted;
   const handing = blocks.filter(
     (block) => settings.hasRelay && block.directives.some((line) => centralLines.has(line)),
   );
-  const { offer, digest } = (handing.length > 0 && received) || {
+  const { offer } = (handing.length > 0 && received) || {
     offer: { absent: 'no relay has handed over the central Corefile yet' },
-    digest: '',
   };
+  const digest = handing.length + serverWide.length > 0 ? received?.digest : undefined;
   const relayed = 'absent' in offer ? [] : relayedBlocks(offer, settings);
   const asksCentral = handing.length > 0 || blocks.some((block) => named(block, 'kubernetes').length > 0);
   const [firstLine] = centralLines;
@@ -126,6 +148,7 @@ export function effectiveCorefile(
     gaps: new Map(relayed.map(({ block, gaps }) => [block, gaps])),
     absence: 'absent' in offer ? offer.absent : undefined,
     judgesClient: !('absent' in offer) && offer.judgesClient,
+    hasPolicy: serverWide.some(({ name }) => name === 'policy'),
     isOnHost: ({ address }) => localAddresses.includes(address),
     handsOverAll:
       handing.length === blocks.length &&

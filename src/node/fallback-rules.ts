@@ -17,6 +17,8 @@ export interface FallbackPlan {
   readonly nodeAddresses: readonly string[];
   /** The interface by which other nodes reach `nodeAddresses`. */
   readonly uplink: string | undefined;
+  /** A client on another node then has no fallback here, since it would have to borrow this node's address. */
+  readonly hasPolicy?: boolean;
   readonly clients: readonly string[];
   readonly port: number;
   /** The cluster IP of the central servers' Service. */
@@ -59,6 +61,7 @@ function rulesOf(plan: FallbackPlan): (readonly [string, string])[] {
   const unexpired = isLeft ? `meta time < ${Math.round(expiresAt / 1000)}` : '';
   const asked = (address: string, protocol: string, to = port): string =>
     `meta l4proto ${protocol} ct original ${ip} daddr ${address} ct original proto-dst ${to}`;
+  const fromHere = plan.hasPolicy && uplink ? `iifname != "${uplink}" ` : '';
   const connection = `${ip} saddr . tcp sport . ${ip} daddr`;
 
   for (const address of [...localAddresses, ...nodeAddresses]) {
@@ -67,7 +70,8 @@ function rulesOf(plan: FallbackPlan): (readonly [string, string])[] {
     if (isProxied && isLeft) continue;
     for (const hook of HOOKS) {
       add(`track-${hook}`, `${ip} daddr ${address} tcp dport ${port} goto track`);
-      const sources = isOwn && hook === 'prerouting' ? clients.map((net) => `${ip} saddr ${net}`) : [''];
+      const sources =
+        isOwn && hook === 'prerouting' ? clients.map((net) => `${fromHere}${ip} saddr ${net}`) : [''];
       // Whoever puts a local address back on an interface means to serve it.
       const condition = isOwn ? unexpired : isLeft ? 'fib daddr type != local' : '';
       add(`before-${hook}`, asked(address, 'tcp'), `update @diverted { ${connection} }`);
@@ -86,7 +90,7 @@ function rulesOf(plan: FallbackPlan): (readonly [string, string])[] {
     // No other node can route to a host-network client's source, the very address that it asks.
     if (!isOwn) add('masquerading', `${ip} saddr ${address}`, masquerade);
     // The reply to a client on another node must come back through this one.
-    for (const protocol of isOwn && uplink ? PROTOCOLS : [])
+    for (const protocol of isOwn && uplink && !plan.hasPolicy ? PROTOCOLS : [])
       add('masquerading', `iifname "${uplink}"`, asked(address, protocol), unexpired, masquerade);
   }
   if (!isLeft) {

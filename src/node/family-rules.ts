@@ -22,6 +22,7 @@ const HOST_PORT_INTERVAL = 60_000;
 export interface ServerFacts {
   readonly port: number;
   readonly wildcard: boolean;
+  readonly hasPolicy: boolean;
   /** Addresses whose TCP port another program holds. */
   readonly udpOnly: readonly string[];
   /** The ready central servers according to the node's store. Undefined until it has known any. */
@@ -165,7 +166,7 @@ export class FamilyRules {
     this.#cededAt = clock.now();
   }
 
-  async #planFallback({ port, central }: ServerFacts): Promise<FallbackPlan> {
+  async #planFallback({ port, central, hasPolicy }: ServerFacts): Promise<FallbackPlan> {
     const { fallback, centralAddress = '' } = this.#settings;
     const named = fallback.filter(({ host }) => this.#isOurs(host));
     // A process that has just started knows no pod, and what the last one knew is better than nothing.
@@ -184,6 +185,7 @@ export class FamilyRules {
       uplink: interfaces.find(([, held]) =>
         held?.some(({ address }) => nodeAddresses.includes(address)),
       )?.[0],
+      hasPolicy,
       clients: this.#clients,
       port,
       service: named.length === 0 && this.#isOurs(centralAddress) ? centralAddress : undefined,

@@ -97,7 +97,7 @@ export class HandOver {
       const [view] = host.provided(CLUSTER_VIEW);
       return (query, trail) =>
         view &&
-        (!view.isSynced(UNTRACKED) || this.#cutOff.prefersCentral(trail)) &&
+        (!view.isSynced(UNTRACKED) || (!this.#corefile.hasPolicy && this.#cutOff.prefersCentral(trail))) &&
         closestZone(query.name, view.zones) &&
         this.#routers.has(CENTRAL)
           ? this.#askCentral(query, trail, 'unsynced', 'this node has not read the cluster yet')
@@ -154,6 +154,10 @@ export class HandOver {
   #askCentral(query: Query, trail: Trail, cause: Cause, reason: string): Reply | Promise<Reply> {
     const router = this.#routers.get(CENTRAL);
     this.#count(trail, cause);
+    if (this.#corefile.hasPolicy && !trail.classify(this.#corefile.isOnHost)) {
+      trail.explain?.(PLUGIN, `a relay is asked in the client's name: ${reason}`);
+      return this.#askRelay(query, trail);
+    }
     trail.explain?.(PLUGIN, `the central servers are asked: ${reason}`);
     if (router) return router.dispatch(query, trail.enter(router));
     const problem = 'the only known way to the central servers leads back to this node';

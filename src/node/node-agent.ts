@@ -213,7 +213,7 @@ export class NodeAgent {
   }
 
   #facts(): ServerFacts {
-    const { central } = this.#dns.facts;
+    const { central, hasPolicy } = this.#dns.facts;
     const listeners = this.#server?.configuration.plan.listeners.filter(({ scheme }) => scheme === 'dns');
     // A key that names port 53 overrides -dns.port.
     const isMoved = listeners?.some(({ port }) => port === this.#settings.port) ?? true;
@@ -224,6 +224,7 @@ export class NodeAgent {
       wildcard:
         listeners?.some((one) => one.port === port && (one.host === '' || isWildcard(one.host))) ?? false,
       udpOnly: this.#server?.udpOnly.filter((one) => one.port === port).map(({ host }) => host) ?? [],
+      hasPolicy,
       central: this.#hasKnownCentral ? central : undefined,
     };
   }

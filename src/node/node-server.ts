@@ -1,12 +1,15 @@
+import { hostname } from 'node:os';
 import { NODE_STATUS } from '../admin/node-status.ts';
 import type { HostPort } from '../base/address.ts';
 import type { Timer } from '../base/clock.ts';
 import type { Runtime } from '../base/runtime.ts';
 import type { StateFile } from '../base/saved-state.ts';
 import { READINESS } from '../chain/capabilities.ts';
+import { FINDINGS, inquire, readInquiry } from '../chain/findings.ts';
 import type { Host } from '../chain/plugin.ts';
 import { CLUSTER_SOURCE, CUT_OFF } from '../cluster/feed.ts';
 import { CLUSTER_VIEW, LIST_NODE_PODS } from '../cluster/view.ts';
+import { OWN_NODE } from '../cluster/workloads.ts';
 import type { Corefile, ParseSettings, ServerBlock } from '../corefile/corefile.ts';
 import { formatOffer, parseOffer } from '../relay/offer.ts';
 import type { RelayProvider } from '../relay/provider.ts';
@@ -50,10 +53,10 @@ const FILE_POLL = 10_000;
 const FIRST_SYNC_PATIENCE = 120_000;
 
 /** Stands in for a last good Corefile, so that a new node does not stay unready and tainted. */
-const UNRUNNABLE: Received = {
-  offer: { absent: 'this node cannot run the central Corefile' },
+const unrunnable = ({ offer: { serverWide } }: Received): Received => ({
+  offer: { absent: 'this node cannot run the central Corefile', serverWide },
   digest: 'unrunnable',
-};
+});
 
 const NO_TEMPLATE: Corefile = { blocks: [], errors: [], warnings: [], hash: '' };
 
@@ -116,8 +119,8 @@ export class NodeServer {
   }
 
   /** The ready central servers as far as a relay has told. */
-  get facts(): { readonly central: readonly HostPort[] } {
-    return { central: this.#central.list() };
+  get facts(): { readonly central: readonly HostPort[]; readonly hasPolicy: boolean } {
+    return { central: this.#central.list(), hasPolicy: this.#served.corefile.hasPolicy };
   }
 
   /** `listener` is told when `state` or `facts` have changed. */
@@ -136,6 +139,7 @@ export class NodeServer {
           void this.#takeUpOffer();
         },
         isReady: () => this.#state !== 'unsynced',
+        inquire: (inquiry) => inquire(this.#server?.provided(FINDINGS) ?? [], readInquiry(inquiry)),
         onOutage: () => void this.#recallOffer(),
       },
       runtime,
@@ -147,6 +151,8 @@ export class NodeServer {
       listen: false,
       provisions: [
         [CUT_OFF, () => this.#cutOff.begins()],
+        // A relay takes the name from the token, whatever is asked for.
+        [OWN_NODE, process.env.NODE_NAME || hostname().toLowerCase()],
         ...(relay
           ? ([
               [CLUSTER_SOURCE, relay],
@@ -183,7 +189,10 @@ export class NodeServer {
   }
 
   get #isBehind(): boolean {
-    return this.#served.corefile.handOvers.size > 0 && this.#served.received?.digest !== this.#latest?.digest;
+    const { corefile, received } = this.#served;
+    const matters =
+      corefile.handOvers.size > 0 || [received, this.#latest].some((it) => it?.offer.serverWide);
+    return matters && received?.digest !== this.#latest?.digest;
   }
 
   get #effective(): EffectiveSettings {
@@ -199,7 +208,9 @@ export class NodeServer {
     const served = this.#served;
     // A first start would serve a central Corefile before it has the cluster.
     const isUsable = this.#server !== undefined && this.#latest !== this.#rejected;
-    const received = isUsable ? this.#latest : (served.received ?? (this.#rejected && UNRUNNABLE));
+    const received = isUsable
+      ? this.#latest
+      : (served.received ?? (this.#rejected && unrunnable(this.#rejected)));
     const isOfferDue = isUsable && this.#isBehind;
     const hasNewTemplate = this.#template.hasChanged();
     const isSkipped = isOfferDue && !hasNewTemplate;

@@ -37,7 +37,7 @@ function filesOf(offer: OfferedCorefile): FileSource {
 
 /** The node's template may well have the same path as the central Corefile. */
 const centralPlace = ({ file, line }: Place): Place => ({ file: `central:${file}`, line });
-const asCentral = (directive: Directive): Directive => ({
+export const asCentral = (directive: Directive): Directive => ({
   ...directive,
   ...centralPlace(directive),
   options: directive.options.map(asCentral),
