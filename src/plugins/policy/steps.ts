@@ -91,15 +91,21 @@ function isHiddenName({ clusterZones }: Policy, name: LowerName, judgement: Judg
   return (kind === 'svc' || kind === 'pod') && namespace !== '' && judgement.hides(namespace, object);
 }
 
+function* without<T>(items: Iterable<T>, isLeftOut: (item: T) => boolean): Iterable<T> {
+  for (const item of items) if (!isLeftOut(item)) yield item;
+}
+
 /** The cluster's own records are made without what is hidden. Anyone else's may still mention it. */
 function concealed(policy: Policy, query: Query, reply: Reply, trail: Trail): Reply {
   const judgement = judgementOf(trail);
   const tells = (record: ResourceRecord): boolean =>
     [record.name, targetOf(record)].some((name) => name && isHiddenName(policy, lowerCase(name), judgement));
-  function* filtered(records: Iterable<ResourceRecord>): Iterable<ResourceRecord> {
-    for (const record of records) if (!tells(record)) yield record;
+  if (reply.transfer) {
+    // The target of a visible ExternalName is its owner's text, and says nothing of what exists.
+    const ownerTells = (record: ResourceRecord): boolean =>
+      record.type === RecordType.CNAME ? isHiddenName(policy, lowerCase(record.name), judgement) : tells(record);
+    return { ...reply, transfer: without(reply.transfer, ownerTells) };
   }
-  if (reply.transfer) return { ...reply, transfer: filtered(reply.transfer) };
   if (reply.answer.some(tells)) return fixed(MISSING, trail);
   // An upstream that serves this cluster too would otherwise deny a missing address in another way than a hidden one.
   const soa = reply.rcode === Rcode.NXDOMAIN && isReverse(query.name) ? reply.authority[0] : undefined;
@@ -107,7 +113,7 @@ function concealed(policy: Policy, query: Query, reply: Reply, trail: Trail): Re
   if (primary?.startsWith('ns.dns.') && closestZone(primary, policy.clusterZones))
     return fixed(MISSING, trail);
   if (!reply.authority.some(tells) && !reply.additional.some(tells)) return reply;
-  return { ...reply, authority: [...filtered(reply.authority)], additional: [...filtered(reply.additional)] };
+  return { ...reply, authority: [...without(reply.authority, tells)], additional: [...without(reply.additional, tells)] };
 }
 
 /** Behind `rewrite`: judges the outside names that local data answers, and keeps hidden names out of every reply. */
