@@ -14,6 +14,8 @@ export interface Shape {
   readonly rate?: number;
   /** Queries after which a connection is replaced. */
   readonly perConnection?: number;
+  /** Each socket has an address and questions of its own. */
+  readonly asPods?: boolean;
 }
 
 export interface Sample {
@@ -50,7 +52,7 @@ export class Load {
   }
 
   async run(
-    { protocol, sockets, burst, window, rate = 0, perConnection }: Shape,
+    { protocol, sockets, burst, window, rate = 0, perConnection, asPods }: Shape,
     seconds: number,
   ): Promise<Sample> {
     const { name, namespace, process } = this.contender;
@@ -66,6 +68,7 @@ export class Load {
       window,
       rate,
       perConnection ?? serversLimit,
+      ...(asPods ? ['pods'] : []),
     ];
     // At a fixed rate the generator mostly sleeps, and must not wait behind the control plane when it wakes.
     const priority = rate > 0 ? ['chrt', '--fifo', '1'] : [];

@@ -14,6 +14,7 @@ import { Results } from './results.ts';
 import { ROWS } from './rows.ts';
 import { Session } from './session.ts';
 import type { Settings } from './settings.ts';
+import { measurePodMemory, measureTenants } from './tenants.ts';
 
 /** Every tenth Service is headless, which leaves 5,000 with a cluster IP. */
 const SMALL_CLUSTER = { services: 5556, endpoints: 16_668 };
@@ -27,7 +28,12 @@ const ON_LARGE_CLUSTER: Measurements<Session> = {
   ready: (session) => session.readyTime(),
   relist: (session) => session.latencyDuringRelist(),
 };
-const ON_THEIR_OWN: Measurements<Settings> = { bystander: measureBystander, 'idle-node': measureIdleNode };
+const ON_THEIR_OWN: Measurements<Settings> = {
+  bystander: measureBystander,
+  'idle-node': measureIdleNode,
+  tenants: measureTenants,
+  'pod-memory': measurePodMemory,
+};
 const NAMES = [
   ...ROWS.map(({ name }) => name),
   ...Object.keys({ ...ON_SMALL_CLUSTER, ...ON_LARGE_CLUSTER, ...ON_THEIR_OWN }),

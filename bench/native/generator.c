@@ -1,9 +1,10 @@
 /*
- * generator QUESTIONS udp|tcp SECONDS FIRST-SERIAL SOCKETS BURST WINDOW RATE QUERIES-PER-CONNECTION
+ * generator QUESTIONS udp|tcp SECONDS FIRST-SERIAL SOCKETS BURST WINDOW RATE QUERIES-PER-CONNECTION [pods]
  *
  * Asks 127.0.0.1:53, checks every answer and prints one JSON object. Sockets take turns, each sending
  * BURST queries at a time. With a RATE, queries leave on schedule whatever comes back, and latency counts
- * from the schedule; without, WINDOW queries are kept in flight.
+ * from the schedule; without, WINDOW queries are kept in flight. With "pods", socket N has the address
+ * 127.1.0.0 + N, and sends the Nth burst of each round through the questions.
  */
 #include "questions.h"
 
@@ -23,7 +24,7 @@ struct connection {
   uint8_t *buffer;
 };
 
-static int over_tcp, socket_count, burst, window, per_connection, poller;
+static int over_tcp, socket_count, burst, window, per_connection, as_pods, poller;
 static double rate;
 static struct connection *connections;
 static struct { uint32_t serial; double sent_at; } pending[IDS];
@@ -46,6 +47,8 @@ static void open_connection(struct connection *connection) {
   int descriptor = socket(AF_INET, over_tcp ? SOCK_STREAM : SOCK_DGRAM, 0), on = 1;
   if (over_tcp) setsockopt(descriptor, IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);
   else enlarge_receive_buffer(descriptor);
+  struct sockaddr_in own = {.sin_family = AF_INET, .sin_addr.s_addr = htonl(0x7f010000 + (uint32_t)(connection - connections))};
+  if (as_pods && bind(descriptor, (struct sockaddr *)&own, sizeof own) != 0) die("bind");
   if (connect(descriptor, (struct sockaddr *)&server, sizeof server) != 0) die("connect");
   if (uses_epoll()) epoll_ctl(poller, EPOLL_CTL_ADD, descriptor, &(struct epoll_event){EPOLLIN, {.ptr = connection}});
   uint8_t *buffer = connection->buffer || !over_tcp ? connection->buffer : malloc(IDS);
@@ -146,7 +149,8 @@ static double microseconds_at(double fraction) {
 }
 
 int main(int count, char **arguments) {
-  if (count != 10) return 2;
+  if (count != 10 && count != 11) return 2;
+  as_pods = count == 11;
   read_questions(arguments[1]);
   over_tcp = strcmp(arguments[2], "tcp") == 0;
   double seconds = atof(arguments[3]);
@@ -171,7 +175,7 @@ int main(int count, char **arguments) {
   for (int turn = 0; time < start + seconds || in_flight > 0; time = now()) {
     for (int tries = 0; tries < BATCH && time < start + seconds; tries++) {
       if (rate > 0 ? due > time : in_flight + burst > window) break;
-      struct connection *connection = &connections[turn++ % socket_count];
+      struct connection *connection = &connections[(as_pods ? next_serial / (uint32_t)burst : (uint32_t)turn++) % (uint32_t)socket_count];
       if (connection->awaited > 0) continue;
       send_burst(connection, rate > 0 ? due : time);
       if (rate > 0) due += burst / rate;

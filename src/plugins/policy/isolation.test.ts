@@ -1,6 +1,14 @@
 import { expect, test } from 'vitest';
 import { reverseName } from '../../../test/lab/lookups.ts';
-import { endpoint, externalNameService, headlessService, namespaceObject, pod, service, slice } from '../../../test/lab/objects.ts';
+import {
+  endpoint,
+  externalNameService,
+  headlessService,
+  namespaceObject,
+  pod,
+  service,
+  slice,
+} from '../../../test/lab/objects.ts';
 import { linesOf } from '../../../test/support/dns-client.ts';
 import { FedCluster } from '../../../test/support/fed-cluster.ts';
 import { ManualClock } from '../../../test/support/manual-clock.ts';
@@ -21,19 +29,29 @@ const TYPES = ['A', 'A', 'AAAA', 'SRV', 'PTR', 'CNAME', 'TXT', 'ANY', 'NS', 'SOA
 const API = service('default', 'kubernetes', { clusterIP: '10.96.99.1' });
 
 const clientOf = (index) => `127.0.1.${index + 1}`;
-const addressesOf = (index) => [`10.96.${index}.1`, `10.1.${index}.1`, `10.1.${index}.2`, `192.0.${index}.77`];
+const addressesOf = (index) => [
+  `10.96.${index}.1`,
+  `10.1.${index}.1`,
+  `10.1.${index}.2`,
+  `192.0.${index}.77`,
+];
 
 /** Its aliases lead to the names of other namespaces, to their aliases, and outside. */
 function objectsOf(index, pick) {
   const name = NAMESPACES[index];
   const [clusterIP, backend, member, external] = addressesOf(index);
-  const target = () => `${pick(['web', 'db', 'db-0.db', 'alias', 'none'])}.${pick(NAMESPACES)}.svc.cluster.local`;
+  const target = () =>
+    `${pick(['web', 'db', 'db-0.db', 'alias', 'none'])}.${pick(NAMESPACES)}.svc.cluster.local`;
   return [
     pod(name, 'client', [clientOf(index)]),
     pod(name, 'db-0', [member]),
     service(name, 'web', { clusterIP, externalIPs: [external] }),
     // The server itself is an endpoint in one namespace, whose Service then is the zone's name server.
-    slice(name, 'web', [endpoint(backend), endpoint('10.1.99.1'), ...(index === 0 ? [endpoint('127.0.0.1')] : [])]),
+    slice(name, 'web', [
+      endpoint(backend),
+      endpoint('10.1.99.1'),
+      ...(index === 0 ? [endpoint('127.0.0.1')] : []),
+    ]),
     headlessService(name, 'db'),
     slice(name, 'db', [endpoint(member, { hostname: 'db-0', pod: 'db-0' })]),
     externalNameService(name, 'alias', target()),
@@ -43,7 +61,17 @@ function objectsOf(index, pick) {
 
 function questionOf(pick) {
   const [namespace, home] = [pick([...NAMESPACES, 'nowhere']), pick(NAMESPACES)];
-  const object = pick(['web', 'db', 'db-0.db', '_http._tcp.web', '_http._tcp.db', 'alias', 'out', 'kubernetes', 'none']);
+  const object = pick([
+    'web',
+    'db',
+    'db-0.db',
+    '_http._tcp.web',
+    '_http._tcp.db',
+    'alias',
+    'out',
+    'kubernetes',
+    'none',
+  ]);
   const address = pick([...addressesOf(pick([0, 1, 2, 3, 4, 5, 6])), '10.1.99.1', '10.96.99.1']);
   return pick([
     [`${object}.${namespace}.svc.cluster.local`, pick(TYPES)],
@@ -80,8 +108,18 @@ const corefileOf = (upstream, policy) => `. {
 
 /** The serial is the time of the cluster's last change, which the manual names as the one thing that shows. */
 function comparable({ rcode, flags, answer, authority, additional, edns }) {
-  const lines = (records) => linesOf(records).map((line) => line.replace(/(SOA \S+ \S+) \d+/, '$1')).sort();
-  return { rcode, flags, answer: lines(answer), authority: lines(authority), additional: lines(additional), edns };
+  const lines = (records) =>
+    linesOf(records)
+      .map((line) => line.replace(/(SOA \S+ \S+) \d+/, '$1'))
+      .sort();
+  return {
+    rcode,
+    flags,
+    answer: lines(answer),
+    authority: lines(authority),
+    additional: lines(additional),
+    edns,
+  };
 }
 
 test.each(Array.from({ length: SEEDS }, (_, index) => index + 1))(
@@ -90,13 +128,22 @@ test.each(Array.from({ length: SEEDS }, (_, index) => index + 1))(
     const random = seededRandom(seed);
     const pick = (items) => items[random.below(items.length)];
     const clock = new ManualClock();
-    const upstream = await startUpstream((query) => (query.name === 'www.outside.test.' ? answering()(query) : denying()));
+    const upstream = await startUpstream((query) =>
+      query.name === 'www.outside.test.' ? answering()(query) : denying(),
+    );
     const objects = NAMESPACES.map((_, index) => objectsOf(index, pick));
     const tenants = NAMESPACES.map(() => pick(TENANTS));
-    const labelled = (index) => namespaceObject(NAMESPACES[index], tenants[index] ? { tenant: tenants[index] } : {});
+    const labelled = (index) =>
+      namespaceObject(NAMESPACES[index], tenants[index] ? { tenant: tenants[index] } : {});
     const sees = (one, other) =>
-      one === other || [one, other].some((index) => NAMESPACES[index] === 'common') || (tenants[one] && tenants[one] === tenants[other]);
-    const worldOf = (isIn) => [API, namespaceObject('default'), ...objects.flatMap((own, index) => (isIn(index) ? [labelled(index), ...own] : []))];
+      one === other ||
+      [one, other].some((index) => NAMESPACES[index] === 'common') ||
+      (tenants[one] && tenants[one] === tenants[other]);
+    const worldOf = (isIn) => [
+      API,
+      namespaceObject('default'),
+      ...objects.flatMap((own, index) => (isIn(index) ? [labelled(index), ...own] : [])),
+    ];
 
     const whole = new FedCluster(worldOf(() => true));
     const policy = 'policy {\n tenants tenant\n shared common\n}';
@@ -105,7 +152,8 @@ test.each(Array.from({ length: SEEDS }, (_, index) => index + 1))(
     async function referenceFor(asker) {
       const key = NAMESPACES.map((_, index) => Number(Boolean(sees(asker, index)))).join('');
       const { provisions } = new FedCluster(worldOf((index) => key[index] === '1'));
-      if (!references.has(key)) references.set(key, await startServer(corefileOf(upstream, ''), { clock, provisions, table: false }));
+      if (!references.has(key))
+        references.set(key, await startServer(corefileOf(upstream, ''), { clock, provisions, table: false }));
       return references.get(key);
     }
 
@@ -125,16 +173,22 @@ test.each(Array.from({ length: SEEDS }, (_, index) => index + 1))(
       expect(reply, context).toEqual(comparable(await (await referenceFor(asker)).ask(name, type, options)));
 
       // What the tenant itself wrote, in a question or in an alias, tells it nothing.
-      const told = [...reply.answer, ...reply.authority, ...reply.additional].filter((line) => !line.includes(' CNAME '));
+      const told = [...reply.answer, ...reply.authority, ...reply.additional].filter(
+        (line) => !line.includes(' CNAME '),
+      );
       const words = told.flatMap((line) => line.split(' ').slice(4));
       for (const [index, namespace] of NAMESPACES.entries()) {
         if (sees(asker, index)) continue;
-        const isSecret = (word) => addressesOf(index).includes(word) || (word.includes(`.${namespace}.`) && !word.startsWith('kubernetes.'));
+        const isSecret = (word) =>
+          addressesOf(index).includes(word) ||
+          (word.includes(`.${namespace}.`) && !word.startsWith('kubernetes.'));
         expect(words.filter(isSecret), context).toEqual([]);
         hidden += Number(name.includes(`.${namespace}.`));
       }
     }
     expect(hidden).toBeGreaterThan(STEPS / 20);
-    expect(server.runtime.metric('truename_table_lookups_total', { result: 'hit' })).toBeGreaterThan(STEPS / 10);
+    expect(server.runtime.metric('truename_table_lookups_total', { result: 'hit' })).toBeGreaterThan(
+      STEPS / 10,
+    );
   },
 );

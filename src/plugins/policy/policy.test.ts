@@ -1,6 +1,14 @@
 import { describe, expect, test } from 'vitest';
 import { operateHere } from '../../../test/admin/support.ts';
-import { endpoint, externalNameService, headlessService, namespaceObject, pod, service, slice } from '../../../test/lab/objects.ts';
+import {
+  endpoint,
+  externalNameService,
+  headlessService,
+  namespaceObject,
+  pod,
+  service,
+  slice,
+} from '../../../test/lab/objects.ts';
 import { linesOf, rcodeOf } from '../../../test/support/dns-client.ts';
 import { FedCluster, gistOf } from '../../../test/support/fed-cluster.ts';
 import { ManualClock } from '../../../test/support/manual-clock.ts';
@@ -22,7 +30,9 @@ const OBJECTS = [
   namespaceObject('till', { tenant: 'a' }),
   namespaceObject('blog', { tenant: 'b' }),
   ...['ops', 'default'].map((name) => namespaceObject(name)),
-  ...['shop', 'till', 'blog', 'ops', 'default'].map((name, index) => service(name, 'web', { clusterIP: `10.96.0.${index + 2}` })),
+  ...['shop', 'till', 'blog', 'ops', 'default'].map((name, index) =>
+    service(name, 'web', { clusterIP: `10.96.0.${index + 2}` }),
+  ),
   service('default', 'kubernetes', { clusterIP: '10.96.0.1' }),
   headlessService('blog', 'db'),
   slice('blog', 'db', [endpoint('10.1.0.1', { hostname: 'db-0' })]),
@@ -36,12 +46,15 @@ const OBJECTS = [
 ];
 const web = (namespace) => `web.${namespace}.svc.cluster.local`;
 const alias = (name, target) => makeRecord(name, RecordType.CNAME, 60, nameData(target));
-const errorCodeOf = ({ edns }) => edns.options.find(({ code }) => code === OptionCode.EXTENDED_ERROR)?.data.charCodeAt(1);
+const errorCodeOf = ({ edns }) =>
+  edns.options.find(({ code }) => code === OptionCode.EXTENDED_ERROR)?.data.charCodeAt(1);
 
 function outside(query) {
   const { name } = query;
-  if (name === 'api.pay.test.') return { answer: [alias(name, 'edge.evil.test.'), address('edge.evil.test.', '192.0.2.9')] };
-  if (name === 'mirror.test.') return { answer: [alias(name, `${web('blog')}.`), address(`${web('blog')}.`, '10.96.0.4')] };
+  if (name === 'api.pay.test.')
+    return { answer: [alias(name, 'edge.evil.test.'), address('edge.evil.test.', '192.0.2.9')] };
+  if (name === 'mirror.test.')
+    return { answer: [alias(name, `${web('blog')}.`), address(`${web('blog')}.`, '10.96.0.4')] };
   return /(?:\.arpa|\.internal)\.$/.test(name) ? denying() : answering()(query);
 }
 
@@ -76,13 +89,15 @@ describe('tenants', () => {
     const { gist, denials } = await start(TENANTS);
     const seenBy = async (from) => {
       const seen = [];
-      for (const name of ['shop', 'till', 'blog', 'ops', 'default']) if ((await gist(from, web(name))) !== 'NXDOMAIN') seen.push(name);
+      for (const name of ['shop', 'till', 'blog', 'ops', 'default'])
+        if ((await gist(from, web(name))) !== 'NXDOMAIN') seen.push(name);
       return seen.join(' ');
     };
     for (let round = 0; round < 2; round++) {
       expect(await seenBy(SHOP)).toBe('shop till ops');
       expect(await seenBy(BLOG)).toBe('blog ops');
-      for (const from of [OPS, HOST, '127.0.0.1']) expect(await seenBy(from)).toBe('shop till blog ops default');
+      for (const from of [OPS, HOST, '127.0.0.1'])
+        expect(await seenBy(from)).toBe('shop till blog ops default');
     }
     expect(await gist(SHOP, 'kubernetes.default.svc.cluster.local')).toBe('10.96.0.1');
     expect(await gist(SHOP, '1.0.96.10.in-addr.arpa', 'PTR')).toBe('kubernetes.default.svc.cluster.local.');
@@ -118,12 +133,28 @@ describe('tenants', () => {
 });
 
 describe('an outside name', () => {
-  const RULES = ['allow shop pay.test', 'allow tier=strict ok.stub.test', 'deny * bad.test', 'deny shop old.pay.test'];
+  const RULES = [
+    'allow shop pay.test',
+    'allow tier=strict ok.stub.test',
+    'deny * bad.test',
+    'deny shop old.pay.test',
+  ];
 
   test('that is forbidden gets NXDOMAIN with an extended error, and no packet leaves', async () => {
-    const { server, upstream, gist } = await start(RULES, 'rewrite name to.pay.test rewritten.evil.test\nhosts {\n 192.0.2.7 local.test\n fallthrough\n}');
+    const { server, upstream, gist } = await start(
+      RULES,
+      'rewrite name to.pay.test rewritten.evil.test\nhosts {\n 192.0.2.7 local.test\n fallthrough\n}',
+    );
     await gist(BLOG, 'cached.test');
-    const names = ['x.evil.test', 'x.stub.test', 'old.pay.test', 'to.pay.test', 'cached.test', 'local.test', '8.8.8.8.in-addr.arpa'];
+    const names = [
+      'x.evil.test',
+      'x.stub.test',
+      'old.pay.test',
+      'to.pay.test',
+      'cached.test',
+      'local.test',
+      '8.8.8.8.in-addr.arpa',
+    ];
     for (const name of [...names, 'tunnel.shop.svc.cluster.local', ...names]) {
       const reply = await server.ask(name, 'A', { from: SHOP });
       expect([rcodeOf(reply), errorCodeOf(reply)], name).toEqual(['NXDOMAIN', ExtendedError.BLOCKED]);
@@ -136,7 +167,11 @@ describe('an outside name', () => {
     const { gist } = await start(RULES);
     expect(await gist(SHOP, 'api.pay.test')).toBe('192.0.2.9, edge.evil.test.');
     expect(await gist(SHOP, 'pay.shop.svc.cluster.local')).toContain('192.0.2.9');
-    for (const [from, name] of [[SHOP, 'ok.stub.test'], [TILL, 'x.evil.test'], [HOST, 'bad.test']])
+    for (const [from, name] of [
+      [SHOP, 'ok.stub.test'],
+      [TILL, 'x.evil.test'],
+      [HOST, 'bad.test'],
+    ])
       expect(await gist(from, name)).toBe('192.0.2.1');
   });
 
@@ -173,14 +208,26 @@ describe('an unknown address', () => {
   test('waits for its pod, and is then judged as that', async () => {
     const started = await start(RULES);
     const arrive = () => started.cluster.put(pod('shop', 'late', [NEW]));
-    expect(await whileWaiting(started, [web('shop'), web('blog'), 'x.evil.test'], arrive, 50)).toEqual(['10.96.0.2', 'NXDOMAIN', 'NXDOMAIN']);
+    expect(await whileWaiting(started, [web('shop'), web('blog'), 'x.evil.test'], arrive, 50)).toEqual([
+      '10.96.0.2',
+      'NXDOMAIN',
+      'NXDOMAIN',
+    ]);
     expect(started.upstream.queries).toEqual([]);
   });
 
   test('gets SERVFAIL in the end, whether or not the name exists', async () => {
     const started = await start(RULES);
-    const questions = [web('blog'), web('none'), '4.0.96.10.in-addr.arpa PTR', '9.0.96.10.in-addr.arpa PTR', 'x.evil.test'];
-    expect(new Set(await whileWaiting(started, questions, () => {}, POD_PATIENCE + 50))).toEqual(new Set(['SERVFAIL']));
+    const questions = [
+      web('blog'),
+      web('none'),
+      '4.0.96.10.in-addr.arpa PTR',
+      '9.0.96.10.in-addr.arpa PTR',
+      'x.evil.test',
+    ];
+    expect(new Set(await whileWaiting(started, questions, () => {}, POD_PATIENCE + 50))).toEqual(
+      new Set(['SERVFAIL']),
+    );
     expect([started.upstream.queries, started.denials({ reason: 'unknown' })]).toEqual([[], 5]);
   });
 
@@ -191,15 +238,21 @@ describe('an unknown address', () => {
 
   test('takes only so much room', () => {
     const room = new WaitingRoom(new ManualClock(), () => false);
-    const admitted = (addresses) => addresses.filter((text) => room.wait(parseAddress(text)) !== false).length;
+    const admitted = (addresses) =>
+      addresses.filter((text) => room.wait(parseAddress(text)) !== false).length;
     expect(admitted(new Array(10_000).fill('10.0.0.1'))).toBe(128);
-    expect(admitted(Array.from({ length: 60_000 }, (_, index) => `10.1.${index >> 8}.${index & 255}`))).toBe(4096 - 128);
+    expect(admitted(Array.from({ length: 60_000 }, (_, index) => `10.1.${index >> 8}.${index & 255}`))).toBe(
+      4096 - 128,
+    );
   });
 
   test('is everyone until the pods are read, so a reload waits and the server is not ready', async () => {
     const cluster = new FedCluster();
     const clock = new ManualClock();
-    const starting = startServer('. {\n policy {\n deny shop .\n}\n whoami\n}', { clock, provisions: cluster.provisions });
+    const starting = startServer('. {\n policy {\n deny shop .\n}\n whoami\n}', {
+      clock,
+      provisions: cluster.provisions,
+    });
     await expect.poll(() => cluster.opened).toBe(1);
     await new Promise((resolve) => setTimeout(resolve, 20));
     await clock.advance(5000);
@@ -218,7 +271,9 @@ test('a rate holds for each pod, whether the table or the chain answers', async 
     return count;
   };
   const same = () => web('ops');
-  expect([await admitted(SHOP, same), await admitted(BLOG, same), await admitted(HOST, same)]).toEqual([3, 8, 12]);
+  expect([await admitted(SHOP, same), await admitted(BLOG, same), await admitted(HOST, same)]).toEqual([
+    3, 8, 12,
+  ]);
   expect(await admitted(TILL, (index) => `n${index}.test`)).toBe(5);
   expect(denials({ namespace: 'shop', reason: 'rate' })).toBe(9);
   await clock.advance(500);
@@ -233,14 +288,32 @@ describe('an audit', () => {
 
   test('refuses nothing, and prints the lines that would have covered it', async () => {
     const { clock, cluster, server, corefile, run, gist, denials } = await start([...RULES, 'audit']);
-    const asked = [[SHOP, 'www.pay.test'], [SHOP, 'cdn.net.test'], [SHOP, 'tunnel.shop.svc.cluster.local'], [BLOG, 'cdn.net.test'], [NEW, 'once.test']];
-    const others = [[SHOP, web('blog')], [BLOG, 'www.bad.test'], [TILL, web('till')], [TILL, web('till')], [BLOG, 'a#b.test'], [BLOG, 'test']];
-    for (const [from, name] of [...asked, ...asked, ...others]) expect(await gist(from, name), name).toMatch(/^\d/);
+    const asked = [
+      [SHOP, 'www.pay.test'],
+      [SHOP, 'cdn.net.test'],
+      [SHOP, 'tunnel.shop.svc.cluster.local'],
+      [BLOG, 'cdn.net.test'],
+      [NEW, 'once.test'],
+    ];
+    const others = [
+      [SHOP, web('blog')],
+      [BLOG, 'www.bad.test'],
+      [TILL, web('till')],
+      [TILL, web('till')],
+      [BLOG, 'a#b.test'],
+      [BLOG, 'test'],
+    ];
+    for (const [from, name] of [...asked, ...asked, ...others])
+      expect(await gist(from, name), name).toMatch(/^\d/);
     await gist(SHOP, 'www.pay.test.ec2.internal');
     cluster.put(pod('ops', 'job', [NEW]));
     await clock.advance(100);
     expect(denials({ namespace: 'shop', reason: 'forbidden', action: 'audited' })).toBe(4);
-    expect(server.runtime.logLines.filter((line) => line.includes('deployment/web in shop would be refused cdn.net.test.'))).toHaveLength(1);
+    expect(
+      server.runtime.logLines.filter((line) =>
+        line.includes('deployment/web in shop would be refused cdn.net.test.'),
+      ),
+    ).toHaveLength(1);
 
     const lines = (await run('audit')).stdout.replaceAll(`${server.directory}/`, '').trim().split('\n');
     expect(lines).toEqual([
@@ -256,7 +329,10 @@ describe('an audit', () => {
     expect(await server.reload(corefile.replace('audit', lines.join('\n')))).toBe(true);
     for (const [from, name] of asked) expect(await gist(from, name), name).toMatch(/^\d/);
     expect(await gist(BLOG, 'other.test')).toBe('NXDOMAIN');
-    expect(await run('audit')).toMatchObject({ status: 3, stderr: expect.stringContaining('no "policy" with "audit"') });
+    expect(await run('audit')).toMatchObject({
+      status: 3,
+      stderr: expect.stringContaining('no "policy" with "audit"'),
+    });
   });
 
   test('sums up 100,000 names by their zone', () => {
@@ -271,7 +347,13 @@ describe('an audit', () => {
 });
 
 test('explain and top name the line that decided', async () => {
-  const { clock, server, run, gist } = await start(['tenants tenant', 'shared ops', 'allow shop pay.test', 'deny * bad.test', 'rate shop 50']);
+  const { clock, server, run, gist } = await start([
+    'tenants tenant',
+    'shared ops',
+    'allow shop pay.test',
+    'deny * bad.test',
+    'rate shop 50',
+  ]);
   const cases = [
     [web('blog'), '"tenants tenant" at Corefile:3 hides blog (b) from shop (a)'],
     [web('ops'), '"shared ops" at Corefile:4 shows'],
@@ -285,20 +367,32 @@ test('explain and top name the line that decided', async () => {
     cases.map(([, words]) => expect.stringContaining(words)),
   );
   expect(findingsOf(server).rows).toEqual([]);
-  for (const domain of ['shop.svc.cluster.local', 'svc.cluster.local', 'cluster.local', '']) await gist(SHOP, `web.blog.${domain}`);
+  for (const domain of ['shop.svc.cluster.local', 'svc.cluster.local', 'cluster.local', ''])
+    await gist(SHOP, `web.blog.${domain}`);
   await clock.advance(2000);
   expect(await printed('top', '--since', '10m', '-n', 'shop')).toMatch(
     /4 +shop +deployment\/web +web\.blog\. +NXDOMAIN: hidden by the tenants line at Corefile:3/,
   );
-  expect(await run('top', '--fleet')).toMatchObject({ status: 3, stderr: expect.stringContaining('only a relay') });
+  expect(await run('top', '--fleet')).toMatchObject({
+    status: 3,
+    stderr: expect.stringContaining('only a relay'),
+  });
   expect(await run('top', '--since', '2h')).toMatchObject({ status: 2 });
 });
 
 test('a transfer holds only what the client sees', async () => {
   const { server } = await start(['tenants tenant'], 'transfer {\n to *\n}');
   for (const zone of ['cluster.local', 'in-addr.arpa']) {
-    const seen = async (from) => new Set(linesOf((await server.ask(zone, 'AXFR', { from, tcp: true })).answer).join().match(/\w+(?=\.svc)/g));
-    expect([await seen(BLOG), await seen(HOST)]).toEqual([new Set(['blog', 'default']), new Set(['shop', 'till', 'blog', 'ops', 'default'])]);
+    const seen = async (from) =>
+      new Set(
+        linesOf((await server.ask(zone, 'AXFR', { from, tcp: true })).answer)
+          .join()
+          .match(/\w+(?=\.svc)/g),
+      );
+    expect([await seen(BLOG), await seen(HOST)]).toEqual([
+      new Set(['blog', 'default']),
+      new Set(['shop', 'till', 'blog', 'ops', 'default']),
+    ]);
   }
 });
 
@@ -329,10 +423,17 @@ test.each([
   ['exempt 10/8', 'a CIDR prefix'],
   ['block shop', 'unknown option "block"'],
 ])('%j is refused', async (lines, words) => {
-  expect((await checkCorefile(`. {\n policy {\n${lines}\n}\n}`)).errors).toEqual([expect.stringContaining(words)]);
+  expect((await checkCorefile(`. {\n policy {\n${lines}\n}\n}`)).errors).toEqual([
+    expect.stringContaining(words),
+  ]);
 });
 
 test('a server has one policy, which a snippet may repeat', async () => {
-  const check = async (other) => (await checkCorefile(`a.test {\n policy {\n rate * 5\n}\n}\nb.test {\n policy {\n ${other}\n}\n}`)).errors;
-  expect([await check('rate * 5'), await check('rate * 6')]).toEqual([[], [expect.stringContaining('applies to every block')]]);
+  const check = async (other) =>
+    (await checkCorefile(`a.test {\n policy {\n rate * 5\n}\n}\nb.test {\n policy {\n ${other}\n}\n}`))
+      .errors;
+  expect([await check('rate * 5'), await check('rate * 6')]).toEqual([
+    [],
+    [expect.stringContaining('applies to every block')],
+  ]);
 });

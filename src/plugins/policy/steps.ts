@@ -103,7 +103,9 @@ function concealed(policy: Policy, query: Query, reply: Reply, trail: Trail): Re
   if (reply.transfer) {
     // The target of a visible ExternalName is its owner's text, and says nothing of what exists.
     const ownerTells = (record: ResourceRecord): boolean =>
-      record.type === RecordType.CNAME ? isHiddenName(policy, lowerCase(record.name), judgement) : tells(record);
+      record.type === RecordType.CNAME
+        ? isHiddenName(policy, lowerCase(record.name), judgement)
+        : tells(record);
     return { ...reply, transfer: without(reply.transfer, ownerTells) };
   }
   if (reply.answer.some(tells)) return fixed(MISSING, trail);
@@ -113,7 +115,11 @@ function concealed(policy: Policy, query: Query, reply: Reply, trail: Trail): Re
   if (primary?.startsWith('ns.dns.') && closestZone(primary, policy.clusterZones))
     return fixed(MISSING, trail);
   if (!reply.authority.some(tells) && !reply.additional.some(tells)) return reply;
-  return { ...reply, authority: [...without(reply.authority, tells)], additional: [...without(reply.additional, tells)] };
+  return {
+    ...reply,
+    authority: [...without(reply.authority, tells)],
+    additional: [...without(reply.additional, tells)],
+  };
 }
 
 /** Behind `rewrite`: judges the outside names that local data answers, and keeps hidden names out of every reply. */

@@ -34,14 +34,19 @@ async function start(directive = 'workloads', more = '') {
   const held = [];
   const upstream = await startUpstream((query) => {
     if (query.name === 'broken.test.') return { rcode: Rcode.SERVFAIL };
-    if (query.name === 'slow.test.') return new Promise((resolve) => held.push(() => resolve(answering()(query))));
+    if (query.name === 'slow.test.')
+      return new Promise((resolve) => held.push(() => resolve(answering()(query))));
     return /^(?:www\.example\.net|wiki\.corp\.test)\.$/.test(query.name) ? answering()(query) : denying();
   });
   const forward = `forward . ${upstream.address}`;
   const corefile = `stub.test {\n ${forward}\n}\n. {\n ${directive}\n kubernetes cluster.local\n cache 30\n ${forward}\n ${more}\n}`;
   const server = await startServer(corefile, { clock, provisions: cluster.provisions });
   /** As a resolver does with ndots:5. */
-  async function search(stem, from = WEB, domains = ['shop.svc.cluster.local', 'svc.cluster.local', 'cluster.local']) {
+  async function search(
+    stem,
+    from = WEB,
+    domains = ['shop.svc.cluster.local', 'svc.cluster.local', 'cluster.local'],
+  ) {
     for (const domain of [...domains, '']) {
       const reply = await server.ask(`${stem}.${domain}`, 'A', { from });
       if (reply.rcode !== Rcode.NXDOMAIN) return rcodeOf(reply);
@@ -49,14 +54,18 @@ async function start(directive = 'workloads', more = '') {
     return 'NXDOMAIN';
   }
   const rows = (inquiry?) =>
-    findingsOf(server, inquiry).rows.map((row) => `${row.namespace} ${row.workload} ${row.name} ${row.cause}`);
+    findingsOf(server, inquiry).rows.map(
+      (row) => `${row.namespace} ${row.workload} ${row.name} ${row.cause}`,
+    );
   const callerAt = (address) => server.server.provided(WORKLOADS)[0].callerAt(parseAddress(address));
   return { clock, cluster, server, upstream, corefile, held, search, rows, callerAt };
 }
 
 describe('a client', () => {
   const owned = (kind, name, labels = {}) =>
-    withMetadata(pod('shop', 'p', ['10.1.0.1'], { labels }), { ownerReferences: [{ kind, name, controller: true }] });
+    withMetadata(pod('shop', 'p', ['10.1.0.1'], { labels }), {
+      ownerReferences: [{ kind, name, controller: true }],
+    });
 
   test.each([
     [podOf('Deployment', 'shop', 'web', '10.1.0.1'), 'Deployment web'],
@@ -91,7 +100,11 @@ describe('a client', () => {
     await after(() => cluster.remove(heir));
     await after(() => clock.advance(42_000));
     await after(() => cluster.put(WEB_POD));
-    await after(() => cluster.put(withStatus(WEB_POD, { conditions: [{ type: 'PodReadyToStartContainers', status: 'False' }] })));
+    await after(() =>
+      cluster.put(
+        withStatus(WEB_POD, { conditions: [{ type: 'PodReadyToStartContainers', status: 'False' }] }),
+      ),
+    );
     await after(() => cluster.put(withStatus(WEB_POD, { phase: 'Succeeded' })));
     expect(seen).toEqual(['web', 'unknown', 'heir', 'web', 'unknown', 'web', 'unknown', 'unknown']);
   });
@@ -100,7 +113,10 @@ describe('a client', () => {
     const { cluster, callerAt } = await start();
     const natures = () => ['10.0.0.1', '10.0.0.2', '127.0.0.1'].map((address) => callerAt(address).nature);
     expect(natures()).toEqual(['unknown', 'unknown', 'host']);
-    cluster.put(withStatus(WEB_POD, { hostIP: '10.0.0.1' }), pod('jobs', 'cni', ['10.0.0.2'], { spec: { hostNetwork: true } }));
+    cluster.put(
+      withStatus(WEB_POD, { hostIP: '10.0.0.1' }),
+      pod('jobs', 'cni', ['10.0.0.2'], { spec: { hostNetwork: true } }),
+    );
     expect(natures()).toEqual(['host', 'host', 'host']);
   });
 });
@@ -110,7 +126,8 @@ describe('the history', () => {
     const { clock, search, rows } = await start();
     const jobs = ['jobs.svc.cluster.local', 'svc.cluster.local', 'cluster.local', 'corp.test'];
     for (let round = 0; round < 3; round++) {
-      for (const stem of ['db', 'db.shop', 'www.example.net', 'db.shop.svc.cluster.local']) expect(await search(stem)).toBe('NOERROR');
+      for (const stem of ['db', 'db.shop', 'www.example.net', 'db.shop.svc.cluster.local'])
+        expect(await search(stem)).toBe('NOERROR');
       expect(await search('wiki', NIGHTLY, jobs)).toBe('NOERROR');
       expect(await search('db.shpo')).toBe('NXDOMAIN');
       expect(await search('db.shop')).toBe('NOERROR');
@@ -129,7 +146,9 @@ describe('the history', () => {
     for (const release of held) release();
     expect(await slow).toBe('NOERROR');
     await clock.advance(20_000);
-    expect(rows().slice(1)).toEqual([`shop deployment/web slow.test. slow reply from upstream ${upstream.address}`]);
+    expect(rows().slice(1)).toEqual([
+      `shop deployment/web slow.test. slow reply from upstream ${upstream.address}`,
+    ]);
     expect(server.runtime.metric('truename_workload_slow_responses_total', { workload: 'web' })).toBe(1);
   });
 
@@ -148,14 +167,16 @@ describe('the history', () => {
     expect(rows()).toEqual([old, nightly, stranger]);
     expect(rows({ since: 600_000 })).toEqual([nightly, stranger]);
     expect(rows({ namespace: 'shop' })).toEqual([old]);
-    for (const client of [WEB, WEB_POD.metadata.name, 'web', 'deployment/web']) expect(rows({ client })).toEqual([old]);
+    for (const client of [WEB, WEB_POD.metadata.name, 'web', 'deployment/web'])
+      expect(rows({ client })).toEqual([old]);
     await clock.advance(41 * 60_000);
     expect(rows()).toEqual([nightly, stranger]);
   });
 
   test("groups a flood by its suffix, and keeps another pod's single denial", async () => {
     const { clock, server, rows } = await start();
-    for (let index = 0; index < 1200; index++) await server.ask(`r${index}.x${index}.flood.test`, 'A', { from: NIGHTLY });
+    for (let index = 0; index < 1200; index++)
+      await server.ask(`r${index}.x${index}.flood.test`, 'A', { from: NIGHTLY });
     await server.ask('typo.test', 'A', { from: WEB });
     await clock.advance(2000);
     expect(rows().sort()).toEqual([
@@ -169,7 +190,14 @@ describe('the history', () => {
 
   test('keeps the heaviest rows when 100,000 clients have troubles', () => {
     const history = new History(new ManualClock());
-    const callerOf = (index) => ({ nature: 'pod', address: String(index).padStart(16), namespace: 'a', pod: `p${index}`, workloadKind: 'Pod', workload: `p${index}` });
+    const callerOf = (index) => ({
+      nature: 'pod',
+      address: String(index).padStart(16),
+      namespace: 'a',
+      pod: `p${index}`,
+      workloadKind: 'Pod',
+      workload: `p${index}`,
+    });
     const trouble = { kind: 'denial', cause: 'NXDOMAIN' };
     history.add(callerOf(0), 'heavy.test.', trouble, 500, 0);
     for (let index = 1; index < 100_000; index++) history.add(callerOf(index), 'rare.test.', trouble, 1, 0);
@@ -191,7 +219,9 @@ describe('the metrics', () => {
     const { server, search } = await start();
     for (const from of [WEB, WEB, NOBODY]) await search('db.shop', from);
     const count = (labels) => server.runtime.metric('truename_workload_responses_total', labels);
-    expect(['NOERROR', 'NXDOMAIN'].map((rcode) => count({ namespace: 'shop', workload: 'web', rcode }))).toEqual([2, 2]);
+    expect(
+      ['NOERROR', 'NXDOMAIN'].map((rcode) => count({ namespace: 'shop', workload: 'web', rcode })),
+    ).toEqual([2, 2]);
     expect(count({ workload: '(unknown)' })).toBe(2);
   });
 
