@@ -2,25 +2,11 @@ import type { Address } from '../base/address.ts';
 import type { Cell } from '../base/metrics.ts';
 import type { LowerName } from '../wire/name.ts';
 
-/** Reads the client's question in place, so that one observer can serve any number of names. */
-export interface AskedQuestion {
-  name(): LowerName;
-  /** Costs far less than the name. */
-  firstLabelHash(): number;
-}
-
-/** What `AskedQuestion` gives for this name, unless its first label has escapes. */
-export function firstLabelHash(name: LowerName): number {
-  let hash = 0;
-  for (let at = name.indexOf('.') - 1; at >= 0; at--) hash = (Math.imul(hash, 31) + name.charCodeAt(at)) | 0;
-  return hash;
-}
-
 /** One query and its reply, as sent. The object is reused, so an observer must not keep it. */
 export interface Exchange {
   readonly id: number;
-  /** The client's own, also in the exchange of a lookup. */
-  readonly question: AskedQuestion;
+  /** What the client itself asked for, so that one observer can serve any number of names. */
+  clientsName(): LowerName;
   readonly protocol: 'udp' | 'tcp';
   readonly ipv6: boolean;
   readonly clientPort: number;

@@ -1,11 +1,11 @@
 import type { Address } from '../base/address.ts';
-import type { AskedQuestion, Exchange, Observer } from '../chain/exchange.ts';
+import type { Exchange, Observer } from '../chain/exchange.ts';
 import type { Reporter } from '../chain/plugin.ts';
 import type { Query } from '../chain/query.ts';
 import type { Reply } from '../chain/reply.ts';
 import type { Trail } from '../chain/trail.ts';
 import { HEADER_SIZE } from '../wire/constants.ts';
-import type { Name } from '../wire/name.ts';
+import type { LowerName, Name } from '../wire/name.ts';
 import { nameData } from '../wire/records.ts';
 
 /** What follows the name of a question, and of a record up to its data. */
@@ -50,8 +50,8 @@ class LookupExchange implements Exchange {
     return this.sent.id;
   }
 
-  get question(): AskedQuestion {
-    return this.sent.question;
+  clientsName(): LowerName {
+    return this.sent.clientsName();
   }
 
   get protocol(): 'udp' | 'tcp' {

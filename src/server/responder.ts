@@ -7,8 +7,7 @@ import { type Dependencies, Trail } from '../chain/trail.ts';
 import { type AnswerTable, type Companions, NOT_FOUND } from '../table/answer-table.ts';
 import { ClientClasses } from '../table/client-classes.ts';
 import { ImageCompiler } from '../table/compile.ts';
-import { type ImageMemory, messageSizeOf } from '../table/image.ts';
-import { linkAt, NO_LINK } from '../table/links.ts';
+import { type ImageMemory, messageSizeOf, Word } from '../table/image.ts';
 import { Renderer } from '../table/render.ts';
 import { Request } from '../table/request.ts';
 import { type Channel, type HeldChannel, MAX_QUERY_SIZE } from '../transport/channel.ts';
@@ -134,8 +133,8 @@ export class Responder {
     const table = this.#table;
     if (!table) return NOT_FOUND;
     const slot = table.find(router.scope, this.#request, now);
-    const link = linkAt(table, slot);
-    return link === NO_LINK ? slot : (this.#classes as ClientClasses).find(link, this.#request, channel, now);
+    if (slot === NOT_FOUND || table.wordAt(slot, Word.LINK) === 0) return slot;
+    return (this.#classes as ClientClasses).find(slot, this.#request, channel, now);
   }
 
   #isLarge(slot: number, channel: Channel): boolean {
@@ -296,11 +295,20 @@ export class Responder {
   /** The image that was compiled last. */
   #store(router: Router, dependencies: Dependencies, channel: Channel): void {
     const { classes } = dependencies;
-    const scope = classes
-      ? this.#classes?.scopeFor(router.scope, this.#request, channel, classes)
-      : router.scope;
-    if (scope)
-      this.#table?.store(scope, this.#request, this.#compiler.memory, this.#companions.of(dependencies));
+    if (!this.#table) return;
+    const { memory } = this.#compiler;
+    const companions = this.#companions.of(dependencies);
+    if (classes)
+      this.#classes?.store(
+        router.scope,
+        this.#request,
+        channel,
+        classes,
+        memory,
+        companions,
+        this.#clock.now(),
+      );
+    else this.#table.store(router.scope, this.#request, memory, companions);
   }
 
   #transfer(miss: Miss, reply: Reply, records: Iterable<ResourceRecord>, channel: Channel): void {

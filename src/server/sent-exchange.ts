@@ -1,8 +1,9 @@
 import type { Address } from '../base/address.ts';
-import type { AskedQuestion, Exchange } from '../chain/exchange.ts';
+import type { Exchange } from '../chain/exchange.ts';
 import type { Renderer } from '../table/render.ts';
 import type { Request } from '../table/request.ts';
 import type { Channel } from '../transport/channel.ts';
+import type { LowerName } from '../wire/name.ts';
 
 /** A view of the reply just sent. It reads from the objects that made it, so it copies nothing. */
 export class SentExchange implements Exchange {
@@ -21,8 +22,8 @@ export class SentExchange implements Exchange {
     return this.#request.id;
   }
 
-  get question(): AskedQuestion {
-    return this.#request;
+  clientsName(): LowerName {
+    return this.#request.name();
   }
 
   get protocol(): 'udp' | 'tcp' {

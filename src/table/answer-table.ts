@@ -71,6 +71,11 @@ export class AnswerTable {
     return this.#index[2 * slot + 1] as number;
   }
 
+  /** Of the entry in a slot that `find` gave. */
+  wordAt(slot: number, word: number): number {
+    return this.memory.words[(this.imageAt(slot) >>> 2) + word] as number;
+  }
+
   companionsAt(slot: number): Companions {
     const image = this.imageAt(slot);
     const common =
@@ -79,7 +84,14 @@ export class AnswerTable {
   }
 
   /** Copies the image at the start of `source`. */
-  store(scope: number, request: Request, source: ImageMemory, companions: Companions): void {
+  store(
+    scope: number,
+    request: Request,
+    source: ImageMemory,
+    companions: Companions,
+    link = 0,
+    clientClass = 0,
+  ): void {
     const { bytes, halves, words } = this.memory;
     const size = source.words[Word.SIZE] as number;
     if (size > bytes.length / 8) return;
@@ -95,6 +107,8 @@ export class AnswerTable {
     halves[(image >>> 1) + Half.SLOT] = slot;
     halves[(image >>> 1) + Half.COMMON_COMPANIONS] = this.#commonNumber(companions);
     words[word + Word.SCOPE] = scope;
+    words[word + Word.LINK] = link;
+    words[word + Word.CLASS] = clientClass;
     halves[(image >>> 1) + Half.KEY_BITS] = request.bits;
     this.#index[2 * slot] = hash;
     this.#index[2 * slot + 1] = image;

@@ -31,10 +31,11 @@ export const Word = {
   /** The listener and configuration that made the reply. */
   SCOPE: 4,
   UNCOMPRESSED_SIZE: 5,
-  /** In an entry whose message has the size zero; see `links.ts`. */
-  LINK: 5,
   /** In bytes from the image's start. */
   MESSAGE: 6,
+  /** Zero for a reply to every client. Otherwise the scopes of its classifiers and its class; see `client-classes.ts`. */
+  LINK: 12,
+  CLASS: 13,
 } as const;
 
 /** In halves from the image's start. Offsets are into the message. */
@@ -56,7 +57,7 @@ export const Half = {
   RUN_COUNT: 23,
 } as const;
 
-export const IMAGE_HEADER_SIZE = 48;
+export const IMAGE_HEADER_SIZE = 56;
 /** A run of addresses to shuffle: the first one's offset, the distance between two, their number and size. */
 export const RUN_HALVES = 4;
 

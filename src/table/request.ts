@@ -1,4 +1,3 @@
-import type { Channel } from '../transport/channel.ts';
 import {
   Flag,
   HEADER_SIZE,
@@ -59,29 +58,6 @@ export class Request {
     if (edns.options.some(({ code }) => code === OptionCode.NSID)) this.bits |= WANTS_NSID;
   }
 
-  /** Makes the key stand for the `ClientTraits` of whoever sent `request`, and not for a question. */
-  describeClient({ hasOptions }: Request, channel: Channel): void {
-    const address = channel.clientAddress();
-    const localAddress = channel.localAddress();
-    const flags = (Number(hasOptions) << 1) | Number(channel.protocol === 'tcp');
-    this.hash = (address.length << 16) | (localAddress.length << 8) | flags;
-    this.key.setInt32(0, this.hash);
-    this.questionSize = 4;
-    this.bits = 0;
-    this.#appendToKey(address);
-    this.#appendToKey(localAddress);
-  }
-
-  #appendToKey(octets: string): void {
-    let { hash } = this;
-    for (let at = 0; at < octets.length; at++) {
-      this.key.setUint8(this.questionSize + at, octets.charCodeAt(at));
-      hash = Math.imul(hash ^ octets.charCodeAt(at), 0x01000193);
-    }
-    this.hash = hash;
-    this.questionSize += octets.length;
-  }
-
   get id(): number {
     return uint16(this.bytes, this.start);
   }
@@ -96,14 +72,6 @@ export class Request {
 
   name(): LowerName {
     return nameFromWire(this.#keyOctets) as LowerName;
-  }
-
-  firstLabelHash(): number {
-    const octets = this.#keyOctets;
-    let hash = 0;
-    for (let at = octets[0] as number; at > 0; at--)
-      hash = (Math.imul(hash, 31) + (octets[at] as number)) | 0;
-    return hash;
   }
 
   #scanQuestion(bytes: Buffer, start: number, end: number): boolean {

@@ -58,6 +58,8 @@ export class BatchedUdpSocket implements Listener, Channel {
   #descriptor: number;
   #poller: Poller | undefined;
   #current = 0;
+  /** Of the current datagram, once someone has asked. */
+  #clientAddress: Address | undefined = undefined;
   #queued = 0;
   #outputUsed = 0;
   #flushScheduled = false;
@@ -93,7 +95,8 @@ export class BatchedUdpSocket implements Listener, Channel {
   }
 
   clientAddress(): Address {
-    return this.#incoming.peerAddress(this.#current);
+    this.#clientAddress ??= this.#incoming.peerAddress(this.#current);
+    return this.#clientAddress;
   }
 
   clientPort(): number {
@@ -164,6 +167,7 @@ export class BatchedUdpSocket implements Listener, Channel {
       for (let index = 0; index < count; index++) {
         const start = index * RECEIVE_SLOT_SIZE;
         this.#current = index;
+        this.#clientAddress = undefined;
         this.#receiver.receive(incoming.data, start, start + incoming.receivedLength(index), this, now);
       }
       this.#outgoing = this.#sender.pass(this.#descriptor, this.#outgoing, this.#queued, workers);

@@ -25,7 +25,6 @@ export const configure: Configure = (directives) => {
       ? await host.share('policy audit', (runtime) => new Audit(runtime))
       : undefined;
     const policy = new Policy(options, workloads, audit, host);
-    host.onStop(() => policy.rates?.close());
     if (audit) host.provide(FINDINGS, { topic: 'audit', find: (inquiry) => audit.find(inquiry) });
     else awaitPods(host, workloads);
     host.use(gate(policy));

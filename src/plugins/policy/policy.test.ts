@@ -279,7 +279,7 @@ test('a rate holds for each pod, whether the table or the chain answers', async 
   await clock.advance(500);
   expect(await admitted(BLOG, same)).toBe(4);
   cluster.put(namespaceObject('shop'));
-  await clock.advance(500);
+  await clock.advance(1000);
   expect(await admitted(SHOP, same)).toBe(5);
 });
 

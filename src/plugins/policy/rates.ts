@@ -1,5 +1,5 @@
 import type { Address } from '../../base/address.ts';
-import type { Timer } from '../../base/clock.ts';
+import { AddressTable, FIRST_FIELD, NO_ROW } from '../../base/address-table.ts';
 import type { Runtime } from '../../base/runtime.ts';
 import type { Classifier } from '../../chain/client-class.ts';
 import type { Observer } from '../../chain/exchange.ts';
@@ -7,25 +7,21 @@ import { UNTRACKED } from '../../cluster/view.ts';
 import type { StandingAt } from './clients.ts';
 import type { RateLine } from './options.ts';
 
-const SWEEP_INTERVAL = 500;
+/** A client's line is looked up again in each such span of milliseconds, so a changed label counts within 1 s. */
+const REVIEW_SPAN = 800;
 /** A client that has run out is let in again with this share of a second's queries, so that its class seldom changes. */
 const REFILL_SHARE = 0.05;
-/** Of clients that asked within the last second. Further ones go unmetered until the next sweep. */
-const MAX_METERS = 65_536;
+const MAX_ROWS = 65_536;
 const FORMS = ['name', 'selector', 'all'];
 export const WITHIN_RATE = -1;
 
-/** A token bucket that holds one second's queries. */
-class Meter {
-  line = WITHIN_RATE;
-  rate = Number.POSITIVE_INFINITY;
-  tokens = Number.POSITIVE_INFINITY;
-  countedAt = Number.NEGATIVE_INFINITY;
-  /** Queries that paid in the chain, and whose observer has yet to run. */
-  prepaid = 0;
-  isOver = false;
-  hasAsked = true;
-}
+/** A row is a token bucket that holds one second's queries. The first two are in doubles, and the others in words. */
+const TOKENS = FIRST_FIELD / 2;
+const COUNTED_AT = FIRST_FIELD / 2 + 1;
+/** Zero for a client without a limit. */
+const RATE = FIRST_FIELD + 4;
+/** Queries that paid in the chain, and whose observer has yet to run. */
+const PREPAID = FIRST_FIELD + 5;
 
 const keyOf = (address: Address): string => `rate ${address}`;
 
@@ -38,36 +34,36 @@ export class Rates {
   readonly lines: readonly RateLine[];
   readonly #standingAt: StandingAt;
   readonly #runtime: Runtime;
-  readonly #meters = new Map<Address, Meter>();
-  readonly #timer: Timer;
+  readonly #rows = new AddressTable(MAX_ROWS);
+  /** The line of each client that has run out. */
+  readonly #over = new Map<Address, number>();
 
   constructor(lines: readonly RateLine[], standingAt: StandingAt, runtime: Runtime) {
     const rank = ({ subject }: RateLine): number => FORMS.indexOf(subject.form);
     this.lines = lines.toSorted((one, other) => rank(one) - rank(other) || one.rate - other.rate);
     this.#standingAt = standingAt;
     this.#runtime = runtime;
-    this.#timer = runtime.clock.every(SWEEP_INTERVAL, () => this.#sweep(), 'chore');
   }
 
   /** The index of the line whose rate the client has used up, or `WITHIN_RATE`. */
   readonly exceeded: Classifier<number> = ({ address }, reader) => {
     reader.dependOn(keyOf(address));
-    const meter = this.#meters.get(address);
-    return meter?.isOver ? meter.line : WITHIN_RATE;
+    return this.#over.get(address) ?? WITHIN_RATE;
   };
 
   /** For every reply to a query that was let in. */
   readonly observer: Observer = (exchange) => {
     const address = exchange.clientAddress();
-    const meter = this.#meterOf(address);
-    if (meter.prepaid > 0) meter.prepaid--;
-    else this.#take(meter, address, exchange.finishedAt);
+    const row = this.#rowOf(address);
+    const { words } = this.#rows;
+    if ((words[row + PREPAID] as number) > 0) (words[row + PREPAID] as number)--;
+    else this.#take(row, address, exchange.finishedAt);
   };
 
   charge(address: Address): void {
-    const meter = this.#meterOf(address);
-    meter.prepaid++;
-    this.#take(meter, address, this.#runtime.clock.now());
+    const row = this.#rowOf(address);
+    (this.#rows.words[row + PREPAID] as number)++;
+    this.#take(row, address, this.#runtime.clock.now());
   }
 
   /** An address without a pod is held to the line for all. */
@@ -78,53 +74,43 @@ export class Rates {
     return this.lines.findIndex(({ subject }) => subject.takes(name, object));
   }
 
-  close(): void {
-    this.#timer.cancel();
+  #rowOf(address: Address): number {
+    const known = this.#rows.find(address);
+    if (known !== NO_ROW) return known;
+    const row = this.#rows.add(address);
+    this.#rows.doubles[row / 2 + COUNTED_AT] = Number.NEGATIVE_INFINITY;
+    return row;
   }
 
-  #meterOf(address: Address): Meter {
-    let meter = this.#meters.get(address);
-    if (!meter) {
-      meter = new Meter();
-      this.#assign(meter, address);
-      if (this.#meters.size < MAX_METERS) this.#meters.set(address, meter);
-    }
-    return meter;
+  #take(row: number, address: Address, now: number): void {
+    const { words, doubles } = this.#rows;
+    const bucket = row >>> 1;
+    const countedAt = doubles[bucket + COUNTED_AT] as number;
+    if (Math.floor(now / REVIEW_SPAN) !== Math.floor(countedAt / REVIEW_SPAN)) this.#review(row, address);
+    const rate = words[row + RATE] as number;
+    doubles[bucket + COUNTED_AT] = now;
+    if (rate === 0) return;
+    const tokens =
+      Math.min(rate, (doubles[bucket + TOKENS] as number) + ((now - countedAt) * rate) / 1000) - 1;
+    doubles[bucket + TOKENS] = tokens;
+    if (tokens < 1) this.#shutOut(address, ((Math.max(1, REFILL_SHARE * rate) - tokens) * 1000) / rate);
   }
 
-  #assign(meter: Meter, address: Address): void {
-    const line = this.lineFor(address);
-    if (line === meter.line) return;
-    if (meter.isOver) this.#setOver(meter, address, false);
-    meter.line = line;
-    meter.rate = this.lines[line]?.rate ?? Number.POSITIVE_INFINITY;
-    meter.tokens = meter.rate;
+  #review(row: number, address: Address): void {
+    const { words, doubles } = this.#rows;
+    const rate = this.lines[this.lineFor(address)]?.rate ?? 0;
+    if (rate !== words[row + RATE]) doubles[row / 2 + TOKENS] = rate;
+    words[row + RATE] = rate;
   }
 
-  #take(meter: Meter, address: Address, now: number): void {
-    const { rate } = meter;
-    meter.hasAsked = true;
-    if (meter.line === WITHIN_RATE) return;
-    meter.tokens = Math.min(rate, meter.tokens + ((now - meter.countedAt) * rate) / 1000) - 1;
-    meter.countedAt = now;
-    if (meter.tokens >= 1 || meter.isOver) return;
-    this.#setOver(meter, address, true);
-    const wait = ((Math.max(1, REFILL_SHARE * rate) - meter.tokens) * 1000) / rate;
-    this.#runtime.clock.after(wait, () => this.#setOver(meter, address, false));
-  }
-
-  #setOver(meter: Meter, address: Address, isOver: boolean): void {
-    meter.isOver = isOver;
-    this.#runtime.versions.bump(keyOf(address));
-  }
-
-  /** Follows labels and addresses that have changed, and drops the meters that a new one would equal. */
-  #sweep(): void {
-    const now = this.#runtime.clock.now();
-    for (const [address, meter] of this.#meters) {
-      if (!meter.hasAsked && !meter.isOver && now - meter.countedAt >= 1000) this.#meters.delete(address);
-      else this.#assign(meter, address);
-      meter.hasAsked = false;
-    }
+  #shutOut(address: Address, milliseconds: number): void {
+    const { clock, versions } = this.#runtime;
+    if (this.#over.has(address)) return;
+    this.#over.set(address, this.lineFor(address));
+    versions.bump(keyOf(address));
+    clock.after(milliseconds, () => {
+      this.#over.delete(address);
+      versions.bump(keyOf(address));
+    });
   }
 }

@@ -2,55 +2,20 @@ import { networkInterfaces } from 'node:os';
 import { type Address, parseAddress } from '../../base/address.ts';
 import type { Timer } from '../../base/clock.ts';
 import { NONE } from '../../base/json-fields.ts';
-import type { Cell } from '../../base/metrics.ts';
 import type { Runtime } from '../../base/runtime.ts';
 import type { Namespace, Pod } from '../../cluster/objects.ts';
 import { SYNC_KEY } from '../../cluster/store/collection.ts';
 import type { ClusterStore } from '../../cluster/store/store.ts';
 import type { DependencyTracker } from '../../cluster/view.ts';
-import type { Caller, Workloads } from '../../cluster/workloads.ts';
+import type { Workloads } from '../../cluster/workloads.ts';
+import { Accounts, type SearchingCaller } from './accounts.ts';
+import type { WorkloadSeries } from './series.ts';
 
-/** A full cache starts afresh. */
-const MAX_ACCOUNTS = 8192;
 /** All in milliseconds. kubelet may hear of a deletion late, and then gives the whole grace period. */
 const LATE_END = 10_000;
 const END_CHECK_INTERVAL = 1000;
 const INTERFACE_CHECK_INTERVAL = 5000;
 const LOOPBACK = ['127.0.0.1', '::1'];
-
-/** A caller, with what is counted of it on every query. It may be dropped and made anew at any time. */
-export class Account implements Caller {
-  readonly nature: Caller['nature'];
-  readonly address: Address;
-  readonly namespace: string;
-  readonly pod: string;
-  readonly workloadKind: string;
-  readonly workload: string;
-  /** The pod's own search domains, as written. */
-  readonly searches: readonly string[];
-  /** That of its address among the version counters, and the counter's value when it was made. */
-  readonly slot: number;
-  readonly version: number;
-  cells: (Cell | undefined)[] | undefined = undefined;
-  untilFloodCheck = 1;
-  floodCheckedAt = 0;
-  floodStreak = 0;
-  troubles = 0;
-  troublesRound = 0;
-
-  constructor(address: Address, holder: Pod | 'host' | 'unknown', slot: number, version: number) {
-    const pod = typeof holder === 'string' ? undefined : holder;
-    this.nature = typeof holder === 'string' ? holder : 'pod';
-    this.address = address;
-    this.namespace = pod?.namespace ?? '';
-    this.pod = pod?.name ?? '';
-    this.workloadKind = pod?.workloadKind ?? '';
-    this.workload = pod?.workload ?? '';
-    this.searches = pod?.dnsConfig?.searches ?? NONE;
-    this.slot = slot;
-    this.version = version;
-  }
-}
 
 function machineAddresses(): Set<Address> {
   let texts = LOOPBACK;
@@ -66,24 +31,20 @@ function machineAddresses(): Set<Address> {
 
 /** Tells who has an address. */
 export class Directory implements Workloads {
+  readonly accounts: Accounts;
   readonly #store: ClusterStore;
   readonly #runtime: Runtime;
-  readonly #counters: Int32Array;
-  readonly #syncSlot: number;
-  readonly #accounts = new Map<Address, Account>();
   /** When each terminating pod that has been looked up stops counting, by the wall clock. */
   readonly #endings = new Map<Address, number>();
   readonly #timers: Timer[];
-  #syncVersion = 0;
   #ownAddresses = machineAddresses();
   #hasMetStranger = false;
 
-  constructor(store: ClusterStore, runtime: Runtime) {
+  constructor(store: ClusterStore, series: WorkloadSeries, runtime: Runtime) {
     const { clock, versions } = runtime;
     this.#store = store;
     this.#runtime = runtime;
-    this.#counters = versions.counters;
-    this.#syncSlot = versions.slotOf(SYNC_KEY);
+    this.accounts = new Accounts((address) => this.#identify(address), series, versions);
     this.#timers = [
       clock.every(END_CHECK_INTERVAL, () => this.#endPods(), 'chore'),
       clock.every(INTERFACE_CHECK_INTERVAL, () => this.#readInterfaces(), 'chore'),
@@ -98,13 +59,10 @@ export class Directory implements Workloads {
     return this.#store.whenSynced;
   }
 
-  callerAt(address: Address, reader?: DependencyTracker): Account {
+  callerAt(address: Address, reader?: DependencyTracker): SearchingCaller {
     reader?.dependOn(address);
     reader?.dependOn(SYNC_KEY);
-    const counters = this.#counters;
-    if (counters[this.#syncSlot] !== this.#syncVersion) this.forget();
-    const known = this.#accounts.get(address);
-    return known && counters[known.slot] === known.version ? known : this.#open(address);
+    return this.accounts.rows.valueAt(this.accounts.rowOf(address)).caller;
   }
 
   namespace(name: string, reader: DependencyTracker): Namespace | undefined {
@@ -117,22 +75,24 @@ export class Directory implements Workloads {
     return this.#store.pods.nodes();
   }
 
-  forget(): void {
-    this.#accounts.clear();
-    this.#syncVersion = this.#counters[this.#syncSlot] as number;
-  }
-
   close(): void {
     for (const timer of this.#timers) timer.cancel();
+    this.accounts.closeAll();
   }
 
-  #open(address: Address): Account {
-    const slot = this.#runtime.versions.slotOf(address);
-    const account = new Account(address, this.#holderOf(address), slot, this.#counters[slot] as number);
-    if (this.#accounts.size >= MAX_ACCOUNTS) this.forget();
-    this.#accounts.set(address, account);
-    this.#hasMetStranger ||= account.nature === 'unknown';
-    return account;
+  #identify(address: Address): SearchingCaller {
+    const holder = this.#holderOf(address);
+    const pod = typeof holder === 'string' ? undefined : holder;
+    this.#hasMetStranger ||= holder === 'unknown';
+    return {
+      nature: typeof holder === 'string' ? holder : 'pod',
+      address,
+      namespace: pod?.namespace ?? '',
+      pod: pod?.name ?? '',
+      workloadKind: pod?.workloadKind ?? '',
+      workload: pod?.workload ?? '',
+      searches: pod?.dnsConfig?.searches ?? NONE,
+    };
   }
 
   /** An address may go to a new pod before the old one's end is reported. While two claim it, neither is believed. */

@@ -1,5 +1,6 @@
 import type { Timer } from '../../base/clock.ts';
 import type { Runtime } from '../../base/runtime.ts';
+import type { Accounts } from './accounts.ts';
 import { History } from './history.ts';
 import { Sampler } from './sampler.ts';
 import { Searches } from './searches.ts';
@@ -14,9 +15,10 @@ export class Ledger {
   readonly searches: Searches;
   readonly series: WorkloadSeries;
   readonly sampler = new Sampler();
-  /** Told when cells that accounts hold may have been dropped. */
-  readonly onSweep = new Set<() => void>();
+  /** Those of each configuration that runs. */
+  readonly accounts = new Set<Accounts>();
   readonly #timers: Timer[];
+  readonly #stopPosting: () => void;
 
   constructor({ clock, metrics }: Runtime) {
     this.history = new History(clock);
@@ -24,18 +26,24 @@ export class Ledger {
     this.series = new WorkloadSeries(metrics);
     const endRound = (): void => {
       this.sampler.nextRound();
+      for (const accounts of this.accounts) accounts.beginRound();
       this.searches.settle(clock.now());
     };
     const sweep = (): void => {
       this.history.expire();
+      // They hold cells that may be dropped.
+      for (const accounts of this.accounts) accounts.closeAll();
       this.series.sweep();
-      for (const listener of this.onSweep) listener();
     };
+    this.#stopPosting = metrics.beforeCollect(() => {
+      for (const accounts of this.accounts) accounts.postAll();
+    });
     this.#timers = [clock.every(ROUND, endRound, 'chore'), clock.every(SWEEP_INTERVAL, sweep)];
   }
 
   close(): void {
     for (const timer of this.#timers) timer.cancel();
+    this.#stopPosting();
     this.series.close();
   }
 }

@@ -22,23 +22,24 @@ import { Recorder, type Thresholds } from './recorder.ts';
 const DEFAULT_FLOOD = 200;
 
 /** The pods have a store of their own, so that a role which lacks them holds up no cluster name. */
-async function openDirectory(host: Host): Promise<Directory> {
+async function openDirectory(host: Host, { series, accounts }: Ledger): Promise<Directory> {
   const [podsOnNode = ''] = host.provided(OWN_NODE, 'server');
   const wanted: Wanted = { ...EVERYTHING, kinds: ['namespaces', 'pods'], podsOnNode };
   const { store } = await shareConnection(host, chosenProvider(host), wanted);
-  const directory = new Directory(store, host);
-  host.onStop(() => directory.close());
+  const directory = new Directory(store, series, host);
+  accounts.add(directory.accounts);
+  host.onStop(() => {
+    accounts.delete(directory.accounts);
+    directory.close();
+  });
   return directory;
 }
 
 async function start(host: Host, thresholds: Thresholds): Promise<void> {
-  const directory = await openDirectory(host);
   const ledger = await host.share('workloads', (runtime) => new Ledger(runtime));
-  const { history, searches, onSweep } = ledger;
-  const recorder = new Recorder(directory, ledger, thresholds);
-  const forget = (): void => directory.forget();
-  onSweep.add(forget);
-  host.onStop(() => void onSweep.delete(forget));
+  const directory = await openDirectory(host, ledger);
+  const { history, searches } = ledger;
+  const recorder = new Recorder(directory.accounts, ledger, thresholds);
   host.onServing(() => {
     searches.domains = { clusterZones: clusterZonesOf(host), ofNode: searchDomainsOf(nodeSearchDomains()) };
   });
@@ -54,7 +55,7 @@ async function start(host: Host, thresholds: Thresholds): Promise<void> {
   host.use((next) => (query, trail) => {
     const reply = next(query, trail);
     if (reply instanceof Promise && trail.isRoot && !trail.dryRun)
-      searches.awaits(directory.callerAt(trail.clientAddress), query.name);
+      searches.awaits(trail.clientAddress, query.name);
     return reply;
   });
   const report: Reporter = (_query, reply, trail) =>

@@ -1,11 +1,9 @@
-import type { Cell } from '../../base/metrics.ts';
 import type { Exchange, Observer } from '../../chain/exchange.ts';
 import type { Reply } from '../../chain/reply.ts';
 import type { Trail } from '../../chain/trail.ts';
 import { Rcode } from '../../wire/constants.ts';
 import { rcodeNames } from '../../wire/mnemonics.ts';
-import { labelsOf } from '../../wire/name.ts';
-import type { Account, Directory } from './directory.ts';
+import { type Accounts, Field, SEARCHING } from './accounts.ts';
 import type { Trouble } from './history.ts';
 import type { Ledger } from './ledger.ts';
 import type { Denial } from './searches.ts';
@@ -27,15 +25,15 @@ const MAX_DETAIL = 200;
 
 /** Counts each reply for the workload that asked, and notes its troubles. */
 export class Recorder {
-  readonly #directory: Directory;
+  readonly #accounts: Accounts;
   readonly #ledger: Ledger;
   readonly #thresholds: Thresholds;
   readonly #flood: Trouble;
   /** Replies that fare alike share an observer, and so the table's entries take no heap. */
   readonly #observers = new Map<string, Observer>();
 
-  constructor(directory: Directory, ledger: Ledger, thresholds: Thresholds) {
-    this.#directory = directory;
+  constructor(accounts: Accounts, ledger: Ledger, thresholds: Thresholds) {
+    this.#accounts = accounts;
     this.#ledger = ledger;
     this.#thresholds = thresholds;
     this.#flood = { kind: 'flood', cause: `over ${thresholds.flood} queries a second` };
@@ -54,8 +52,7 @@ export class Recorder {
   }
 
   #makeObserver({ rcode, plugin, origin, error }: Reply, { upstream, remark }: Trail): Observer {
-    const { searches, sampler } = this.#ledger;
-    const directory = this.#directory;
+    const accounts = this.#accounts;
     const slowSeconds = this.#thresholds.slow / 1000;
     const cell = cellOfRcode(rcode);
     const source = upstream ? `upstream ${upstream}` : plugin || 'the server';
@@ -78,41 +75,65 @@ export class Recorder {
             detail: error?.slice(0, MAX_DETAIL),
           };
 
+    const tally = denial ? Field.DENIALS : Field.ANSWERS;
+
     return (exchange) => {
-      const account = directory.callerAt(exchange.clientAddress());
-      this.#count(account, cell);
-      if (--account.untilFloodCheck === 0) this.#checkPace(account, exchange, denial !== undefined);
-      if (denial)
-        searches.denied(account, exchange.question, denial, sampler.weigh(account), exchange.finishedAt);
-      else searches.ended(account, exchange.question);
+      const row = accounts.rowOf(exchange.clientAddress());
+      const { words } = accounts.rows;
+      const state = ++(words[row + Field.STATE] as number);
+      if (failure) accounts.count(row, cell, 1);
+      else (words[row + tally] as number)++;
+      const weight = denial ? this.#weigh(row) : 0;
+      if (weight > 0 || state & SEARCHING) this.#followSearch(row, exchange, denial, weight);
+      if ((state & ~SEARCHING) === FLOOD_STRIDE) this.#checkPace(row, exchange, denial !== undefined);
       const isSlow = exchange.seconds >= slowSeconds;
-      if (isSlow) this.#count(account, SLOW_CELL);
-      if (failure || isSlow) this.#note(account, exchange, failure ?? slow);
+      if (isSlow) accounts.count(row, SLOW_CELL, 1);
+      if (failure || isSlow) this.#note(row, exchange, failure ?? slow);
     };
   }
 
-  #count(account: Account, index: number): void {
-    if (!account.cells?.[index]) account.cells = this.#ledger.series.cellsOf(account, index);
-    (account.cells[index] as Cell).value++;
+  #weigh(row: number): number {
+    return this.#ledger.sampler.weigh(++(this.#accounts.rows.words[row + Field.TROUBLES] as number));
   }
 
-  #note(account: Account, { question, finishedAt, seconds }: Exchange, trouble: Trouble): void {
-    const weight = this.#ledger.sampler.weigh(account);
-    if (weight > 0)
-      this.#ledger.history.add(account, question.name(), trouble, weight, finishedAt, seconds * 1000);
+  #followSearch(row: number, exchange: Exchange, denial: Denial | undefined, weight: number): void {
+    const { rows } = this.#accounts;
+    const { searches } = this.#ledger;
+    const { caller } = rows.valueAt(row);
+    const isOpen = denial
+      ? searches.denied(caller, exchange, denial, weight)
+      : searches.ended(caller, exchange);
+    const state = (rows.words[row + Field.STATE] as number) & ~SEARCHING;
+    rows.words[row + Field.STATE] = isOpen ? state | SEARCHING : state;
   }
 
-  #checkPace(account: Account, { question, finishedAt }: Exchange, isDenied: boolean): void {
+  #note(row: number, exchange: Exchange, trouble: Trouble): void {
+    const weight = this.#weigh(row);
+    if (weight === 0) return;
+    const { caller } = this.#accounts.rows.valueAt(row);
+    this.#ledger.history.add(
+      caller,
+      exchange.clientsName(),
+      trouble,
+      weight,
+      exchange.finishedAt,
+      exchange.seconds * 1000,
+    );
+  }
+
+  #checkPace(row: number, exchange: Exchange, isDenied: boolean): void {
     const { history, searches } = this.#ledger;
-    const now = Math.floor(finishedAt);
-    const isFast = (now - account.floodCheckedAt) * this.#thresholds.flood < FLOOD_STRIDE * 1000;
-    account.untilFloodCheck = FLOOD_STRIDE;
-    account.floodCheckedAt = now;
+    const { rows } = this.#accounts;
+    const account = rows.valueAt(row);
+    const now = Math.floor(exchange.finishedAt);
+    const isFast = (now - account.paceCheckedAt) * this.#thresholds.flood < FLOOD_STRIDE * 1000;
+    (rows.words[row + Field.STATE] as number) &= SEARCHING;
+    account.paceCheckedAt = now;
     account.floodStreak = isFast ? account.floodStreak + 1 : 0;
     if (account.floodStreak < FLOOD_STREAK) return;
-    const name = question.name();
+    const name = exchange.clientsName();
     // So many labels before a search domain are an outside name on its way, and no Service.
-    const stem = isDenied ? searches.stemOf(name, account) : name;
-    history.add(account, labelsOf(stem).length > 2 ? stem : name, this.#flood, FLOOD_STRIDE, finishedAt);
+    const stem = isDenied ? searches.stemOf(name, account.caller) : name;
+    history.add(account.caller, stem.split('.').length > 3 ? stem : name, this.#flood, FLOOD_STRIDE, now);
   }
 }

@@ -1,9 +1,7 @@
-import type { Account } from './directory.ts';
-
 /** Samples in each round that the server can afford. */
-const BUDGET = 2048;
-/** With nothing else to do, each client's first 512 troubles of a round are all looked at. */
-const FINEST = -8;
+const BUDGET = 1024;
+/** With nothing else to do, each client's first 256 troubles of a round are all looked at. */
+const FINEST = -7;
 const COARSEST = 12;
 
 /**
@@ -11,18 +9,13 @@ const COARSEST = 12;
  * ones are picked, so that a flood costs little and hides nobody else's single query.
  */
 export class Sampler {
-  #round = 1;
   #level = FINEST;
   #picked = 0;
   #state = 0x2545f491;
 
-  /** How many troubles this one stands for, or 0 if it is passed over. */
-  weigh(account: Account): number {
-    if (account.troublesRound !== this.#round) {
-      account.troublesRound = this.#round;
-      account.troubles = 0;
-    }
-    const bits = Math.min(31 - Math.clz32(++account.troubles) + this.#level, 24);
+  /** How many troubles the client's `ordinal`th of this round stands for, or 0 if it is passed over. */
+  weigh(ordinal: number): number {
+    const bits = Math.min(31 - Math.clz32(ordinal) + this.#level, 24);
     if (bits > 0) {
       // Not every n-th, which would always hit the same step of a search.
       this.#state = (Math.imul(this.#state, 1_664_525) + 1_013_904_223) | 0;
@@ -35,6 +28,5 @@ export class Sampler {
   nextRound(): void {
     if (this.#picked < BUDGET / 2) this.#level = Math.max(this.#level - 1, FINEST);
     this.#picked = 0;
-    this.#round++;
   }
 }

@@ -1,16 +1,18 @@
-import { type AskedQuestion, firstLabelHash } from '../../chain/exchange.ts';
+import type { Address } from '../../base/address.ts';
+import type { Exchange } from '../../chain/exchange.ts';
 import { searchDomainsOf } from '../../chain/search-path.ts';
 import { inZone, partsOf } from '../../cluster/names/name-parts.ts';
 import { closestZone, type LowerName, ROOT } from '../../wire/name.ts';
-import type { Account } from './directory.ts';
+import type { SearchingCaller } from './accounts.ts';
 import type { History, Trouble } from './history.ts';
 
 /** In milliseconds: how long a resolver takes to ask the next name, and the longest that a search is followed. */
 const NEXT_STEP = 1000;
 const LONGEST_SEARCH = 10_000;
-/** Past either, the oldest counts as denied at once. */
+/** Further ones are not followed. */
 const MAX_SEARCHES = 8192;
-const MAX_ALIKE = 16;
+/** Past it, the client's oldest counts as denied at once. */
+const MAX_SEARCHES_OF_CLIENT = 32;
 /** Denials outside the sample that are looked at to learn whether a search goes on. */
 const MAX_GLANCES = 3;
 
@@ -25,8 +27,7 @@ export interface Denial extends Trouble {
 }
 
 interface Search {
-  readonly key: number;
-  readonly account: Account;
+  readonly caller: SearchingCaller;
   /** What the program asked its resolver for. */
   readonly stem: LowerName;
   readonly firstName: LowerName;
@@ -39,28 +40,34 @@ interface Search {
   dueAt: number;
 }
 
-/** All steps of a search share their client and their first label. It fits a small integer. */
-const keyOf = ({ slot }: Account, labelHash: number): number => (labelHash ^ (slot << 14)) & 0x3fffffff;
+/** Of several, the one with the longest stem. */
+function continuedBy(name: LowerName, open: readonly Search[] = []): Search | undefined {
+  let found: Search | undefined;
+  for (const search of open)
+    if (name.startsWith(search.stem) && search.stem.length > (found?.stem.length ?? 0)) found = search;
+  return found;
+}
 
 /** Holds denials back until it is clear that they were not steps of a search which went on to succeed. */
 export class Searches {
   domains: SearchDomains = { clusterZones: [], ofNode: [] };
   readonly #history: History;
-  readonly #byKey = new Map<number, Search[]>();
-  /** Oldest first. */
-  readonly #all = new Set<Search>();
+  /** Oldest first. No list is empty. */
+  readonly #byClient = new Map<Address, readonly Search[]>();
+  #size = 0;
 
   constructor(history: History) {
     this.#history = history;
   }
 
-  /** `weight` is 0 for a denial that is not in the sample. */
-  denied(account: Account, question: AskedQuestion, denial: Denial, weight: number, now: number): void {
-    const key = keyOf(account, question.firstLabelHash());
-    const alike = this.#byKey.get(key);
-    if (weight === 0 && !alike?.some((search) => search.glances++ < MAX_GLANCES)) return;
-    const name = question.name();
-    const search = this.#continuedBy(name, account, alike);
+  /** `weight` is 0 for a denial that is not in the sample. Tells whether the client has a search open. */
+  denied(caller: SearchingCaller, exchange: Exchange, denial: Denial, weight: number): boolean {
+    const open = this.#byClient.get(caller.address);
+    const latest = open?.at(-1);
+    if (weight === 0 && (!latest || latest.glances++ >= MAX_GLANCES)) return latest !== undefined;
+    const name = exchange.clientsName();
+    const now = exchange.finishedAt;
+    const search = continuedBy(name, open);
     if (search) {
       search.count += weight;
       search.hasGoneOn ||= name !== search.firstName;
@@ -69,53 +76,68 @@ export class Searches {
       // Only a wait puts it off, so a name that is asked without pause is reported all the same.
       search.dueAt = Math.min(now + NEXT_STEP, search.dueAt);
     } else if (weight > 0) {
-      const stem = this.stemOf(name, account);
-      const times = { beganAt: now, lastAt: now, dueAt: now + NEXT_STEP };
       this.#begin({
-        key,
-        account,
-        stem,
+        caller,
+        stem: this.stemOf(name, caller),
         firstName: name,
+        beganAt: now,
         denial,
         count: weight,
         glances: 0,
         hasGoneOn: false,
-        ...times,
+        lastAt: now,
+        dueAt: now + NEXT_STEP,
       });
     }
+    return true;
   }
 
   /** The client waits for this step, so its silence does not mean that it has given up. */
-  awaits(account: Account, name: LowerName): void {
-    const search = this.#continuedBy(name, account, this.#byKey.get(keyOf(account, firstLabelHash(name))));
+  awaits(address: Address, name: LowerName): void {
+    const search = continuedBy(name, this.#byClient.get(address));
     if (search) search.dueAt = search.beganAt + LONGEST_SEARCH;
   }
 
-  /** For any reply but NXDOMAIN. If it is a failure, that is the trouble, and not the steps before it. */
-  ended(account: Account, question: AskedQuestion): void {
-    const alike = this.#all.size > 0 && this.#byKey.get(keyOf(account, question.firstLabelHash()));
-    if (!alike) return;
-    const name = question.name();
-    for (const search of alike) {
-      if (search.account.address !== account.address || !name.startsWith(search.stem)) continue;
-      const rest = name.slice(search.stem.length) as LowerName;
+  /**
+   * For any reply but NXDOMAIN. If it is a failure, that is the trouble, and not the steps before it. Tells whether
+   * the client has a search open.
+   */
+  ended(caller: SearchingCaller, exchange: Exchange): boolean {
+    const open = this.#byClient.get(caller.address);
+    if (!open) return false;
+    const name = exchange.clientsName();
+    const isEnded = ({ stem }: Search): boolean => {
+      if (!name.startsWith(stem)) return false;
       // Only a pod's search domains are known.
-      if (rest === '' || account.nature !== 'pod' || this.#pathOf(name, account).includes(rest))
-        this.#drop(search);
-    }
+      return (
+        name === stem ||
+        caller.nature !== 'pod' ||
+        this.#pathOf(name, caller).includes(name.slice(stem.length) as LowerName)
+      );
+    };
+    const left = open.filter((search) => !isEnded(search));
+    if (left.length < open.length) this.#replace(caller.address, open, left);
+    return left.length > 0;
   }
 
   settle(now: number): void {
-    for (const search of this.#all) if (search.dueAt <= now) this.#report(search);
+    for (const [address, open] of this.#byClient) {
+      for (const search of open) if (search.dueAt <= now) this.#report(search);
+      this.#replace(
+        address,
+        open,
+        open.filter(({ dueAt }) => dueAt > now),
+      );
+    }
   }
 
   /** The name without the longest of the client's search domains that it ends in. */
-  stemOf(name: LowerName, account: Account): LowerName {
-    const domain = closestZone(name, this.#pathOf(name, account));
+  stemOf(name: LowerName, caller: SearchingCaller): LowerName {
+    const domain = closestZone(name, this.#pathOf(name, caller));
     return domain && domain !== name && domain !== ROOT ? (name.slice(0, -domain.length) as LowerName) : name;
   }
 
-  #pathOf(name: LowerName, { namespace, searches }: Account): LowerName[] {
+  #pathOf(name: LowerName, { namespace, searches }: SearchingCaller): LowerName[] {
     const { clusterZones, ofNode } = this.domains;
     const path = searches.length > 0 ? [...ofNode, ...searchDomainsOf(searches)] : [...ofNode];
     const zone = closestZone(name, clusterZones);
@@ -124,35 +146,22 @@ export class Searches {
     return path;
   }
 
-  /** Of several, the one with the longest stem. */
-  #continuedBy(name: LowerName, { address }: Account, alike: readonly Search[] = []): Search | undefined {
-    let found: Search | undefined;
-    for (const search of alike) {
-      const fits = search.account.address === address && name.startsWith(search.stem);
-      if (fits && search.stem.length > (found?.stem.length ?? 0)) found = search;
-    }
-    return found;
-  }
-
   #begin(search: Search): void {
-    const alike = [...(this.#byKey.get(search.key) ?? []), search];
-    this.#byKey.set(search.key, alike);
-    this.#all.add(search);
-    if (alike.length > MAX_ALIKE) this.#report(alike[0] as Search);
-    if (this.#all.size > MAX_SEARCHES) this.#report(this.#all.values().next().value as Search);
+    if (this.#size >= MAX_SEARCHES) return;
+    const { address } = search.caller;
+    const open = this.#byClient.get(address) ?? [];
+    const isFull = open.length >= MAX_SEARCHES_OF_CLIENT;
+    if (isFull) this.#report(open[0] as Search);
+    this.#replace(address, open, [...open.slice(Number(isFull)), search]);
   }
 
-  #report(search: Search): void {
-    const { account, stem, firstName, hasGoneOn, denial, count, lastAt } = search;
-    this.#drop(search);
-    const trouble = { kind: denial.kind, cause: denial.cause };
-    this.#history.add(account, hasGoneOn ? stem : firstName, trouble, count, lastAt);
+  #report({ caller, stem, firstName, hasGoneOn, denial: { kind, cause }, count, lastAt }: Search): void {
+    this.#history.add(caller, hasGoneOn ? stem : firstName, { kind, cause }, count, lastAt);
   }
 
-  #drop(search: Search): void {
-    const others = this.#byKey.get(search.key)?.filter((it) => it !== search) ?? [];
-    if (others.length > 0) this.#byKey.set(search.key, others);
-    else this.#byKey.delete(search.key);
-    this.#all.delete(search);
+  #replace(address: Address, open: readonly Search[], next: readonly Search[]): void {
+    this.#size += next.length - open.length;
+    if (next.length > 0) this.#byClient.set(address, next);
+    else this.#byClient.delete(address);
   }
 }

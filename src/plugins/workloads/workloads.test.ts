@@ -207,8 +207,7 @@ describe('the history', () => {
 
   test('samples a million denials with few picks, and counts them about right', () => {
     const sampler = new Sampler();
-    const account = { troubles: 0, troublesRound: 0 };
-    const weights = Array.from({ length: 1_000_000 }, () => sampler.weigh(account)).filter(Boolean);
+    const weights = Array.from({ length: 1_000_000 }, (_, index) => sampler.weigh(index + 1)).filter(Boolean);
     expect(weights.length).toBeLessThan(4096);
     expect(weights.reduce((sum, weight) => sum + weight) / 1e6).toBeCloseTo(1, 0.7);
   });
