@@ -31,6 +31,7 @@ corefile: |
           lameduck 5s
       }
       ready
+      workloads
       kubernetes {{ .Values.clusterDomain }} in-addr.arpa ip6.arpa {
           pods insecure
           fallthrough in-addr.arpa ip6.arpa
@@ -44,7 +45,8 @@ corefile: |
   }
 
 rbac:
-  # Needed by "pods verified" and "autopath @kubernetes". node.completeSearchPath implies it for relays.
+  # Needed by "pods verified" and "autopath @kubernetes". "workloads" or "policy" in `corefile` implies it,
+  # and for relays so does node.completeSearchPath.
   watchPods: false
   # Needed by "multicluster".
   watchServiceImports: false

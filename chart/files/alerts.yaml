@@ -1,4 +1,5 @@
-# Each alert counts servers or adds them up, so a fault on 5,000 nodes is one alert.
+# Each alert counts servers or adds them up, so a fault on 5,000 nodes is one alert. Those about one namespace or
+# node are silent while the whole cluster has the same fault.
 groups:
   - name: truename
     rules:
@@ -12,7 +13,7 @@ groups:
           description: Look at the pods. If they are healthy, monitoring cannot reach them.
       - alert: TruenameFailures
         expr: >-
-          sum by (service) (rate(coredns_dns_responses_total{job="truename", rcode=~"SERVFAIL|REFUSED"}[5m]))
+          sum by (service) (rate(coredns_dns_responses_total{job="truename", rcode=~"SERVFAIL|REFUSED", plugin!="policy"}[5m]))
           / sum by (service) (rate(coredns_dns_responses_total{job="truename"}[5m])) > 0.03
         for: 10m
         labels: { severity: critical }
@@ -128,3 +129,41 @@ groups:
         annotations:
           summary: Relays keep dropping nodes that do not keep up.
           description: Those nodes are short of CPU or bandwidth, and their data is late.
+      - alert: TruenameNamespaceFailures
+        expr: >-
+          sum by (namespace) (rate(truename_workload_responses_total{job="truename", rcode=~"SERVFAIL|REFUSED"}[5m])) > 0.1
+          > 0.1 * sum by (namespace) (rate(truename_workload_responses_total{job="truename"}[5m]))
+          unless on () ALERTS{alertname="TruenameFailures"}
+        for: 10m
+        labels: { severity: warning }
+        annotations:
+          summary: More than 10% of one namespace's queries fail.
+          description: truename top --since 30m --namespace names the workload, the name and the cause.
+      - alert: TruenameNamespaceSlow
+        expr: >-
+          sum by (namespace) (rate(truename_workload_slow_responses_total{job="truename"}[5m])) > 0.1
+          > 0.1 * sum by (namespace) (rate(truename_workload_responses_total{job="truename"}[5m]))
+          unless on () ALERTS{alertname="TruenameSlow"}
+        for: 10m
+        labels: { severity: warning }
+        annotations:
+          summary: More than 10% of one namespace's replies are slow.
+          description: truename top --since 30m --namespace names the workload, the name and the upstream.
+      - alert: TruenameNodeFailures
+        expr: >-
+          sum by (node) (rate(truename_workload_responses_total{job="truename", rcode=~"SERVFAIL|REFUSED"}[5m])) > 0.1
+          > 0.1 * sum by (node) (rate(truename_workload_responses_total{job="truename"}[5m]))
+          unless on () ALERTS{alertname="TruenameFailures"}
+        for: 10m
+        labels: { severity: warning }
+        annotations:
+          summary: More than 10% of the queries to one node's server fail.
+          description: Run truename top --since 30m beside that server, or with --fleet on a relay.
+      - alert: TruenamePolicyUnknownClients
+        expr: >-
+          sum by (service) (rate(truename_policy_denials_total{job="truename", reason="unknown", action="refused"}[5m])) > 0.1
+        for: 15m
+        labels: { severity: warning }
+        annotations:
+          summary: The policy fails queries from addresses that belong to no known pod.
+          description: truename top --since 30m shows the addresses. Exempt those that are not pods.

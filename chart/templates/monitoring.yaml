@@ -34,6 +34,10 @@ spec:
   endpoints:
     - port: metrics
       interval: {{ $monitoring.serviceMonitor.interval }}
+      # The label "namespace" of the metrics by workload is the client's, and must not give way to the server's.
+      honorLabels: true
+      relabelings:
+        - {sourceLabels: [__meta_kubernetes_pod_node_name], targetLabel: node}
 {{- end }}
 {{- if $monitoring.alerts.enabled }}
 ---

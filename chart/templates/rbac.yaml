@@ -1,3 +1,4 @@
+{{- $namesPods := regexMatch "(?m)^\\s*(workloads|policy)\\s*(\\{|#|$)" (tpl .Values.corefile .) }}
 {{- range $component := include "truename.components" . | splitList " " }}
 {{- $this := list $ $component }}
 ---
@@ -20,7 +21,7 @@ rules:
     resources:
       - services
       - namespaces
-      {{- if or $.Values.rbac.watchPods (and $isRelay $.Values.node.completeSearchPath) }}
+      {{- if or $.Values.rbac.watchPods $namesPods (and $isRelay $.Values.node.completeSearchPath) }}
       - pods
       {{- end }}
     verbs: [list, watch]

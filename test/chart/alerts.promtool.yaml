@@ -116,3 +116,32 @@ tests:
             }
           - { value: 1, labels: '{alertname="TruenameNodeWithoutFallback", severity="warning"}' }
           - { value: 1, labels: '{alertname="TruenameRelayDropsNodes", severity="warning"}' }
+  - name: a fault of one namespace or node names it
+    interval: 1m
+    input_series:
+      - series: 'up{job="truename", service="dns", instance="a"}'
+        values: 1x60
+      - series: 'truename_workload_responses_total{job="truename", node="a", namespace="shop", rcode="SERVFAIL"}'
+        values: 0+600x60
+      - series: 'truename_workload_responses_total{job="truename", node="b", namespace="blog", rcode="NOERROR"}'
+        values: 0+600x60
+      - series: 'truename_workload_responses_total{job="truename", node="b", namespace="idle", rcode="SERVFAIL"}'
+        values: 0+1x60
+      - series: 'truename_workload_slow_responses_total{job="truename", node="b", namespace="blog"}'
+        values: 0+100x60
+      - series: 'truename_policy_denials_total{job="truename", service="dns", reason="unknown", action="refused"}'
+        values: 0+60x60
+    promql_expr_test:
+      - expr: count without (alertstate) (ALERTS{alertstate="firing"})
+        eval_time: 45m
+        exp_samples:
+          - {
+              value: 1,
+              labels: '{alertname="TruenameNamespaceFailures", severity="warning", namespace="shop"}',
+            }
+          - { value: 1, labels: '{alertname="TruenameNamespaceSlow", severity="warning", namespace="blog"}' }
+          - { value: 1, labels: '{alertname="TruenameNodeFailures", severity="warning", node="a"}' }
+          - {
+              value: 1,
+              labels: '{alertname="TruenamePolicyUnknownClients", severity="warning", service="dns"}',
+            }

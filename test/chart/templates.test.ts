@@ -58,8 +58,18 @@ describeWith(['helm', 'promtool'], 'the chart', () => {
     const watches = (component: string) =>
       ['services', 'namespaces', 'endpointslices'].map((resource) => `${component}: list,watch ${resource}`);
     const least = [...watches('server'), ...watches('relay'), 'relay: create tokenreviews'];
-    expect(await rightsOf({ shape: 'both' })).toEqual(least);
-    const most = await rightsOf({ shape: 'both', node: { startupTaint: 'dns', completeSearchPath: true } });
+    const corefile = '. {\n kubernetes\n forward . 192.0.2.1 {\n policy random\n}\n}';
+    expect(await rightsOf({ shape: 'both', corefile })).toEqual(least);
+    const usual = await rightsOf({ shape: 'both' });
+    expect(usual.filter((right) => !least.includes(right))).toEqual([
+      'server: list,watch pods',
+      'relay: list,watch pods',
+    ]);
+    const most = await rightsOf({
+      shape: 'both',
+      corefile,
+      node: { startupTaint: 'dns', completeSearchPath: true },
+    });
     expect(most.filter((right) => !least.includes(right))).toEqual([
       'relay: list,watch pods',
       'relay: patch nodes',
