@@ -6,14 +6,14 @@ import type { Cluster } from './cluster.ts';
 import { TRUENAME } from './dns-server.ts';
 import { httpRequest, metricIn } from './http.ts';
 import { NetworkNamespace } from './namespace.ts';
-import { RELAY_ADDRESS, RelayLab, type RelayProcess } from './relay.ts';
+import { RELAY_ADDRESS, RelayLab, type RelayProcess, SECOND_RELAY_ADDRESS } from './relay.ts';
 import { scratchDirectory } from './resources.ts';
 
 export const CENTRAL_ADDRESS = '10.96.0.53';
 export const LOCAL_ADDRESS = '169.254.20.10';
 /** Every resolv.conf of a fleet names it, unless the fleet is given a hub. */
 export const RESOLVER_ADDRESS = '10.96.0.2';
-const RELAY_PORT = 8443;
+export const RELAY_PORT = 8443;
 
 /** A server, and the way in which its pods ask it. */
 export interface Answerer {
@@ -44,6 +44,7 @@ export interface NodeOptions {
   /** That of an earlier node, to run beside it. */
   readonly namespace?: NetworkNamespace;
   readonly centralAddress?: string;
+  readonly relayAddress?: string;
   /** One from `nodeToken`, in place of a new one. */
   readonly token?: string;
   /** That of an earlier node, to start on its files as they are. */
@@ -75,7 +76,7 @@ export class Fleet {
     const hub =
       options.hub ??
       (await NetworkNamespace.create({ resolvConf, addresses: [CENTRAL_ADDRESS, RESOLVER_ADDRESS] }));
-    await hub.addAddresses([RELAY_ADDRESS]);
+    await hub.addAddresses([RELAY_ADDRESS, SECOND_RELAY_ADDRESS]);
     await hub.forwardTcp('127.0.0.1', cluster.admin.port, cluster.admin.port);
     if (!options.hub) await hub.joinCluster(cluster.dns);
     return new Fleet(hub, await RelayLab.create(cluster), cluster, resolvConf);
@@ -98,6 +99,8 @@ export class Fleet {
 
   startRelay({
     hasCorefile = true,
+    address = RELAY_ADDRESS,
+    admin = '',
     command = TRUENAME,
     corefile = join(this.directory, 'Corefile'),
     args = [] as readonly string[],
@@ -107,10 +110,14 @@ export class Fleet {
       command,
       apiPort,
       namespace: this.hub,
+      address,
       port: RELAY_PORT,
-      args: [...(hasCorefile ? ['-conf', basename(corefile)] : []), ...args],
+      args: [
+        ...(hasCorefile ? ['-conf', basename(corefile), ...(admin ? ['-admin', admin] : [])] : []),
+        ...args,
+      ],
       cwd: dirname(corefile),
-      env: { ...this.environment, BIND: RELAY_ADDRESS },
+      env: { ...this.environment, BIND: address },
     });
   }
 
@@ -130,7 +137,7 @@ export class Fleet {
         ...['node', `-localip=${LOCAL_ADDRESS}`, '-setupinterface=false', '-setupiptables=false', admin],
         ...['-basecorefile=Corefile.base', '-conf=Corefile', `-kubednscm=${directory}`],
         ...this.#lab.flagsFor(
-          [`https://${RELAY_ADDRESS}:${RELAY_PORT}`],
+          [`https://${options.relayAddress ?? RELAY_ADDRESS}:${RELAY_PORT}`],
           options.token ?? (await this.nodeToken(options.name)),
         ),
         ...args,

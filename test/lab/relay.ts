@@ -14,6 +14,7 @@ import { waitFor } from './waiting.ts';
 
 /** Where a relay inside a namespace listens. */
 export const RELAY_ADDRESS = '10.96.0.54';
+export const SECOND_RELAY_ADDRESS = '10.96.0.55';
 
 const RBAC = 'rbac.authorization.k8s.io';
 const WATCHING = ['list', 'watch'];
@@ -36,6 +37,8 @@ export interface RelayOptions extends ChildOptions {
   readonly command?: Command;
   /** Runs it there, at `RELAY_ADDRESS`. The API server's port must lead out of it. */
   readonly namespace?: NetworkNamespace;
+  /** Within `namespace`, in place of that. */
+  readonly address?: string;
   /** The port of a proxy in front of the API server. */
   readonly apiPort?: number;
   readonly port?: number;
@@ -46,7 +49,11 @@ export interface RelayOptions extends ChildOptions {
 export class RelayLab {
   readonly namespace: string;
   readonly authority: Authority = createAuthority();
-  readonly #certificate: Certificate = this.authority.issue(['127.0.0.1', RELAY_ADDRESS]);
+  readonly #certificate: Certificate = this.authority.issue([
+    '127.0.0.1',
+    RELAY_ADDRESS,
+    SECOND_RELAY_ADDRESS,
+  ]);
   readonly #cluster: Cluster;
   readonly #access: ApiAccess;
 
@@ -79,11 +86,12 @@ export class RelayLab {
     args = [],
     command = TRUENAME,
     namespace,
+    address = RELAY_ADDRESS,
     ...options
   }: RelayOptions = {}): Promise<RelayProcess> {
     const listenPort = port ?? (await freePort());
     const status = `127.0.0.1:${await freePort()}`;
-    const host = namespace ? RELAY_ADDRESS : '127.0.0.1';
+    const host = namespace ? address : '127.0.0.1';
     const get = (path: string): Promise<HttpReply> => {
       const request = (): Promise<HttpReply> => httpRequest(`http://${status}${path}`);
       return namespace ? namespace.inside(request) : request();
