@@ -34,3 +34,6 @@ export const OWN_NODE: Capability<string> = { name: 'own node' };
 export function describeWorkload({ nature, workloadKind, workload }: Caller): string {
   return nature === 'pod' ? `${workloadKind.toLowerCase()}/${workload}` : `(${nature})`;
 }
+
+/** Prometheus would put the server's own namespace in the place of an empty one. */
+export const namespaceLabelOf = ({ namespace }: Caller): string => namespace || '(none)';

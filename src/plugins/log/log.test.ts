@@ -1,10 +1,13 @@
 import { describe, expect, it } from 'vitest';
 import { COREDNS, DnsServer, TRUENAME } from '../../../test/lab/dns-server.ts';
+import { service } from '../../../test/lab/objects.ts';
 import { describeWith } from '../../../test/lab/suite.ts';
 import { ask } from '../../../test/support/dns-client.ts';
 import { ManualClock } from '../../../test/support/manual-clock.ts';
+import { answering, startUpstream } from '../../../test/support/mock-upstream.ts';
 import { addresses, records, replying } from '../../../test/support/scripted-plugin.ts';
 import { expectSameWithTableOnAndOff } from '../../../test/support/table-property.ts';
+import { podOf } from '../../../test/support/tenants.ts';
 import { startServer } from '../../../test/support/test-server.ts';
 
 const authority = records('. SOA a. b. 1 1 1 1 1');
@@ -110,5 +113,70 @@ describeWith(['coredns'], "the lookup of an alias's target, beside CoreDNS", () 
       seen.push(lines().sort());
     }
     expect(seen[1]).toEqual(seen[0]);
+  });
+});
+
+describe('log, with an upstream', () => {
+  it('writes only slow replies for that class, beside the other classes', async () => {
+    const clock = new ManualClock();
+    const upstream = await startUpstream(async (query) => {
+      await clock.advance(Number.parseInt(query.name, 10));
+      return answering()(query);
+    });
+    const rules =
+      'log a.test "{name}" {\n class slow\n}\n log b.test "{name}" {\n class denial\n slow 20ms\n}';
+    const server = await startServer(`. {\n${rules}\n forward . ${upstream.address}\n}`, { clock });
+    for (const name of ['99.a.test', '100.a.test', '19.b.test', '20.b.test']) await server.ask(name);
+    expect(server.runtime.logLines).toEqual(['[INFO] 100.a.test.', '[INFO] 20.b.test.']);
+  });
+
+  it('gives a line in JSON its fields, for misses and hits', async () => {
+    const upstream = await startUpstream();
+    const items = [
+      podOf('Deployment', 'shop', 'web', '127.0.0.2'),
+      service('shop', 'db', { clusterIP: '10.96.0.1' }),
+    ];
+    const server = await DnsServer.start(
+      `. {\n log\n workloads\n kubernetes cluster.local {\n manifests cluster\n}\n cache\n forward . ${upstream.address}\n}`,
+      {
+        command: TRUENAME,
+        args: ['-log-format', 'json'],
+        files: { 'cluster/all.json': JSON.stringify({ kind: 'List', items }) },
+      },
+    );
+    for (const from of ['127.0.0.2', '127.0.0.2', '127.0.0.3']) await server.ask('www.test', 'A', { from });
+    await server.ask('none.shop.svc.cluster.local', 'AAAA', { from: '127.0.0.2' });
+    const lines = () =>
+      server.process.output
+        .split('\n')
+        .filter((line) => /"client":"127\.0\.0\.[23]"/.test(line))
+        .map((line) => JSON.parse(line))
+        .map(({ time, level, msg, ...fields }) => fields);
+    const asked = {
+      client: '127.0.0.2',
+      name: 'www.test.',
+      type: 'A',
+      rcode: 'NOERROR',
+      duration: expect.any(Number),
+    };
+    const who = {
+      namespace: 'shop',
+      pod: items[0].metadata.name,
+      workload: 'web',
+      workload_kind: 'Deployment',
+    };
+    await expect.poll(lines).toEqual([
+      { ...asked, ...who, origin: 'upstream', upstream: upstream.address },
+      { ...asked, ...who, origin: 'cache' },
+      { ...asked, client: '127.0.0.3', origin: 'cache' },
+      {
+        ...asked,
+        ...who,
+        name: 'none.shop.svc.cluster.local.',
+        type: 'AAAA',
+        rcode: 'NXDOMAIN',
+        origin: 'cluster',
+      },
+    ]);
   });
 });

@@ -3,7 +3,7 @@ import type { Classifier } from '../../chain/client-class.ts';
 import type { Observer } from '../../chain/exchange.ts';
 import type { Host } from '../../chain/plugin.ts';
 import { clusterZonesOf, UNTRACKED } from '../../cluster/view.ts';
-import type { Workloads } from '../../cluster/workloads.ts';
+import { namespaceLabelOf, type Workloads } from '../../cluster/workloads.ts';
 import type { LowerName } from '../../wire/name.ts';
 import type { Audit } from './audit.ts';
 import { type StandingAt, standings } from './clients.ts';
@@ -56,7 +56,7 @@ export class Policy {
     const counter = (reason: Reason): Observer => {
       const cells = new Map<string, Cell>();
       return (exchange) => {
-        const own = workloads.callerAt(exchange.clientAddress()).namespace;
+        const own = namespaceLabelOf(workloads.callerAt(exchange.clientAddress()));
         const namespace = namespaces.has(own) || namespaces.size < MAX_NAMESPACES_COUNTED ? own : '(other)';
         const cell = cells.get(namespace) ?? family.with(namespace, reason, audit ? 'audited' : 'refused');
         namespaces.add(namespace);

@@ -1,5 +1,5 @@
 import type { Cell, Family, Metrics } from '../../base/metrics.ts';
-import type { Caller } from '../../cluster/workloads.ts';
+import { type Caller, namespaceLabelOf } from '../../cluster/workloads.ts';
 import { Rcode } from '../../wire/constants.ts';
 import { rcodeNames } from '../../wire/mnemonics.ts';
 
@@ -40,7 +40,9 @@ export class WorkloadSeries {
   }
 
   /** Gives the caller's cells, among which the one at `index` is then there. They hold until the next sweep. */
-  cellsOf({ nature, namespace, workload }: Caller, index: number): (Cell | undefined)[] {
+  cellsOf(caller: Caller, index: number): (Cell | undefined)[] {
+    const { nature, workload } = caller;
+    const namespace = namespaceLabelOf(caller);
     const { labels, cells } =
       this.#labelled(namespace, nature === 'pod' ? workload : `(${nature})`, MAX_WORKLOADS) ??
       this.#labelled(namespace, OTHER, 2 * MAX_WORKLOADS) ??
