@@ -46,6 +46,9 @@ export class ClusterConnection {
 /** Provided by `kubernetes`: the source that its options chose. */
 export const CHOSEN_SOURCE: Capability<SourceProvider> = { name: 'chosen cluster source' };
 
+/** Provided by a `kubernetes` whose store has every pod and namespace. */
+export const EVERY_POD: Capability<ClusterConnection> = { name: 'every pod' };
+
 /** `server` tells apart the servers that equal settings can lead to. */
 export function apiProvider(api: ApiSettings, server?: string): SourceProvider {
   return {

@@ -15,6 +15,7 @@ import {
 import { CONTROL_PLANE } from '../../../test/lab/programs.ts';
 import { sharedCluster } from '../../../test/lab/shared-cluster.ts';
 import { describeWith } from '../../../test/lab/suite.ts';
+import { podOf } from '../../../test/support/tenants.ts';
 import { ReplyError } from '../../net/http-errors.ts';
 import { descriptorOf, isOptional, KINDS, type Kind, pathOf, Skipped, slim } from '../kinds.ts';
 import type { Schema } from './protobuf.ts';
@@ -51,6 +52,8 @@ describeWith(CONTROL_PLANE, "the API server's lists in protobuf", () => {
     namespace = await cluster.newNamespace();
     const { api } = cluster;
     const address = (family?: 6) => cluster.newPodAddress(family);
+    const leaving = podOf('Deployment', namespace, 'web', address());
+    const restarted = podOf('CronJob', namespace, 'nightly', address());
     const ports = [
       { name: 'dns', port: 53, protocol: 'UDP' },
       { name: 'high', port: 65535, protocol: 'SCTP' },
@@ -94,7 +97,20 @@ describeWith(CONTROL_PLANE, "the API server's lists in protobuf", () => {
       pod(namespace, 'plain', [address(), address(6)], { labels: { app: 'web', empty: '' } }),
       pod(namespace, 'custom', [address()], { spec: { hostNetwork: true, dnsPolicy: 'None', dnsConfig } }),
       pod(namespace, 'done', [address()], { phase: 'Succeeded' }),
+      {
+        ...leaving,
+        status: {
+          ...leaving.status,
+          hostIP: '10.0.0.1',
+          hostIPs: [{ ip: '10.0.0.1' }, { ip: 'fd00::1' }],
+        },
+      },
+      {
+        ...restarted,
+        status: { ...restarted.status, conditions: [{ type: 'PodReadyToStartContainers', status: 'False' }] },
+      },
     );
+    await cluster.api.delete(leaving, 600);
   });
 
   it.each(KINDS.filter((kind) => !isOptional(kind) && descriptorOf(kind).schema))(

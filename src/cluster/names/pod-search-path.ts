@@ -26,7 +26,7 @@ export function writtenSearchOf(
   clusterDomain: LowerName,
   nodeDomains: readonly string[],
 ): { readonly written: readonly string[]; readonly ndots: number | undefined } {
-  const { searches = [], options = [] } = pod.dnsConfig ?? {};
+  const { searches = [] } = pod.dnsConfig ?? {};
   const usesCluster = usesClusterDns(pod);
   const cluster = [
     inZone(`${pod.namespace}.svc`, clusterDomain),
@@ -38,9 +38,13 @@ export function writtenSearchOf(
     ...(pod.dnsPolicy === 'None' ? [] : nodeDomains),
     ...searches,
   ];
-  const own = options.findLast((option) => option.startsWith('ndots'))?.slice('ndots:'.length);
-  const ndots = own ?? (usesCluster ? '5' : '1');
-  return { written, ndots: /^\d+$/.test(ndots) ? Math.min(Number(ndots), MAX_NDOTS) : undefined };
+  return { written, ndots: ndotsOf(pod) };
+}
+
+export function ndotsOf(pod: DnsSettings): number | undefined {
+  const own = pod.dnsConfig?.options.findLast((option) => option.startsWith('ndots'))?.slice('ndots:'.length);
+  const ndots = own ?? (usesClusterDns(pod) ? '5' : '1');
+  return /^\d+$/.test(ndots) ? Math.min(Number(ndots), MAX_NDOTS) : undefined;
 }
 
 /** Undefined unless it is certain what the pod's resolver will ask next, and that it will ask this server. */

@@ -7,7 +7,7 @@ import {
 } from '../../chain/capabilities.ts';
 import type { Configure, Host } from '../../chain/plugin.ts';
 import type { Viewer } from '../../chain/trail.ts';
-import { CHOSEN_SOURCE, shareConnection } from '../../cluster/connection.ts';
+import { CHOSEN_SOURCE, EVERY_POD, shareConnection } from '../../cluster/connection.ts';
 import { findLocalAddresses } from '../../cluster/names/local-addresses.ts';
 import { PLUGIN } from '../../cluster/names/lookup-result.ts';
 import { markingStale } from '../../cluster/names/stale.ts';
@@ -48,6 +48,8 @@ export const configure: Configure = async (directives, block) => {
 
     host.use((next) => markingStale(store, PLUGIN, (query, trail) => server.answer(query, trail, next)));
     host.provide(CHOSEN_SOURCE, provider);
+    if (view.watchesPods && !wanted.labelSelector && !wanted.namespaceSelector)
+      host.provide(EVERY_POD, connection);
     host.provide(CLUSTER_VIEW, view);
     host.provide(READINESS, { plugin: PLUGIN, isReady: () => store.synced });
     host.provide(ZONE_SOURCE, zoneSourceOf(catalog, server));

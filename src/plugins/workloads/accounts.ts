@@ -29,6 +29,7 @@ export const SEARCHING = 0x100;
 export interface SearchingCaller extends Caller {
   /** The pod's own search domains, as written. */
   readonly searches: readonly string[];
+  readonly ndots: number;
 }
 
 /** The rest of what is kept of a client. */

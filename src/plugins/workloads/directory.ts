@@ -3,6 +3,7 @@ import { type Address, parseAddress } from '../../base/address.ts';
 import type { Timer } from '../../base/clock.ts';
 import { NONE } from '../../base/json-fields.ts';
 import type { Runtime } from '../../base/runtime.ts';
+import { ndotsOf } from '../../cluster/names/pod-search-path.ts';
 import type { Namespace, Pod } from '../../cluster/objects.ts';
 import { SYNC_KEY } from '../../cluster/store/collection.ts';
 import type { ClusterStore } from '../../cluster/store/store.ts';
@@ -92,6 +93,7 @@ export class Directory implements Workloads {
       workloadKind: pod?.workloadKind ?? '',
       workload: pod?.workload ?? '',
       searches: pod?.dnsConfig?.searches ?? NONE,
+      ndots: (pod && ndotsOf(pod)) ?? 1,
     };
   }
 

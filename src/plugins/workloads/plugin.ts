@@ -2,10 +2,10 @@ import { SLOW_REPLY } from '../../chain/exchange.ts';
 import { FINDINGS } from '../../chain/findings.ts';
 import type { Configure, Host, Reporter } from '../../chain/plugin.ts';
 import { searchDomainsOf } from '../../chain/search-path.ts';
-import { chosenProvider, shareConnection } from '../../cluster/connection.ts';
+import { chosenProvider, EVERY_POD, shareConnection } from '../../cluster/connection.ts';
 import { EVERYTHING, type Wanted } from '../../cluster/feed.ts';
 import { nodeSearchDomains } from '../../cluster/names/pod-search-path.ts';
-import { clusterZonesOf } from '../../cluster/view.ts';
+import { CLUSTER_VIEW, clusterZonesOf } from '../../cluster/view.ts';
 import { OWN_NODE, WORKLOADS } from '../../cluster/workloads.ts';
 import {
   expectArgs,
@@ -21,11 +21,12 @@ import { Recorder, type Thresholds } from './recorder.ts';
 
 const DEFAULT_FLOOD = 200;
 
-/** The pods have a store of their own, so that a role which lacks them holds up no cluster name. */
+/** Unless `pods verified` holds them all, the pods have a store of their own, so a role that lacks them holds up no name. */
 async function openDirectory(host: Host, { series, accounts }: Ledger): Promise<Directory> {
   const [podsOnNode = ''] = host.provided(OWN_NODE, 'server');
   const wanted: Wanted = { ...EVERYTHING, kinds: ['namespaces', 'pods'], podsOnNode };
-  const { store } = await shareConnection(host, chosenProvider(host), wanted);
+  const [verified] = podsOnNode ? [] : host.provided(EVERY_POD, 'server');
+  const { store } = verified ?? (await shareConnection(host, chosenProvider(host), wanted));
   const directory = new Directory(store, series, host);
   accounts.add(directory.accounts);
   host.onStop(() => {
@@ -41,7 +42,12 @@ async function start(host: Host, thresholds: Thresholds): Promise<void> {
   const { history, searches } = ledger;
   const recorder = new Recorder(directory.accounts, ledger, thresholds);
   host.onServing(() => {
-    searches.domains = { clusterZones: clusterZonesOf(host), ofNode: searchDomainsOf(nodeSearchDomains()) };
+    searches.surroundings = {
+      clusterZones: clusterZonesOf(host),
+      ofNode: searchDomainsOf(nodeSearchDomains()),
+      central:
+        host.provided(OWN_NODE, 'server').length > 0 ? undefined : host.provided(CLUSTER_VIEW, 'server')[0],
+    };
   });
 
   host.provide(WORKLOADS, directory);

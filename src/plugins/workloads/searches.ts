@@ -2,9 +2,11 @@ import type { Address } from '../../base/address.ts';
 import type { Exchange } from '../../chain/exchange.ts';
 import { searchDomainsOf } from '../../chain/search-path.ts';
 import { inZone, partsOf } from '../../cluster/names/name-parts.ts';
+import type { ClusterView } from '../../cluster/view.ts';
 import { closestZone, type LowerName, ROOT } from '../../wire/name.ts';
 import type { SearchingCaller } from './accounts.ts';
 import type { History, Trouble } from './history.ts';
+import { hasReplicas, type SeenSteps, showsFailure } from './replicas.ts';
 
 /** In milliseconds: how long a resolver takes to ask the next name, and the longest that a search is followed. */
 const NEXT_STEP = 1000;
@@ -16,9 +18,11 @@ const MAX_SEARCHES_OF_CLIENT = 32;
 /** Denials outside the sample that are looked at to learn whether a search goes on. */
 const MAX_GLANCES = 3;
 
-export interface SearchDomains {
+export interface Surroundings {
   readonly clusterZones: readonly LowerName[];
   readonly ofNode: readonly LowerName[];
+  /** Undefined on a node, which sees every step of its pods' searches. */
+  readonly central: ClusterView | undefined;
 }
 
 /** A denial, and whether its cause tells more than any that a later step may have. */
@@ -26,11 +30,7 @@ export interface Denial extends Trouble {
   readonly isTelling: boolean;
 }
 
-interface Search {
-  readonly caller: SearchingCaller;
-  /** What the program asked its resolver for. */
-  readonly stem: LowerName;
-  readonly firstName: LowerName;
+interface Search extends SeenSteps {
   readonly beganAt: number;
   denial: Denial;
   count: number;
@@ -50,11 +50,13 @@ function continuedBy(name: LowerName, open: readonly Search[] = []): Search | un
 
 /** Holds denials back until it is clear that they were not steps of a search which went on to succeed. */
 export class Searches {
-  domains: SearchDomains = { clusterZones: [], ofNode: [] };
+  surroundings: Surroundings = { clusterZones: [], ofNode: [], central: undefined };
   readonly #history: History;
   /** Oldest first. No list is empty. */
   readonly #byClient = new Map<Address, readonly Search[]>();
   #size = 0;
+  /** Worked out once in each round, if at all. */
+  #hasReplicas: boolean | undefined = undefined;
 
   constructor(history: History) {
     this.#history = history;
@@ -70,15 +72,18 @@ export class Searches {
     const search = continuedBy(name, open);
     if (search) {
       search.count += weight;
+      search.isStemDenied ||= name === search.stem;
       search.hasGoneOn ||= name !== search.firstName;
       if (!search.denial.isTelling) search.denial = denial;
       search.lastAt = now;
       // Only a wait puts it off, so a name that is asked without pause is reported all the same.
       search.dueAt = Math.min(now + NEXT_STEP, search.dueAt);
     } else if (weight > 0) {
+      const stem = this.stemOf(name, caller);
       this.#begin({
         caller,
-        stem: this.stemOf(name, caller),
+        stem,
+        isStemDenied: name === stem,
         firstName: name,
         beganAt: now,
         denial,
@@ -121,6 +126,7 @@ export class Searches {
   }
 
   settle(now: number): void {
+    this.#hasReplicas = undefined;
     for (const [address, open] of this.#byClient) {
       for (const search of open) if (search.dueAt <= now) this.#report(search);
       this.#replace(
@@ -138,7 +144,7 @@ export class Searches {
   }
 
   #pathOf(name: LowerName, { namespace, searches }: SearchingCaller): LowerName[] {
-    const { clusterZones, ofNode } = this.domains;
+    const { clusterZones, ofNode } = this.surroundings;
     const path = searches.length > 0 ? [...ofNode, ...searchDomainsOf(searches)] : [...ofNode];
     const zone = closestZone(name, clusterZones);
     if (zone)
@@ -155,8 +161,18 @@ export class Searches {
     this.#replace(address, open, [...open.slice(Number(isFull)), search]);
   }
 
-  #report({ caller, stem, firstName, hasGoneOn, denial: { kind, cause }, count, lastAt }: Search): void {
-    this.#history.add(caller, hasGoneOn ? stem : firstName, { kind, cause }, count, lastAt);
+  #report(search: Search): void {
+    const { caller, stem, firstName, hasGoneOn, denial, count, lastAt } = search;
+    const { central } = this.surroundings;
+    this.#hasReplicas ??= central !== undefined && hasReplicas(central);
+    if (central && this.#hasReplicas && !showsFailure(central, search)) return;
+    this.#history.add(
+      caller,
+      hasGoneOn ? stem : firstName,
+      { kind: denial.kind, cause: denial.cause },
+      count,
+      lastAt,
+    );
   }
 
   #replace(address: Address, open: readonly Search[], next: readonly Search[]): void {

@@ -1,5 +1,5 @@
 import { describe, expect, test } from 'vitest';
-import { namespaceObject, pod, service } from '../../../test/lab/objects.ts';
+import { endpoint, namespaceObject, pod, service, slice } from '../../../test/lab/objects.ts';
 import { rcodeOf } from '../../../test/support/dns-client.ts';
 import { FedCluster, slimmed } from '../../../test/support/fed-cluster.ts';
 import { ManualClock } from '../../../test/support/manual-clock.ts';
@@ -28,7 +28,7 @@ const OBJECTS = [
 const withMetadata = (object, metadata) => ({ ...object, metadata: { ...object.metadata, ...metadata } });
 const withStatus = (object, status) => ({ ...object, status: { ...object.status, ...status } });
 
-async function start(directive = 'workloads', more = '') {
+async function start() {
   const clock = new ManualClock();
   const cluster = new FedCluster(OBJECTS);
   const held = [];
@@ -39,7 +39,7 @@ async function start(directive = 'workloads', more = '') {
     return /^(?:www\.example\.net|wiki\.corp\.test)\.$/.test(query.name) ? answering()(query) : denying();
   });
   const forward = `forward . ${upstream.address}`;
-  const corefile = `stub.test {\n ${forward}\n}\n. {\n ${directive}\n kubernetes cluster.local\n cache 30\n ${forward}\n ${more}\n}`;
+  const corefile = `stub.test {\n bind 127.0.0.1\n ${forward}\n}\n. {\n bind 127.0.0.1\n workloads\n kubernetes cluster.local\n cache 30\n ${forward}\n}`;
   const server = await startServer(corefile, { clock, provisions: cluster.provisions });
   /** As a resolver does with ndots:5. */
   async function search(
@@ -134,6 +134,28 @@ describe('the history', () => {
     }
     await clock.advance(2000);
     expect(rows()).toEqual(['shop deployment/web db.shpo. NXDOMAIN']);
+  });
+
+  test('of one replica among several has no step whose search went on elsewhere', async () => {
+    const { clock, cluster, server, rows } = await start();
+    cluster.put(
+      service('jobs', 'dns', { clusterIP: '10.96.0.10' }),
+      slice('jobs', 'dns', [endpoint('127.0.0.1'), endpoint('10.1.0.9')]),
+    );
+    const steps = ['www.example.net.shop.svc', 'example.net.svc', 'www.example.org', 'dns.jobs.shop.svc'];
+    const others = ['db.shpo', 'dbb.shop.svc.cluster.local', 'db-9.db.shop.svc.cluster.local'];
+    for (const name of [...steps.map((step) => `${step}.cluster.local`), ...others]) {
+      expect(rcodeOf(await server.ask(name, 'A', { from: WEB }))).toBe('NXDOMAIN');
+      await clock.advance(2000);
+    }
+    cluster.put(
+      podOf('Job', 'jobs', 'hasty', NOBODY, {
+        spec: { dnsConfig: { options: [{ name: 'ndots', value: '1' }] } },
+      }),
+    );
+    await server.ask('db.shop', 'A', { from: NOBODY });
+    await clock.advance(2000);
+    expect(rows()).toEqual(others.map((name) => `shop deployment/web ${name}. NXDOMAIN`));
   });
 
   test('names the upstream that is slow or fails, and not the steps that led there', async () => {
@@ -255,6 +277,18 @@ test('cluster names are answered while the pods cannot be read', async () => {
   await server.ask('db.shop.svc.cluster.local', 'A', { from: WEB });
   const count = (workload) => server.runtime.metric('truename_workload_responses_total', { workload });
   expect([count('(unknown)'), count('web')]).toEqual([1, 1]);
+});
+
+test('"pods verified" lends its pods, and without the directive none are watched', async () => {
+  const kindsWith = async (lines) => {
+    const cluster = new FedCluster(OBJECTS);
+    await startServer(`. {\n ${lines}\n}`, { provisions: cluster.provisions });
+    return [...cluster.feeds.values()].filter(({ kinds }) => kinds.includes('pods')).length;
+  };
+  expect([
+    await kindsWith('kubernetes'),
+    await kindsWith('workloads\n kubernetes {\n pods verified\n}'),
+  ]).toEqual([0, 1]);
 });
 
 test.each([
