@@ -1,9 +1,10 @@
 import type { Address } from '../../base/address.ts';
 import { type ByteString, uint32At, uint32Bytes } from '../../base/bytes.ts';
 import { hashText, type ObjectName, type Pod } from '../objects.ts';
+import { Arena } from './arena.ts';
 import { type Changes, type Collection, sameItems } from './collection.ts';
 import { HashIndex, NO_ENTRY } from './hash-index.ts';
-import { SharedValues, Slots } from './slots.ts';
+import { SharedValues } from './slots.ts';
 
 /** What many pods of a namespace have in common. */
 type Traits = Omit<Pod, 'name' | 'version' | 'addresses' | keyof Placement>;
@@ -44,11 +45,11 @@ function hashName({ namespace, name }: ObjectName): number {
   return hashText(name, hashText(namespace));
 }
 
-/** The pods that have an address, at about 120 bytes each. Their resource versions are not kept. */
+/** The pods that have an address, at about 90 bytes each. Their resource versions are not kept. */
 export class PodTable implements Collection<Pod> {
   readonly #changes: Changes;
-  readonly #pods = new Slots<ByteString>();
-  readonly #rounds: number[] = [];
+  /** Each is marked with the last round that saw it. */
+  readonly #pods = new Arena();
   readonly #traits = new SharedValues<Traits>();
   readonly #nodes = new SharedValues<Placement>();
   /** How many pods name each address as their node's. */
@@ -101,7 +102,7 @@ export class PodTable implements Collection<Pod> {
     const head = [...shared.map(uint32Bytes), String.fromCharCode(prefixLength(pod))];
     const slot = this.#pods.take([...head, ...parts].join('') as ByteString);
     this.#countHost(placement, 1);
-    this.#rounds[slot] = this.#round;
+    this.#pods.mark(slot, this.#round);
     this.#byName.add(hashName(pod), slot);
     for (const address of pod.addresses) {
       this.#byAddress.add(hashText(address), slot);
@@ -113,7 +114,7 @@ export class PodTable implements Collection<Pod> {
   touch(pod: Pod): boolean {
     const slot = this.#slotOf(pod);
     if (slot === undefined) return pod.addresses.length === 0;
-    this.#rounds[slot] = this.#round;
+    this.#pods.mark(slot, this.#round);
     const held = this.#unpack(slot);
     return (
       keyOf(held) === keyOf(placementOf(pod)) &&
@@ -141,17 +142,16 @@ export class PodTable implements Collection<Pod> {
   }
 
   *values(): Iterable<Pod> {
-    for (let slot = 0; slot < this.#pods.end; slot++) if (this.#pods.has(slot)) yield this.#unpack(slot);
+    for (const slot of this.#pods.slots()) yield this.#unpack(slot);
   }
 
   beginRound(): void {
-    this.#round++;
+    this.#round = (this.#round + 1) & 0xffff;
   }
 
   *unseen(): Iterable<ObjectName> {
-    for (let slot = 0; slot < this.#pods.end; slot++) {
-      if (this.#rounds[slot] !== this.#round && this.#pods.has(slot)) yield this.#unpack(slot);
-    }
+    for (const slot of this.#pods.slots())
+      if (this.#pods.markOf(slot) !== this.#round) yield this.#unpack(slot);
   }
 
   costOf(): number {
