@@ -1,5 +1,6 @@
 {{- $gateway := .Values.k8sGateway | default dict }}
 {{- $resources := ternary $gateway.resources list (not (empty $gateway.zones)) }}
+{{- $namesPods := regexMatch "(?m)^\\s*(workloads|policy)\\s*(\\{|#|$)" (tpl .Values.corefile .) }}
 {{- range $component := include "truename.components" . | splitList " " }}
 {{- $this := list $ $component }}
 ---
@@ -22,7 +23,7 @@ rules:
     resources:
       - services
       - namespaces
-      {{- if or $.Values.rbac.watchPods (and $isRelay $.Values.node.completeSearchPath) }}
+      {{- if or $.Values.rbac.watchPods $namesPods (and $isRelay $.Values.node.completeSearchPath) }}
       - pods
       {{- end }}
     verbs: [list, watch]

@@ -1,9 +1,12 @@
 import type { Address, HostPort } from '../base/address.ts';
 import type { Cell } from '../base/metrics.ts';
+import type { LowerName } from '../wire/name.ts';
 
 /** One query and its reply, as sent. The object is reused, so an observer must not keep it. */
 export interface Exchange {
   readonly id: number;
+  /** What the client itself asked for, so that one observer can serve any number of names. */
+  clientsName(): LowerName;
   readonly protocol: 'udp' | 'tcp';
   readonly ipv6: boolean;
   readonly clientPort: number;
@@ -36,6 +39,9 @@ export type Observer = (exchange: Exchange) => void;
 
 /** The observers that a relay runs for a node's query, since the node cannot: it leaves such a block to the relay. */
 export const TAPS: WeakSet<Observer> = new WeakSet();
+
+/** The milliseconds from which a reply is slow, unless the Corefile says otherwise. */
+export const SLOW_REPLY = 100;
 
 const observers = new WeakMap<Cell, Observer>();
 

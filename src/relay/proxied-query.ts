@@ -98,12 +98,13 @@ function replyText(query: Query, client: Client, reply: Reply): string {
   }
 }
 
-function showTaps({ dependencies }: Trail, client: Client, replyText: string, startedAt: number): void {
-  const taps = dependencies.observers.filter((observer) => TAPS.has(observer));
+function showTaps(query: Query, trail: Trail, client: Client, replyText: string, startedAt: number): void {
+  const taps = trail.dependencies.observers.filter((observer) => TAPS.has(observer));
   if (taps.length === 0) return;
   const [reply, finishedAt] = [Buffer.from(replyText, 'base64'), performance.now()];
   const exchange: Exchange = {
     id: client.request.id,
+    clientsName: () => query.name,
     protocol: client.protocol,
     ipv6: client.address.length === 16,
     clientPort: client.port,
@@ -140,7 +141,7 @@ export async function answerProxiedQuery(
     const startedAt = performance.now();
     const reply = await router.dispatch(query, trail);
     const message = reply.dropped ? '' : replyText(query, client, reply);
-    showTaps(trail, client, message, startedAt);
+    showTaps(query, trail, client, message, startedAt);
     if (reply.dropped) return { plugin: reply.plugin };
     return { plugin: reply.plugin, message, maxUdpSize: trail.dependencies.maxUdpSize };
   } finally {

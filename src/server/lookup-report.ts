@@ -5,7 +5,7 @@ import type { Query } from '../chain/query.ts';
 import type { Reply } from '../chain/reply.ts';
 import type { Trail } from '../chain/trail.ts';
 import { HEADER_SIZE } from '../wire/constants.ts';
-import type { Name } from '../wire/name.ts';
+import type { LowerName, Name } from '../wire/name.ts';
 import { nameData } from '../wire/records.ts';
 
 /** What follows the name of a question, and of a record up to its data. */
@@ -48,6 +48,10 @@ class LookupExchange implements Exchange {
 
   get id(): number {
     return this.sent.id;
+  }
+
+  clientsName(): LowerName {
+    return this.sent.clientsName();
   }
 
   get protocol(): 'udp' | 'tcp' {

@@ -3,6 +3,7 @@ import type { Exchange } from '../chain/exchange.ts';
 import type { Renderer } from '../table/render.ts';
 import type { Request } from '../table/request.ts';
 import type { Channel } from '../transport/channel.ts';
+import type { LowerName } from '../wire/name.ts';
 
 /** A view of the reply just sent. It reads from the objects that made it, so it copies nothing. */
 export class SentExchange implements Exchange {
@@ -22,6 +23,10 @@ export class SentExchange implements Exchange {
 
   get id(): number {
     return this.#request.id;
+  }
+
+  clientsName(): LowerName {
+    return this.#request.name();
   }
 
   get protocol(): 'udp' | 'tcp' {

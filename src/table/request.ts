@@ -1,4 +1,3 @@
-import type { Channel } from '../transport/channel.ts';
 import {
   Flag,
   HEADER_SIZE,
@@ -57,29 +56,6 @@ export class Request {
     this.udpSize = edns.udpSize;
     if (edns.dnssecOk) this.bits |= DNSSEC_OK;
     if (edns.options.some(({ code }) => code === OptionCode.NSID)) this.bits |= WANTS_NSID;
-  }
-
-  /** Makes the key stand for the `ClientTraits` of whoever sent `request`, and not for a question. */
-  describeClient({ hasOptions }: Request, channel: Channel): void {
-    const address = channel.clientAddress();
-    const localAddress = channel.localAddress();
-    const flags = (Number(hasOptions) << 1) | Number(channel.protocol === 'tcp');
-    this.hash = (address.length << 16) | (localAddress.length << 8) | flags;
-    this.key.setInt32(0, this.hash);
-    this.questionSize = 4;
-    this.bits = 0;
-    this.#appendToKey(address);
-    this.#appendToKey(localAddress);
-  }
-
-  #appendToKey(octets: string): void {
-    let { hash } = this;
-    for (let at = 0; at < octets.length; at++) {
-      this.key.setUint8(this.questionSize + at, octets.charCodeAt(at));
-      hash = Math.imul(hash ^ octets.charCodeAt(at), 0x01000193);
-    }
-    this.hash = hash;
-    this.questionSize += octets.length;
   }
 
   get id(): number {

@@ -1,21 +1,37 @@
 import type { Address } from '../../base/address.ts';
 import { type ByteString, uint32At, uint32Bytes } from '../../base/bytes.ts';
 import { hashText, type ObjectName, type Pod } from '../objects.ts';
+import { Arena } from './arena.ts';
 import { type Changes, type Collection, sameItems } from './collection.ts';
 import { HashIndex, NO_ENTRY } from './hash-index.ts';
-import { SharedValues, Slots } from './slots.ts';
+import { SharedValues } from './slots.ts';
 
-/** What the pods of a workload have in common. */
-type Traits = Pick<Pod, 'namespace' | 'hostNetwork' | 'dnsPolicy' | 'dnsConfig' | 'labels'>;
+/** What many pods of a namespace have in common. */
+type Traits = Omit<Pod, 'name' | 'version' | 'addresses' | keyof Placement>;
+type Placement = Pick<Pod, 'node' | 'hostAddresses'>;
 
-/** A pod is one string: the slots of its traits and node, its name behind its length, then each address likewise. */
+/**
+ * A pod is one string: the slots of its traits and placement, how much of its name is its workload's, its name behind
+ * its length, then each address likewise.
+ */
 const TRAITS_AT = 0;
 const NODE_AT = 4;
-const NAME_AT = 8;
+const WORKLOAD_AT = 8;
+const NAME_AT = 9;
 
-function traitsOf({ namespace, hostNetwork, dnsPolicy, dnsConfig, labels }: Pod): Traits {
-  return { namespace, hostNetwork, dnsPolicy, dnsConfig, labels };
+/** A workload's name nearly always begins that of its pod. Only otherwise is it a trait. */
+function prefixLength({ name, workload = '' }: Pod): number {
+  return name.startsWith(workload) ? workload.length : 0;
 }
+
+function traitsOf(pod: Pod): Traits {
+  const { namespace, hostNetwork, dnsPolicy, dnsConfig, labels, workloadKind = '', endsAt = 0 } = pod;
+  const workload = (prefixLength(pod) === 0 && pod.workload) || '';
+  return { namespace, hostNetwork, dnsPolicy, dnsConfig, labels, workloadKind, workload, endsAt };
+}
+
+const placementOf = ({ node, hostAddresses = [] }: Pod): Placement => ({ node, hostAddresses });
+const keyOf = ({ node, hostAddresses }: Placement): string => [node, ...hostAddresses].join(' ');
 
 function nameAndAddresses(packed: ByteString): [name: string, ...addresses: Address[]] {
   const parts: string[] = [];
@@ -29,13 +45,15 @@ function hashName({ namespace, name }: ObjectName): number {
   return hashText(name, hashText(namespace));
 }
 
-/** The pods that have an address, at about 120 bytes each. Their resource versions are not kept. */
+/** The pods that have an address, at about 90 bytes each. Their resource versions are not kept. */
 export class PodTable implements Collection<Pod> {
   readonly #changes: Changes;
-  readonly #pods = new Slots<ByteString>();
-  readonly #rounds: number[] = [];
+  /** Each is marked with the last round that saw it. */
+  readonly #pods = new Arena();
   readonly #traits = new SharedValues<Traits>();
-  readonly #nodes = new SharedValues<string>();
+  readonly #nodes = new SharedValues<Placement>();
+  /** How many pods name each address as their node's. */
+  readonly #hostAddresses = new Map<Address, number>();
   readonly #byName = new HashIndex();
   readonly #byAddress = new HashIndex();
   readonly #onArrival: (pod: Pod) => void;
@@ -61,15 +79,30 @@ export class PodTable implements Collection<Pod> {
     return found;
   }
 
+  isHostAddress(address: Address): boolean {
+    return this.#hostAddresses.has(address);
+  }
+
+  /** Those that run any pod. */
+  nodes(): Set<string> {
+    return new Set(Array.from(this.#nodes.values(), ({ node }) => node).filter(Boolean));
+  }
+
   put(pod: Pod): void {
     if (this.touch(pod)) return;
     this.remove(pod);
     if (pod.addresses.length === 0) return;
     const traits = traitsOf(pod);
     const parts = [pod.name, ...pod.addresses].map((part) => String.fromCharCode(part.length) + part);
-    const shared = [this.#traits.use(JSON.stringify(traits), traits), this.#nodes.use(pod.node, pod.node)];
-    const slot = this.#pods.take([...shared.map(uint32Bytes), ...parts].join('') as ByteString);
-    this.#rounds[slot] = this.#round;
+    const placement = placementOf(pod);
+    const shared = [
+      this.#traits.use(JSON.stringify(traits), traits),
+      this.#nodes.use(keyOf(placement), placement),
+    ];
+    const head = [...shared.map(uint32Bytes), String.fromCharCode(prefixLength(pod))];
+    const slot = this.#pods.take([...head, ...parts].join('') as ByteString);
+    this.#countHost(placement, 1);
+    this.#pods.mark(slot, this.#round);
     this.#byName.add(hashName(pod), slot);
     for (const address of pod.addresses) {
       this.#byAddress.add(hashText(address), slot);
@@ -81,10 +114,11 @@ export class PodTable implements Collection<Pod> {
   touch(pod: Pod): boolean {
     const slot = this.#slotOf(pod);
     if (slot === undefined) return pod.addresses.length === 0;
-    this.#rounds[slot] = this.#round;
+    this.#pods.mark(slot, this.#round);
     const held = this.#unpack(slot);
     return (
-      held.node === pod.node &&
+      keyOf(held) === keyOf(placementOf(pod)) &&
+      prefixLength(held) === prefixLength(pod) &&
       sameItems(held.addresses, pod.addresses) &&
       this.#traits.keyAt(uint32At(this.#pods.at(slot), TRAITS_AT)) === JSON.stringify(traitsOf(pod))
     );
@@ -101,27 +135,36 @@ export class PodTable implements Collection<Pod> {
     }
     this.#byName.remove(hashName(name), slot);
     this.#traits.release(uint32At(packed, TRAITS_AT));
+    this.#countHost(this.#nodes.at(uint32At(packed, NODE_AT)), -1);
     this.#nodes.release(uint32At(packed, NODE_AT));
     this.#pods.release(slot);
     return 1;
   }
 
   *values(): Iterable<Pod> {
-    for (let slot = 0; slot < this.#pods.end; slot++) if (this.#pods.has(slot)) yield this.#unpack(slot);
+    for (const slot of this.#pods.slots()) yield this.#unpack(slot);
   }
 
   beginRound(): void {
-    this.#round++;
+    this.#round = (this.#round + 1) & 0xffff;
   }
 
   *unseen(): Iterable<ObjectName> {
-    for (let slot = 0; slot < this.#pods.end; slot++) {
-      if (this.#rounds[slot] !== this.#round && this.#pods.has(slot)) yield this.#unpack(slot);
-    }
+    for (const slot of this.#pods.slots())
+      if (this.#pods.markOf(slot) !== this.#round) yield this.#unpack(slot);
   }
 
   costOf(): number {
     return 1;
+  }
+
+  #countHost({ hostAddresses }: Placement, change: 1 | -1): void {
+    for (const address of hostAddresses) {
+      const before = this.#hostAddresses.get(address) ?? 0;
+      if (before + change > 0) this.#hostAddresses.set(address, before + change);
+      else this.#hostAddresses.delete(address);
+      if (before === 0 || before + change === 0) this.#changes.bump(address);
+    }
   }
 
   #slotOf(wanted: ObjectName): number | undefined {
@@ -136,10 +179,22 @@ export class PodTable implements Collection<Pod> {
   #unpack(slot: number): Pod {
     const packed = this.#pods.at(slot);
     const [name, ...addresses] = nameAndAddresses(packed);
-    const { namespace, hostNetwork, dnsPolicy, dnsConfig, labels } = this.#traits.at(
-      uint32At(packed, TRAITS_AT),
-    );
-    const node = this.#nodes.at(uint32At(packed, NODE_AT));
-    return { namespace, name, version: '', addresses, node, hostNetwork, dnsPolicy, dnsConfig, labels };
+    const traits = this.#traits.at(uint32At(packed, TRAITS_AT));
+    const { node, hostAddresses } = this.#nodes.at(uint32At(packed, NODE_AT));
+    return {
+      namespace: traits.namespace,
+      name,
+      version: '',
+      addresses,
+      node,
+      hostAddresses,
+      workloadKind: traits.workloadKind,
+      workload: traits.workload || name.slice(0, packed.charCodeAt(WORKLOAD_AT)),
+      endsAt: traits.endsAt,
+      hostNetwork: traits.hostNetwork,
+      dnsPolicy: traits.dnsPolicy,
+      dnsConfig: traits.dnsConfig,
+      labels: traits.labels,
+    };
   }
 }
