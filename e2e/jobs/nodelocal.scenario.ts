@@ -41,18 +41,22 @@ export default {
 
     /** The stock pod has no readiness probe, so only its health port tells that it serves. */
     const expectServing = async (image: string): Promise<void> => {
-      await cluster.rolledOut(DAEMON_SET);
       const health = `busybox wget -q -T 5 -O - http://${LINK_LOCAL_ADDRESS}:8080/health`;
       await waitFor('a healthy pod', () => cluster.guest.run(health), PATIENCE);
       report.equal('  on the node', await cluster.imagesOf('k8s-app=node-local-dns'), image);
     };
 
-    await expectServing('node-cache');
+    const expectRolledOut = async (image: string): Promise<void> => {
+      await cluster.rolledOut(DAEMON_SET);
+      await expectServing(image);
+    };
+
+    await expectRolledOut('node-cache');
     steps.servers = [LINK_LOCAL_ADDRESS, KUBE_DNS_ADDRESS];
 
     const restart = async (image: string): Promise<void> => {
       await cluster.kubectl(`rollout restart ${DAEMON_SET}`);
-      await expectServing(image);
+      await expectRolledOut(image);
     };
     await steps.run('For comparison, a rollout of node-cache', () => restart('node-cache'), GAP);
     await new Operator(cluster, report).follow('docs/migrate-from-nodelocal-dnscache.md', steps, {
@@ -60,7 +64,7 @@ export default {
       'switch the rest': {
         next: () => steps.run('A rollout of truename', () => restart('truename-node')),
       },
-      'way back': { check: () => expectServing('node-cache') },
+      'way back': { check: () => expectRolledOut('node-cache') },
     });
     await steps.run('Afterwards', async () => {
       const traces = await cluster.tracesOnNode(/TRUENAME-/);
