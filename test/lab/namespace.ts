@@ -146,6 +146,11 @@ export class NetworkNamespace {
   async joinCluster({ port, ca, token }: ApiAccess): Promise<void> {
     await this.addAddresses([API_SERVICE_ADDRESS]);
     await this.forwardTcp(API_SERVICE_ADDRESS, 443, port);
+    this.mountAccount(ca, token);
+  }
+
+  /** The credentials alone, with nothing at the API server's address. */
+  mountAccount(ca: string, token: string): void {
     writeFileSync(join(this.#directory, 'account/ca.crt'), ca);
     this.writeToken(token);
     // Unlike a pod, it shares /dev/shm with the machine.
