@@ -13,6 +13,7 @@ import {
   textOf,
 } from '../base/json-fields.ts';
 import { parseLowerName } from '../wire/name.ts';
+import { PlainEndpoints, readPlainEndpoints } from './api/plain-endpoints.ts';
 import type { Schema } from './api/protobuf.ts';
 import { CREATION_TIME } from './claims/fields.ts';
 import { serviceClaimOf } from './claims/service-claim.ts';
@@ -136,7 +137,7 @@ const endpointslices: KindDescriptor<Slice> = {
   type: 'EndpointSlice',
   schema: {
     1: ['metadata', SLICE_METADATA],
-    2: ['endpoints', [ENDPOINT]],
+    2: ['endpoints', [ENDPOINT], readPlainEndpoints],
     3: ['ports', [PORT]],
     4: ['addressType', 'string'],
   },
@@ -266,7 +267,10 @@ function slimSlice({ namespace, name, version }: ClusterObject, object: Fields, 
     owner: identityOf(owner?.uid),
     triggeredAt: (typeof trigger === 'string' && Date.parse(trigger)) || 0,
     ports: portsOf(object.ports, 'ports'),
-    endpoints: packEndpoints(endpointsOf(listed, object.addressType === 'FQDN')),
+    endpoints:
+      listed instanceof PlainEndpoints
+        ? listed.packed
+        : packEndpoints(endpointsOf(listed, object.addressType === 'FQDN')),
   };
 }
 

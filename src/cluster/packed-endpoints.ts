@@ -16,8 +16,8 @@ export interface Endpoint {
 
 // An endpoint is a flags octet, the address, then hostname, pod and zone, each behind its length.
 // A position is where one begins.
-const READY = 1;
-const TERMINATING = 2;
+export const READY = 1;
+export const TERMINATING = 2;
 const IPV6 = 4;
 /** The alias stands in the pod's place. A node that does not know this flag sees an endpoint that is not ready. */
 const ALIAS = 8;

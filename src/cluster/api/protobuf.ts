@@ -2,8 +2,15 @@ import { ReplyError } from '../../net/http-errors.ts';
 
 /** The fields to read, by number. A list is written as its item in brackets. Other fields are skipped. */
 export interface Schema {
-  readonly [number: number]: readonly [name: string, type: FieldType | readonly [FieldType]];
+  readonly [number: number]: readonly [
+    name: string,
+    type: FieldType | readonly [FieldType],
+    readAll?: ListReader,
+  ];
 }
+
+/** Reads a whole list from the rest of its message, or leaves it to be read item by item. */
+type ListReader = (bytes: Buffer, start: number, end: number) => object | undefined;
 
 /** `map` is from string to string. */
 type FieldType = 'string' | 'number' | 'boolean' | 'map' | Schema;
@@ -47,6 +54,7 @@ export class ProtobufReader {
   message(schema: Schema, end: number = this.#bytes.length): Record<string, unknown> {
     const object: Record<string, unknown> = {};
     while (this.at < end) {
+      const start = this.at;
       const tag = this.varint();
       const wireType = tag & 7;
       const value = wireType === VARINT || wireType === DELIMITED ? this.varint() : 0;
@@ -54,12 +62,11 @@ export class ProtobufReader {
       if (!(next <= end && tag + value >= 0)) throw malformed();
       const field = schema[tag >>> 3];
       if (field) {
-        const { 0: name, 1: type } = field;
+        const { 0: name, 1: type, 2: readAll } = field;
         if (Array.isArray(type)) {
-          const item = this.#value(type[0], value, next);
-          const list = object[name] as unknown[] | undefined;
-          if (list) list.push(item);
-          else object[name] = [item];
+          const list = object[name] ?? readAll?.(this.#bytes, start, end) ?? [];
+          if (Array.isArray(list)) list.push(this.#value(type[0], value, next));
+          object[name] = list;
         } else if (type === 'map') {
           const { key, value: text = '' } = this.message(MAP_ENTRY, next);
           object[name] ??= Object.create(null);
