@@ -5,7 +5,7 @@ import { codeOf } from '../../base/errors.ts';
 import { andThen } from '../../chain/maybe-async.ts';
 import { askInstead, type Query } from '../../chain/query.ts';
 import type { Reply } from '../../chain/reply.ts';
-import type { Trail } from '../../chain/trail.ts';
+import type { Handler, Trail } from '../../chain/trail.ts';
 import { Rcode } from '../../wire/constants.ts';
 import type { LowerName } from '../../wire/name.ts';
 import { PLUGIN } from './options.ts';
@@ -33,8 +33,11 @@ export class Aliases {
   }
 
   /** Through the whole server. If no directive there resolves outside names, as the process itself would. */
-  resolve(alias: LowerName, query: Query, trail: Trail): Resolved | Promise<Resolved> {
-    return andThen(trail.lookUp(askInstead(query, alias), 'quiet'), (reply) => {
+  resolve(alias: LowerName, query: Query, trail: Trail, next: Handler): Resolved | Promise<Resolved> {
+    // A load balancer may go by the very name that it serves, or by one under its wildcard. Only the outside knows that.
+    const pending =
+      alias === query.name ? next(query, trail) : trail.lookUp(askInstead(query, alias), 'quiet');
+    return andThen(pending, (reply) => {
       const { rcode, answer, truncated } = reply;
       if (isUnserved(reply)) return this.#askSystem(alias, trail);
       if (truncated || (rcode !== Rcode.NOERROR && rcode !== Rcode.NXDOMAIN)) return undefined;

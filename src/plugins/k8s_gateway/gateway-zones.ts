@@ -58,7 +58,7 @@ export class GatewayZones {
     if (zone === undefined || closestZone(name, this.#reserved) !== undefined) return next(query, trail);
     const records = this.#ownership.recordsOf(name, zone, trail);
     const hasAddresses = records !== undefined && records.addresses.length + records.aliases.length > 0;
-    if (hasAddresses && isAddressType(type)) return this.#addresses(records, zone, query, trail);
+    if (hasAddresses && isAddressType(type)) return this.#addresses(records, zone, query, trail, next);
     if (type === RecordType.TXT && records?.texts.length) {
       const { ttl } = this.#options;
       return positive(records.texts.map((text) => makeRecord(name, type, ttl, textData([utf8Bytes(text)]))));
@@ -120,6 +120,7 @@ export class GatewayZones {
     zone: LowerName,
     query: Query,
     trail: Trail,
+    next: Handler,
   ): Reply | Promise<Reply> {
     const reply = (parts: readonly Resolved[]): Reply => {
       const found = parts.filter((part) => part !== undefined);
@@ -136,7 +137,9 @@ export class GatewayZones {
       const reason = `cannot resolve ${aliases[parts.indexOf(undefined)]}`;
       return failure(PLUGIN, Rcode.SERVFAIL, ExtendedError.NO_REACHABLE_AUTHORITY, reason);
     };
-    const parts = aliases.slice(0, MAX_ALIASES).map((alias) => this.#aliases.resolve(alias, query, trail));
+    const parts = aliases
+      .slice(0, MAX_ALIASES)
+      .map((alias) => this.#aliases.resolve(alias, query, trail, next));
     return parts.some((part) => part instanceof Promise)
       ? Promise.all(parts).then(reply)
       : reply(parts as Resolved[]);

@@ -178,8 +178,13 @@ describe('k8s_gateway', () => {
     const upstream = await startUpstream((query) =>
       query.name === 'broken.example.net.' ? { rcode: 2 } : answering(OUTSIDE, 7)(query),
     );
-    const objects = ['lb.example.net', 'broken.example.net', 'loop.example.com'].map((host) =>
+    const objects = ['lb.example.net', 'broken.example.net', 'self.example.com'].map((host) =>
       ingress('shop', host, [`${host.split('.')[0]}.example.com`], [host]),
+    );
+    objects.push(
+      ingress('shop', 'apps', ['*.apps.example.com'], ['router.apps.example.com']),
+      ingress('shop', 'loop', ['loop.example.com'], ['back.example.com']),
+      ingress('shop', 'back', ['back.example.com'], ['loop.example.com']),
     );
     const { server, expectAnswers } = await serve(objects, '', `forward . ${upstream.address}`);
     expect(linesOf((await server.ask('lb.example.com')).answer)).toEqual([
@@ -188,6 +193,8 @@ describe('k8s_gateway', () => {
     await expectAnswers({
       'lb.example.com AAAA': 'NODATA',
       'broken.example.com': 'SERVFAIL',
+      'self.example.com': OUTSIDE,
+      'any.apps.example.com': OUTSIDE,
       'loop.example.com': 'SERVFAIL',
     });
   });
