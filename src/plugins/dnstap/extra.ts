@@ -29,8 +29,18 @@ const PLACEHOLDER = new RegExp(`\\{(/[^{}]*|${Object.keys(PLACEHOLDERS).join('|'
 
 export const hasPlaceholders = (format: string): boolean => format.search(PLACEHOLDER) >= 0;
 
-export function expand(format: string, query: Query, client: Client, trail: Trail): string {
-  return format.replace(PLACEHOLDER, (_, name: string) =>
-    name.startsWith('/') ? trail.label(name.slice(1)) || '-' : String(PLACEHOLDERS[name]?.(query, client)),
-  );
+/** A message to or from an `upstream` names that one, though the label is set only once a reply has been chosen. */
+export function expand(
+  format: string,
+  query: Query,
+  client: Client,
+  trail: Trail,
+  upstream?: string,
+): string {
+  return format.replace(PLACEHOLDER, (_, name: string) => {
+    if (name === '/forward/upstream' && upstream) return upstream;
+    return name.startsWith('/')
+      ? trail.label(name.slice(1)) || '-'
+      : String(PLACEHOLDERS[name]?.(query, client));
+  });
 }

@@ -1,4 +1,4 @@
-import { type Address, parseAddress } from '../../base/address.ts';
+import { type Address, formatHostPort, parseAddress } from '../../base/address.ts';
 import type { Clock } from '../../base/clock.ts';
 import type { Exchange, Observer, UpstreamTap } from '../../chain/exchange.ts';
 import type { Query } from '../../chain/query.ts';
@@ -41,7 +41,7 @@ export class Tap {
       return (protocol, octets, isReply) => {
         const now = this.#clock.wallTime();
         if (!isReply) askedAt = now;
-        this.#stream.add(this.#envelopeFor(query, trail), {
+        this.#stream.add(this.#envelope ?? this.#envelopeFor(query, trail, formatHostPort({ host, port })), {
           type: isReply ? MessageType.FORWARDER_RESPONSE : MessageType.FORWARDER_QUERY,
           protocol,
           client,
@@ -54,9 +54,9 @@ export class Tap {
     };
   }
 
-  #envelopeFor(query: Query, trail: Trail): Buffer {
+  #envelopeFor(query: Query, trail: Trail, upstream?: string): Buffer {
     const { identity, version, extra } = this.#options;
-    return this.#envelope ?? encodeEnvelope(identity, version, expand(extra, query, trail.client(), trail));
+    return encodeEnvelope(identity, version, expand(extra, query, trail.client(), trail, upstream));
   }
 
   #clientMessages(exchange: Exchange, envelope: Buffer): void {
