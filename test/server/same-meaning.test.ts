@@ -34,6 +34,8 @@ const BLOCKS = [
 
 /** The packaged CoreDNS is too old for these. */
 const NEWER_BLOCKS = [
+  ['dnstap tcp://127.0.0.1;FORWARD', 'other.test', UPSTREAM],
+  ['dnstap /nonexistent/tap {;skipverify yes;tls none;};FORWARD', 'other.test', UPSTREAM],
   ['auto', 'other.test', 'REFUSED'],
   ['dns64;{;allow_ipv4;};FORWARD', 'other.test AAAA', 'NODATA'],
 ];

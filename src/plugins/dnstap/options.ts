@@ -10,7 +10,6 @@ import {
   leadingArgs,
   readInteger,
   readOptions,
-  switchOn,
 } from '../../corefile/arguments.ts';
 import { CorefileError, type Directive, warnAbout } from '../../corefile/directive.ts';
 import { readPem } from '../../net/credentials.ts';
@@ -38,18 +37,18 @@ export interface TapOptions {
   readonly extra: string;
 }
 
-function readAddress(line: Directive, text: string): Destination['address'] {
+/** Gives what was wanted instead, if `text` is no address. */
+function parseSocket(text: string): Destination['address'] | string {
   const authority = /^(?:tcp|tls):\/\/([^/]*)/.exec(text)?.[1];
   if (authority === undefined) {
     const path = text.replace(/^unix:\/\//, '');
     if (path === '' || Buffer.byteLength(path) > MAX_PATH_BYTES)
-      throw badValue(line, text, `a socket's path of at most ${MAX_PATH_BYTES} bytes`);
+      return `a socket's path of at most ${MAX_PATH_BYTES} bytes`;
     // As in Go, this is the abstract namespace.
     return { path: path.replace(/^@/, '\0') };
   }
   const address = parseHostPort(authority);
-  if (!address?.port) throw badValue(line, text, 'a host with a port, such as tcp://10.0.0.9:6000');
-  return address;
+  return address?.port ? address : 'a host with a port, such as tcp://10.0.0.9:6000';
 }
 
 function readCertificates(line: Directive, block: Block): NonNullable<Destination['listens']> {
@@ -63,7 +62,8 @@ function readCertificates(line: Directive, block: Block): NonNullable<Destinatio
   }
 }
 
-export function readTap(written: Directive, block: Block): TapOptions {
+/** Undefined for an address that is none, which CoreDNS takes for a reader that is never there. */
+export function readTap(written: Directive, block: Block): TapOptions | undefined {
   const isListener = written.args[0] === 'listen';
   const line = { ...written, args: written.args.slice(Number(isListener)) };
   const usage = isListener ? 'dnstap listen SOCKET [full]' : 'dnstap SOCKET [full] [BUFFER] [QUEUE]';
@@ -86,8 +86,14 @@ export function readTap(written: Directive, block: Block): TapOptions {
     identity: readText,
     version: readText,
     extra: readText,
-    tls: (option: Directive) => (certificates = readCertificates(option, block)),
-    skipverify: (option: Directive) => (skipsVerifying = switchOn(option)),
+    tls: (option: Directive) => {
+      if (isListener) certificates = readCertificates(option, block);
+      else warnAbout(option, '"tls" has no effect without "listen"', 'remove it');
+    },
+    skipverify: (option: Directive) => {
+      leadingArgs(option, 0, 0, 'skipverify');
+      skipsVerifying = true;
+    },
   };
   const options = line.options.filter((option) => {
     if (Object.hasOwn(readers, option.name)) return true;
@@ -97,9 +103,19 @@ export function readTap(written: Directive, block: Block): TapOptions {
   readOptions({ ...line, options }, readers);
   if (isListener && title.startsWith('tls://') && !certificates)
     throw new CorefileError(line, 'it has no certificate to listen with', 'add "tls CERT KEY"');
+  const address = parseSocket(title);
+  if (typeof address === 'string') {
+    if (isListener) throw badValue(line, title, address);
+    warnAbout(
+      line,
+      `no reader can be at ${JSON.stringify(title)}, so nothing is recorded`,
+      `give ${address}`,
+    );
+    return undefined;
+  }
   const destination: Destination = {
     title,
-    address: readAddress(line, title),
+    address,
     tls: title.startsWith('tls://') ? (skipsVerifying ? 'unverified' : 'verified') : undefined,
     maxMessages: readInteger(line, queue, 1, 4096) * MESSAGES_PER_QUEUE,
     ...(isListener && { listens: certificates ?? {} }),

@@ -134,7 +134,9 @@ describeWith(['fstrm_capture', 'dnstap-read'], 'dnstap, read back by dnstap-read
     await server.close();
     const { file, entries } = await read();
     expect(entries).toHaveLength(4);
-    expect(readFileSync(file, 'latin1')).toContain(`<127.0.0.9 A ${upstream.address} {x}>`);
+    expect(readFileSync(file, 'latin1').match(/<127[^>]*>/g)).toEqual(
+      Array(4).fill(`<127.0.0.9 A ${upstream.address} {x}>`),
+    );
   });
 });
 
@@ -214,7 +216,7 @@ describe('dnstap', () => {
   it.each([
     ['', 'too few arguments'],
     ['listen tls://:6000', 'no certificate'],
-    ['tcp://10.0.0.9', 'a host with a port'],
+    ['listen tcp://10.0.0.9', 'a host with a port'],
     ['/tap full 0', 'from 1 to 1024'],
     ['/tap full 1 5000', 'from 1 to 4096'],
   ])('refuses %j', async (args, cause) => {

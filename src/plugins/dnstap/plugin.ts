@@ -29,7 +29,7 @@ function together(taps: readonly UpstreamTap[]): UpstreamTap {
 }
 
 export const configure: Configure = (directives, block) => {
-  const lines = readEach(directives, (line) => readTap(line, block));
+  const lines = readEach(directives, (line) => readTap(line, block)).filter((line) => line !== undefined);
   return async (host) => {
     const taps: Tap[] = [];
     for (const options of lines) {
