@@ -1,5 +1,5 @@
 import { type ByteString, toByteString, uint16At } from '../base/bytes.ts';
-import { HEADER_SIZE, MAX_LABEL_SIZE, MAX_NAME_SIZE, RecordClass, RecordType } from './constants.ts';
+import { Flag, HEADER_SIZE, MAX_LABEL_SIZE, MAX_NAME_SIZE, RecordClass, RecordType } from './constants.ts';
 import { DATA_LAYOUTS, type LayoutField } from './data-layout.ts';
 import {
   type Edns,
@@ -49,10 +49,12 @@ class MessageReader {
     return questions;
   }
 
-  records(count: number): readonly ResourceRecord[] {
+  /** With `mayEnd`, the message may end between two records. */
+  records(count: number, mayEnd = false): readonly ResourceRecord[] {
     if (count === 0) return NONE;
     const records = this.#listOf<ResourceRecord>(count);
     for (let index = 0; index < count; index++) {
+      if (mayEnd && this.#at === this.#end) return records.slice(0, index);
       const name = this.#name();
       const type = this.uint16();
       const recordClass = this.uint16();
@@ -173,7 +175,8 @@ export function decodeMessage(bytes: Uint8Array, start = 0, end: number = bytes.
   const questions = reader.questions(questionCount);
   const answer = reader.records(answerCount);
   const authority = reader.records(authorityCount);
-  const rest = reader.records(additionalCount);
+  // Some servers copy the query's count, and then leave out its OPT record.
+  const rest = reader.records(additionalCount, (word & Flag.QR) !== 0);
   const opt = rest.find(isOpt);
   const additional = !opt ? rest : rest.length === 1 ? NONE : rest.filter((record) => record !== opt);
   if (answer.some(isOpt) || authority.some(isOpt) || additional.some(isOpt)) {

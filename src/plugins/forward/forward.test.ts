@@ -1,4 +1,5 @@
 import { describe, expect, test } from 'vitest';
+import { outcomeOf } from '../../../test/lab/lookups.ts';
 import { dataOf, rcodeOf } from '../../../test/support/dns-client.ts';
 import { extendedErrorOf, startForwarding, WITH_CLUSTER } from '../../../test/support/forwarding.ts';
 import { freePort } from '../../../test/support/free-port.ts';
@@ -10,6 +11,7 @@ import { startServer } from '../../../test/support/test-server.ts';
 import { utf8Bytes } from '../../base/bytes.ts';
 import { extendedError } from '../../chain/reply.ts';
 import { ExtendedError, Flag, OptionCode, Rcode, RecordType } from '../../wire/constants.ts';
+import { decodeMessage } from '../../wire/decode.ts';
 import { encodeMessage } from '../../wire/encode.ts';
 
 const WWW = 'www.example.net';
@@ -190,6 +192,18 @@ describe('what comes back', () => {
     }));
     const reply = await (await startForwarding([up])).ask(WWW);
     expect([rcodeOf(reply), reply.edns?.options]).toEqual(['SERVFAIL', [bogus]]);
+  });
+
+  test('a reply that counts an OPT record which it lacks is passed on', async () => {
+    const up = await startUpstream(({ bytes }) => {
+      const query = decodeMessage(bytes);
+      const answer = [address(query.questions[0].name, '192.0.2.1')];
+      const reply = Buffer.from(
+        encodeMessage({ ...query, flags: Flag.QR | Flag.RA, answer, edns: undefined }),
+      );
+      return reply.fill(1, 11, 12);
+    });
+    expect(outcomeOf(await (await startForwarding([up])).ask(WWW))).toBe('192.0.2.1');
   });
 
   test('a malformed reply is a failure that says so', async () => {
