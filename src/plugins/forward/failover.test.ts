@@ -236,6 +236,15 @@ describe('failover', () => {
     expect(outcomeOf(await server.ask(WWW))).toBe('192.0.2.1');
   });
 
+  test('takes NOERROR too', async () => {
+    const upstreams = [
+      await startUpstream(answering('192.0.2.1')),
+      await startUpstream(answering('192.0.2.2')),
+    ];
+    const server = await startForwarding(upstreams, 'policy sequential\nfailover NOERROR');
+    expect(outcomeOf(await server.ask(WWW))).toBe('192.0.2.2');
+  });
+
   test('asks each once, and then gives the last reply', async () => {
     const upstreams = [await failing(Rcode.SERVFAIL), await failing(Rcode.REFUSED)];
     const server = await startForwarding(upstreams, 'policy sequential\nfailover SERVFAIL REFUSED');

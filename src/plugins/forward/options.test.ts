@@ -51,7 +51,6 @@ test.each([
   [withOption('max_concurrent -1'), 'a whole number'],
   [withOption('health_check 1s domain'), 'a domain name after "domain"'],
   [withOption('read_timeout 0'), 'above zero'],
-  [withOption('failover NOERROR'), 'an rcode that is an error'],
   [withOption('next OOPS'), 'an rcode such as'],
   [withOption('force_tcp yes'), 'too many arguments'],
   [withOption('source_address eth0'), 'an IP address'],

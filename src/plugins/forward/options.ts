@@ -13,7 +13,7 @@ import {
   readZones,
   switchOn,
 } from '../../corefile/arguments.ts';
-import type { Directive } from '../../corefile/directive.ts';
+import { type Directive, warnAbout } from '../../corefile/directive.ts';
 import type { ForwardSettings } from '../../upstream/settings.ts';
 import { Rcode } from '../../wire/constants.ts';
 import { rcodeNames } from '../../wire/mnemonics.ts';
@@ -116,7 +116,7 @@ function settingReaders(settings: ForwardDraft): Record<string, (line: Directive
     failover(line: Directive): void {
       settings.failoverRcodes = [...settings.failoverRcodes, ...rcodes(line)];
       if (settings.failoverRcodes.includes(Rcode.NOERROR))
-        throw badValue(line, 'NOERROR', 'an rcode that is an error');
+        warnAbout(line, 'with NOERROR, a good answer too makes it ask the next upstream', 'list only errors');
     },
     source_address(line: Directive): void {
       settings.sourceAddress = onlyArg(line, 'source_address IP');
