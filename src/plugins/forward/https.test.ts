@@ -85,8 +85,8 @@ describeWith([...CURRENT_COREDNS, 'openssl'], 'over HTTPS to CoreDNS', () => {
   test('doctor asks it, and names a wrong path or certificate', async () => {
     const { upstream, trust } = await startCoreDns('whoami');
     const path = join(scratchDirectory(), 'Corefile');
-    async function findings(to: string, options: string): Promise<string> {
-      writeFileSync(path, forwardCorefile([{ address: to }], options));
+    async function findings(to: string, options: string, more = ''): Promise<string> {
+      writeFileSync(path, `${forwardCorefile([{ address: to }], options)}\n${more}`);
       const result = await doctor(['--conf', path, '--timeout', '20s']);
       return result.findings
         .flatMap(({ area, level, text }) => (area === 'upstreams' ? `${level}: ${text}` : []))
@@ -95,6 +95,8 @@ describeWith([...CURRENT_COREDNS, 'openssl'], 'over HTTPS to CoreDNS', () => {
     expect(await findings(upstream.address, trust)).toMatch(/^ok: .* answers in/);
     expect(await findings(`${upstream.address}/other`, trust)).toMatch(/^problem: .*HTTP status 404/);
     expect(await findings(upstream.address, `${trust}x`)).toMatch(/^problem: .*altnames/);
+    const untrusting = `corp.test {\nforward . ${upstream.address}\n}`;
+    expect(await findings(upstream.address, trust, untrusting)).toMatch(/problem: .*corp\.test.*certificate/);
   });
 });
 

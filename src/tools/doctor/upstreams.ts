@@ -37,7 +37,14 @@ export function sortUpstreams(
   for (const upstream of all) {
     const { target, forward } = upstream;
     const address = formatHostPort(target);
-    if (!isOwnListener(upstream, servers)) outside.set(address, outside.get(address) ?? upstream);
+    // One address may work for one line and fail for another, whose name, path or authority is wrong.
+    const key = JSON.stringify([
+      address,
+      target.tlsName,
+      target.httpPath,
+      target.tlsName && forward.tlsFiles,
+    ]);
+    if (!isOwnListener(upstream, servers)) outside.set(key, outside.get(key) ?? upstream);
     else if (forward.mayTakeAnotherWay) {
       notes.skip(
         'upstreams',
@@ -52,7 +59,7 @@ export function sortUpstreams(
     }
   }
   return {
-    outside: [...outside].flatMap(([address, each]) => (looping.has(address) ? [] : each)),
+    outside: [...outside.values()].filter(({ target }) => !looping.has(formatHostPort(target))),
     loops: looping.size > 0,
   };
 }
