@@ -110,6 +110,18 @@ describeWith([...CONTROL_PLANE, ...NAMESPACES, 'coredns'], 'truename doctor, in 
     expect(result.findings.map(({ text }) => text)).toContain('1 server and the API server agree on 2 names');
   });
 
+  it('takes the addresses behind a slice of type FQDN for no wrong ones', async () => {
+    const namespace = await cluster.newNamespace();
+    const named = (label: string) => `${label}.${namespace}.svc.cluster.local`;
+    const members = [{ addresses: [named('web')], hostname: 'one' }];
+    await cluster.api.createAll(service(namespace, 'web'), headlessService(namespace, 'far'), {
+      ...slice(namespace, 'far', members),
+      addressType: 'FQDN',
+    });
+    const server = await start(TRUENAME, corefile(namespace));
+    expect(await examine([server], '--name', named('one.far'))).toMatchObject({ status: 0, complaints: [] });
+  });
+
   it('incident 1: sees CoreDNS deny a live pod, where truename does not', async () => {
     const namespace = await cluster.newNamespace();
     const first = endpoint(cluster.newPodAddress(), { pod: 'worker-0' });

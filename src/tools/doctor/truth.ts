@@ -27,7 +27,7 @@ const newestFirst = (left: { version: string }, right: { version: string }): num
   Number(right.version) - Number(left.version);
 
 const readyIn = (slices: readonly Slice[]): Endpoint[] =>
-  slices.flatMap(({ endpoints }) => unpackEndpoints(endpoints)).filter(({ ready, alias }) => ready && !alias);
+  slices.flatMap(({ endpoints }) => unpackEndpoints(endpoints)).filter(({ ready }) => ready);
 
 /** Cluster names as the API server has them at this moment, under the Corefile's options if they are known. */
 export class Truth {
@@ -109,7 +109,10 @@ export class Truth {
   #fact(service: Service, host: string, endpoints: readonly Endpoint[]): Fact | undefined {
     let addresses: readonly Address[] = service.clusterAddresses;
     if (service.headless) {
-      addresses = endpoints.flatMap((each) => (!host || this.#hostOf(each) === host ? each.address : []));
+      const members = endpoints.filter((each) => !host || this.#hostOf(each) === host);
+      // The API server does not know where a slice of type FQDN leads.
+      if (members.some(({ alias }) => alias)) return undefined;
+      addresses = members.map(({ address }) => address);
       const mayBePodName =
         !this.#options &&
         endpoints.some((each) => hostOf(each, true) === host || hostOf(each, false) === host);
@@ -147,7 +150,8 @@ export async function replicasOf(
   const replicas = new Map<string, { host: string; port: number }>();
   for (const slice of await slicesOf(api, service)) {
     const port = slice.ports.find(({ protocol }) => protocol === 'udp')?.port;
-    for (const { pod, address } of port ? readyIn([slice]) : []) {
+    for (const { pod, address, alias } of port ? readyIn([slice]) : []) {
+      if (alias) continue;
       const host = formatAddress(address);
       if (!replicas.has(pod || host)) replicas.set(pod || host, { host, port: port as number });
     }
