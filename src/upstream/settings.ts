@@ -4,6 +4,8 @@ import type { Runtime } from '../base/runtime.ts';
 import type { OpenLink } from '../transport/datagram-link.ts';
 import type { LowerName } from '../wire/name.ts';
 import type { RateLimits } from './admission/rate-limits.ts';
+import type { UpstreamChannel } from './exchange/channel.ts';
+import type { UpstreamMetrics } from './metrics.ts';
 
 /** To an upstream that speaks TLS or HTTPS, both mean that. */
 export type Transport = 'udp' | 'tcp';
@@ -60,4 +62,12 @@ export interface UpstreamContext {
   readonly rateLimits: RateLimits;
   /** Required if any upstream speaks TLS. It is passed in so that TLS is loaded only then. */
   readonly connectTls: ConnectTls | undefined;
+  /** Likewise for HTTPS. */
+  readonly HttpsChannel: ChannelClass | undefined;
 }
+
+export type ChannelClass = new (
+  target: Target,
+  context: UpstreamContext,
+  metrics: UpstreamMetrics,
+) => UpstreamChannel;

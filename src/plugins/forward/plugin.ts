@@ -60,11 +60,23 @@ async function startRule(
   const zones = forwardedZones(options, block);
   const setsLabel = block.directives.includes('metadata');
   const sources = await resolveHostNames(options);
+  const usesHttps = sources.some((source) => source.kind !== 'file' && source.target.httpPath !== undefined);
+  const HttpsChannel = usesHttps
+    ? (await import('../../upstream/exchange/https-channel.ts')).HttpsChannel
+    : undefined;
   const limits = await host.share('forward', (runtime) => new SharedLimits(runtime));
   const key = `forward ${JSON.stringify([zones, sources, settings, tls?.fingerprint, setsLabel])}`;
   const { forwarder } = await host.share(key, (runtime) => {
     const { openLink, connections, rateLimits } = limits;
-    const context = { runtime, settings, openLink, connections, rateLimits, connectTls: tls?.connect };
+    const context = {
+      runtime,
+      settings,
+      openLink,
+      connections,
+      rateLimits,
+      connectTls: tls?.connect,
+      HttpsChannel,
+    };
     const forwarder = new Forwarder(context, limits.occupancy, setsLabel);
     const following = followSources(sources, forwarder);
     limits.forwarders.set(forwarder, zones);

@@ -36,6 +36,7 @@ export interface RequestHolder {
 /** A way to one upstream, which opens and closes sockets as it needs them. */
 export interface UpstreamChannel {
   send(request: UpstreamRequest): void;
+  retire(): void;
 }
 
 /** One socket and the requests that wait on it. Once retired it takes no more, and closes after the last. */

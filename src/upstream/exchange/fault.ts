@@ -1,7 +1,6 @@
 import { formatHostPort, type HostPort } from '../../base/address.ts';
 import { codeOf, messageOf } from '../../base/errors.ts';
 import { ExtendedError } from '../../wire/constants.ts';
-import type { Target } from '../settings.ts';
 
 /** Why an upstream gave no usable reply. */
 export interface Fault {
@@ -80,7 +79,11 @@ export function handshakeFault(error: unknown, badCertificate: boolean): Fault {
 }
 
 /** For the log. */
-export function describeHandshakeFailure(address: string, { tlsName }: Target, { reason }: Fault): string {
+export function describeHandshakeFailure(
+  address: string,
+  { tlsName }: { readonly tlsName: string | undefined },
+  { reason }: Fault,
+): string {
   if (reason.endsWith(NO_HTTP2))
     return `upstream ${address}: ${reason}; check its port, or write it as tls://`;
   return (

@@ -7,7 +7,6 @@ import type { Attempt, AttemptTarget } from '../exchange/attempt.ts';
 import { BackgroundAttempt } from '../exchange/background-attempt.ts';
 import type { UpstreamChannel } from '../exchange/channel.ts';
 import { EdnsSupport } from '../exchange/edns-support.ts';
-import { HttpsChannel } from '../exchange/https-channel.ts';
 import { RetryBudget } from '../exchange/retry-budget.ts';
 import { RoundTrips } from '../exchange/round-trips.ts';
 import { StreamChannel } from '../exchange/stream-channel.ts';
@@ -16,7 +15,7 @@ import { loopAdvice } from '../loops/advice.ts';
 import { type Arrival, LoopGuard } from '../loops/guard.ts';
 import { newLoopMark } from '../loops/probe.ts';
 import { UpstreamMetrics } from '../metrics.ts';
-import type { ForwardSettings, Target, Transport, UpstreamContext } from '../settings.ts';
+import type { ChannelClass, ForwardSettings, Target, Transport, UpstreamContext } from '../settings.ts';
 import { Health } from './health.ts';
 
 export interface UpstreamOwner {
@@ -47,7 +46,7 @@ export class Upstream implements AttemptTarget {
   readonly #guards = new Map<LowerName, LoopGuard>();
   readonly #loopMark: EdnsOption;
   #udp: UdpChannel | undefined;
-  #stream: StreamChannel | HttpsChannel | undefined;
+  #stream: UpstreamChannel | undefined;
   #outrun: BackgroundAttempt | undefined;
   #heardAt = Number.NEGATIVE_INFINITY;
   #retired = false;
@@ -74,8 +73,10 @@ export class Upstream implements AttemptTarget {
       this.#udp ??= new UdpChannel(this.target, this.#owner.context, this.metrics);
       return this.#udp;
     }
-    const Channel = this.target.httpPath === undefined ? StreamChannel : HttpsChannel;
-    this.#stream ??= new Channel(this.target, this.#owner.context, this.metrics);
+    const { context } = this.#owner;
+    const Channel =
+      this.target.httpPath === undefined ? StreamChannel : (context.HttpsChannel as ChannelClass);
+    this.#stream ??= new Channel(this.target, context, this.metrics);
     return this.#stream;
   }
 
