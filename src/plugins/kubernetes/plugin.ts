@@ -19,7 +19,7 @@ import type { LowerName } from '../../wire/name.ts';
 import { Catalog } from './catalog.ts';
 import { providerOf, wantedBy } from './connect.ts';
 import { labelProvider } from './labels.ts';
-import { KUBERNETES_OPTIONS, parseOptions } from './options.ts';
+import { KUBERNETES_OPTIONS, type KubernetesOptions, parseOptions } from './options.ts';
 import { viewOf } from './view.ts';
 import { ZoneServer } from './zone-server.ts';
 import { recordSetsOf } from './zone-walk.ts';
@@ -54,16 +54,21 @@ export const configure: Configure = async (directives, block) => {
     host.provide(READINESS, { plugin: PLUGIN, isReady: () => store.synced });
     host.provide(ZONE_SOURCE, zoneSourceOf(catalog, server));
     host.provide(LABEL_PROVIDER, labelProvider(view, options, clientLabels));
-    if (!store.synced) awaitSync(host, store, options.startupTimeout, origin);
+    if (!store.synced) awaitSync(host, store, options, origin);
   };
 };
 
-function awaitSync(host: Host, store: ClusterStore, patience: number, origin: string): void {
+function awaitSync(
+  host: Host,
+  store: ClusterStore,
+  { startupTimeout, zones }: KubernetesOptions,
+  origin: string,
+): void {
   const describe = (): string => `${store.awaited.join(', ')} from ${origin}`;
-  host.need({ met: store.whenSynced, patience, describe });
+  host.need({ met: store.whenSynced, patience: startupTimeout, describe });
   host.onServing(() => {
     if (store.synced) return;
-    host.log.warning(`still waiting for ${describe()}; until then, cluster names get SERVFAIL`);
+    host.log.warning(`still waiting for ${describe()}; until then, names in ${zones.join(' ')} get SERVFAIL`);
     void store.whenSynced.then(() => host.log.info(`the cluster has been read from ${origin}`));
   });
 }

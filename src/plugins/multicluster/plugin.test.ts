@@ -2,6 +2,7 @@ import { describe, expect, it } from 'vitest';
 import { service } from '../../../test/lab/objects.ts';
 import { linesOf } from '../../../test/support/dns-client.ts';
 import { gistOf } from '../../../test/support/fed-cluster.ts';
+import { freePort } from '../../../test/support/free-port.ts';
 import { checkCorefile, startServer } from '../../../test/support/test-server.ts';
 
 const imported = {
@@ -25,6 +26,14 @@ describe('multicluster', () => {
       'web.shop.svc.cluster.local. 30 IN A 10.96.0.5',
     ]);
     expect(gistOf(await server.ask('web.shop.svc.clusterset.local'))).toBe('NXDOMAIN');
+  });
+
+  it('names only its own zones as failing while it cannot read', async () => {
+    const clusters = [{ name: 'c', cluster: { server: `http://127.0.0.1:${await freePort()}` } }];
+    const contexts = [{ name: 'c', context: { cluster: 'c' } }];
+    const files = { config: JSON.stringify({ clusters, contexts, 'current-context': 'c' }) };
+    const server = await startServer('. {\nmulticluster set.test {\nkubeconfig config\n}\n}', { files });
+    expect(server.runtime.logLines.join()).toContain('until then, names in set.test. get SERVFAIL');
   });
 
   it('has only the options of the original', async () => {
