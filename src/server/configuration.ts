@@ -88,12 +88,13 @@ export class Configuration {
       await this.#startPlugins(block, [chain], own);
       chains.push(chain);
     }
+    // A block may get its only step this late, and an empty one is left without a policy.
+    for (const action of this.#onStarted.splice(0)) await action();
     await this.#startPlugins(
       serverWide,
       chains.filter(({ isEmpty }) => !isEmpty),
       [...routes.values()].flat(),
     );
-    for (const action of this.#onStarted.splice(0)) await action();
     for (const chain of chains) chain.build();
     const unrouted = [...this.#unroutedReporters.values()];
     const routerOf = (listener: ListenerPlan, reporters: Reporter[]): Router =>
