@@ -115,7 +115,7 @@ export interface Host extends Runtime {
 
   /** On a reload, the old configuration serves until this is met. */
   need(need: Need): void;
-  /** Every block's plugins have started. If the action fails, so does the start. */
+  /** Every block's plugins have started, and the server-wide ones come next. If the action fails, so does the start. */
   onStarted(action: () => Promise<void>): void;
   /** The configuration has begun to take queries. */
   onServing(action: () => void): void;

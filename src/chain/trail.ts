@@ -62,6 +62,10 @@ export interface Viewer {
    * It throws for a client whose pod must be waited for, and the query then starts again.
    */
   hides(namespace: string, object: string): boolean;
+  /** For a missing name whose form tells no namespace. It throws as `hides` would, had a hidden object the name. */
+  mightHide(): void;
+  /** Whether the name is hidden or forbidden, for whoever would resolve it outside the chain. It throws likewise. */
+  bars(name: LowerName): boolean;
 }
 
 /** What a trail needs from the listener that the query came to. */

@@ -17,6 +17,8 @@ const MAX_SYSTEM_NAMES = 256;
 /** Undefined if the name could not be resolved. */
 export type Resolved = { readonly addresses: readonly Address[]; readonly ttl: number } | undefined;
 
+const NOTHING: Resolved = { addresses: [], ttl: SYSTEM_TTL };
+
 /** No block took the name, or none of its directives did, or only this one for lack of another. */
 function isUnserved({ plugin, rcode, error }: Reply): boolean {
   if (plugin === PLUGIN) return rcode === Rcode.NXDOMAIN;
@@ -36,7 +38,7 @@ export class Aliases {
   resolve(alias: LowerName, query: Query, trail: Trail): Resolved | Promise<Resolved> {
     return andThen(trail.lookUp(askInstead(query, alias), 'quiet'), (reply) => {
       const { rcode, answer, truncated } = reply;
-      if (isUnserved(reply)) return this.#askSystem(alias, trail);
+      if (isUnserved(reply)) return trail.viewer?.bars(alias) ? NOTHING : this.#askSystem(alias, trail);
       if (truncated || (rcode !== Rcode.NOERROR && rcode !== Rcode.NXDOMAIN)) return undefined;
       return {
         addresses: answer.filter(({ type }) => type === query.type).map(({ data }) => data),
@@ -65,6 +67,6 @@ async function lookUpInSystem(alias: LowerName): Promise<Resolved> {
     const found = await dns.lookup(alias.slice(0, -1), { all: true });
     return { addresses: found.flatMap(({ address }) => parseAddress(address) ?? []), ttl: SYSTEM_TTL };
   } catch (error) {
-    return codeOf(error) === 'ENOTFOUND' ? { addresses: [], ttl: SYSTEM_TTL } : undefined;
+    return codeOf(error) === 'ENOTFOUND' ? NOTHING : undefined;
   }
 }

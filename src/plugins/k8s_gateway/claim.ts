@@ -25,7 +25,7 @@ export interface Claim extends Targets {
 export interface Resource {
   /** The kinds that it has yet to read. */
   awaited(reader: DependencyTracker): readonly string[];
-  hasBelow(name: LowerName): boolean;
+  namespacesBelow(name: LowerName): Iterable<string>;
   /** `host` is how objects spell `name`: it may be a wildcard, or lack the zone. The caller depends on `host`. */
   claimsOf(host: LowerName, name: LowerName, reader: DependencyTracker): Claim[];
 }

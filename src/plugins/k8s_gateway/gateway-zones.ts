@@ -105,7 +105,10 @@ export class GatewayZones {
         `${awaited.join(', ')} have not been read yet`,
       );
     const exists =
-      isClaimed || servers.some((server) => isWithin(server, name)) || this.#ownership.hasBelow(name, zone);
+      isClaimed ||
+      servers.some((server) => isWithin(server, name)) ||
+      this.#ownership.hasBelow(name, zone, trail);
+    if (!exists) trail.viewer?.mightHide();
     if (!exists) trail.explain?.(PLUGIN, 'no object has the name');
     return this.#deny(exists, zone, trail);
   }
@@ -136,7 +139,12 @@ export class GatewayZones {
       const reason = `cannot resolve ${aliases[parts.indexOf(undefined)]}`;
       return failure(PLUGIN, Rcode.SERVFAIL, ExtendedError.NO_REACHABLE_AUTHORITY, reason);
     };
-    const parts = aliases.slice(0, MAX_ALIASES).map((alias) => this.#aliases.resolve(alias, query, trail));
+    const parts = aliases.slice(0, MAX_ALIASES).map((alias) => {
+      const part = this.#aliases.resolve(alias, query, trail);
+      // If a later lookup throws, nobody waits for this one.
+      if (part instanceof Promise) part.catch(() => {});
+      return part;
+    });
     return parts.some((part) => part instanceof Promise)
       ? Promise.all(parts).then(reply)
       : reply(parts as Resolved[]);

@@ -1,4 +1,5 @@
 import type { Versions } from '../../base/versions.ts';
+import type { ObjectName } from '../../cluster/objects.ts';
 import type { Follower } from '../../cluster/store/collection.ts';
 import { type LowerName, parentOf, ROOT } from '../../wire/name.ts';
 
@@ -7,13 +8,13 @@ export interface Followed<T> {
 }
 
 /** The objects of one table by host name. A change bumps the version keys of its hosts, which are those names. */
-export class HostIndex<T extends object> {
+export class HostIndex<T extends ObjectName> {
   readonly #versions: Versions;
   readonly #hostsOf: (object: T) => readonly string[];
   /** Nearly every host has one object, which then needs no set. */
   readonly #objects = new Map<string, T | Set<T>>();
-  /** How many hosts lie below each name. */
-  readonly #descendants = new Map<string, number>();
+  /** How often each namespace has a host below each name. */
+  readonly #descendants = new Map<string, Map<string, number>>();
 
   constructor(hostsOf: (object: T) => readonly string[], versions: Versions) {
     this.#hostsOf = hostsOf;
@@ -25,8 +26,8 @@ export class HostIndex<T extends object> {
     return held instanceof Set ? held : held ? [held] : [];
   }
 
-  hasBelow(name: LowerName): boolean {
-    return this.#descendants.has(name);
+  namespacesBelow(name: LowerName): Iterable<string> {
+    return this.#descendants.get(name)?.keys() ?? [];
   }
 
   readonly follow: Follower<T> = (before, after) => {
@@ -39,7 +40,7 @@ export class HostIndex<T extends object> {
     const held = this.#objects.get(host);
     if (held instanceof Set) held.add(object);
     else this.#objects.set(host, held ? new Set([held, object]) : object);
-    if (!held) this.#count(host, 1);
+    this.#count(host, object, 1);
     this.#versions.bump(host);
   }
 
@@ -48,25 +49,26 @@ export class HostIndex<T extends object> {
     if (held instanceof Set) {
       held.delete(object);
       if (held.size === 1) this.#objects.set(host, held.values().next().value as T);
-    } else if (held === object) {
-      this.#objects.delete(host);
-      this.#count(host, -1);
-    }
+    } else if (held === object) this.#objects.delete(host);
+    this.#count(host, object, -1);
     this.#versions.bump(host);
   }
 
-  #count(host: string, change: 1 | -1): void {
+  #count(host: string, { namespace }: T, change: 1 | -1): void {
     for (let name = parentOf(host as LowerName); name !== ROOT; name = parentOf(name)) {
-      const before = this.#descendants.get(name) ?? 0;
-      if (before + change === 0) this.#descendants.delete(name);
-      else this.#descendants.set(name, before + change);
+      const counts = this.#descendants.get(name) ?? new Map<string, number>();
+      const before = counts.get(namespace) ?? 0;
+      if (before + change === 0) counts.delete(namespace);
+      else counts.set(namespace, before + change);
+      if (counts.size === 0) this.#descendants.delete(name);
+      else this.#descendants.set(name, counts);
       if (before === 0 || before + change === 0) this.#versions.bump(name);
     }
   }
 }
 
 /** Gives each table one index, which serves every block and outlives reloads as the table does. */
-export function indexerBy<T extends object>(
+export function indexerBy<T extends ObjectName>(
   hostsOf: (object: T) => readonly string[],
 ): <U extends T>(table: Followed<U>, objects: Iterable<U>, versions: Versions) => HostIndex<U> {
   const indexes = new WeakMap<object, unknown>();

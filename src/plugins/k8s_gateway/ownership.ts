@@ -13,6 +13,10 @@ export interface Records extends Targets {
 
 const hasTargets = ({ addresses, aliases }: Targets): boolean => addresses.length + aliases.length > 0;
 
+/** A Node has no namespace. The object is left open, so that none passes for `kubernetes.default`. */
+const isSeen = (namespace: string, { viewer }: DependencyTracker): boolean =>
+  namespace === '' || !viewer?.hides(namespace, '*');
+
 /** Creation times are in whole seconds. Names settle a tie, so that every replica decides alike. */
 const olderOf = (one: Claim, other: Claim): Claim =>
   (one.created - other.created || (one.object.namespace <= other.object.namespace ? -1 : 1)) < 0
@@ -24,6 +28,7 @@ function onceEach(trail: DependencyTracker): DependencyTracker {
   const keys = new Set<string>();
   return {
     explain: trail.explain,
+    viewer: trail.viewer,
     dependOn(key): void {
       if (!keys.has(key)) trail.dependOn(key);
       keys.add(key);
@@ -65,11 +70,15 @@ export class Ownership {
   }
 
   /** After `recordsOf`, whose reads cover this one. */
-  hasBelow(name: LowerName, zone: LowerName): boolean {
+  hasBelow(name: LowerName, zone: LowerName, reader: DependencyTracker): boolean {
     const [, short] = spellingsOf(name, zone);
     // Without the zone only a namespace counts, or every outside host would put its parents into the zone.
     const names = short && parentOf(short) === ROOT ? [name, short] : [name];
-    return this.#resources.all.some((resource) => names.some((each) => resource.hasBelow(each)));
+    for (const resource of this.#resources.all) {
+      for (const each of names)
+        for (const namespace of resource.namespacesBelow(each)) if (isSeen(namespace, reader)) return true;
+    }
+    return false;
   }
 
   #winners(
@@ -83,7 +92,10 @@ export class Ownership {
     for (const resource of this.#resources.all) {
       // Half of a list could give the name to the wrong namespace.
       if (resource.awaited(reader).length > 0) continue;
-      for (const host of hosts) for (const claim of resource.claimsOf(host, name, reader)) claims.push(claim);
+      for (const host of hosts) {
+        for (const claim of resource.claimsOf(host, name, reader))
+          if (isSeen(claim.object.namespace, reader)) claims.push(claim);
+      }
     }
     if (claims.length === 0) return claims;
     const valid = claims.filter((claim) => this.#objectionTo(claim, name, zone) === undefined);

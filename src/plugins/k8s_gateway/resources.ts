@@ -4,6 +4,7 @@ import type { Gateway, Listener, Route } from '../../cluster/claims/gateway-api.
 import { apiProvider, type Lister, serversSource, storeWith, watchKind } from '../../cluster/connection.ts';
 import type { SourceProvider } from '../../cluster/feed.ts';
 import type { ObjectsByKind, OptionalKind } from '../../cluster/kinds.ts';
+import type { ObjectName } from '../../cluster/objects.ts';
 import type { ClusterStore } from '../../cluster/store/store.ts';
 import type { DependencyTracker } from '../../cluster/view.ts';
 import type { LowerName } from '../../wire/name.ts';
@@ -19,7 +20,7 @@ type ClaimingKind = { [K in OptionalKind]: ObjectsByKind[K] extends Claiming ? K
 type Content = Omit<Claim, 'resource' | 'object' | 'created'>;
 type Reader<T> = (object: T, host: LowerName, name: LowerName, reader: DependencyTracker) => Content;
 
-const indexByHost = indexerBy<Claiming>(({ hosts }) => itemsOf(hosts));
+const indexByHost = indexerBy<Claiming & ObjectName>(({ hosts }) => itemsOf(hosts));
 const admits = (classes: readonly string[], name: string): boolean =>
   classes.length === 0 || classes.includes(name);
 
@@ -134,7 +135,7 @@ export class Resources {
     const stores = [store, ...others];
     return {
       awaited: (reader) => stores.flatMap((each) => awaitedBy(each, reader)),
-      hasBelow: (name) => index.hasBelow(name),
+      namespacesBelow: (name) => index.namespacesBelow(name),
       claimsOf: (host, name, reader) =>
         Array.from(index.at(host), (object) => ({
           resource,

@@ -41,8 +41,8 @@ export class ServiceNames implements Resource {
     return awaitedBy(this.#services, reader);
   }
 
-  hasBelow(name: LowerName): boolean {
-    return this.#index.hasBelow(name);
+  namespacesBelow(name: LowerName): Iterable<string> {
+    return this.#index.namespacesBelow(name);
   }
 
   claimsOf(host: LowerName, _name: LowerName, reader: DependencyTracker): Claim[] {
@@ -100,7 +100,8 @@ export class Balancers {
     const keys = [...addresses, ...aliases];
     for (const key of keys.length > MAX_BALANCERS_TRACKED ? [SERVICES_KEY] : keys) reader.dependOn(key);
     const replace = (target: string, candidates: Iterable<Service>): Targets => {
-      const service = bestOf(candidates, target, ports);
+      const seen = [...candidates].filter(({ namespace, name }) => !reader.viewer?.hides(namespace, name));
+      const service = bestOf(seen, target, ports);
       if (!service) return parseTargets([target]);
       onFound(service, target);
       return { addresses: service.clusterAddresses, aliases: [] };

@@ -1,4 +1,5 @@
-import { expect, test } from 'vitest';
+import { beforeAll, expect, test } from 'vitest';
+import { balancer, ingress, withMetadata } from '../../../test/lab/gateway-objects.ts';
 import { reverseName } from '../../../test/lab/lookups.ts';
 import {
   endpoint,
@@ -15,6 +16,7 @@ import { ManualClock } from '../../../test/support/manual-clock.ts';
 import { answering, denying, startUpstream } from '../../../test/support/mock-upstream.ts';
 import { seededRandom } from '../../../test/support/test-runtime.ts';
 import { startServer } from '../../../test/support/test-server.ts';
+import { KINDS, loadKind } from '../../cluster/kinds.ts';
 
 /**
  * A server with a policy is held against servers without one, each of which has only what one namespace may see. Askers
@@ -29,33 +31,51 @@ const TYPES = ['A', 'A', 'AAAA', 'SRV', 'PTR', 'CNAME', 'TXT', 'ANY', 'NS', 'SOA
 const API = service('default', 'kubernetes', { clusterIP: '10.96.99.1' });
 
 const clientOf = (index) => `127.0.1.${index + 1}`;
+const balancerOf = (index) => `198.51.100.${index + 1}`;
+const named = (object, hosts) => withMetadata(object, { annotations: { 'coredns.io/hostname': hosts } });
 const addressesOf = (index) => [
   `10.96.${index}.1`,
   `10.1.${index}.1`,
   `10.1.${index}.2`,
   `192.0.${index}.77`,
+  `10.97.${index}.1`,
+  `10.200.${index}.1`,
 ];
 
 /** Its aliases lead to the names of other namespaces, to their aliases, and outside. */
 function objectsOf(index, pick) {
   const name = NAMESPACES[index];
-  const [clusterIP, backend, member, external] = addressesOf(index);
+  const [clusterIP, backend, member, external, edge, imported] = addressesOf(index);
   const target = () =>
     `${pick(['web', 'db', 'db-0.db', 'alias', 'none'])}.${pick(NAMESPACES)}.svc.cluster.local`;
   return [
     pod(name, 'client', [clientOf(index)]),
     pod(name, 'db-0', [member]),
-    service(name, 'web', { clusterIP, externalIPs: [external] }),
+    named(service(name, 'web', { clusterIP, externalIPs: [external] }), `web.${name}`),
     // The server itself is an endpoint in one namespace, whose Service then is the zone's name server.
     slice(name, 'web', [
       endpoint(backend),
       endpoint('10.1.99.1'),
       ...(index === 0 ? [endpoint('127.0.0.1')] : []),
     ]),
-    headlessService(name, 'db'),
+    named(headlessService(name, 'db'), `db.${name}`),
     slice(name, 'db', [endpoint(member, { hostname: 'db-0', pod: 'db-0' })]),
-    externalNameService(name, 'alias', target()),
+    named(externalNameService(name, 'alias', target()), `alias.${name}`),
     externalNameService(name, 'out', pick(['www.outside.test', `web.${pick(NAMESPACES)}.short.test`])),
+    balancer(name, 'edge', [balancerOf(index)], { clusterIP: edge }),
+    // Namespaces contend for a host, and use each other's load balancers.
+    ingress(
+      name,
+      'site',
+      [`out.${name}.gw.test`, pick(['www.gw.test', '*.gw.test', 'a.deep.gw.test'])],
+      [balancerOf(pick([0, 1, 2, 3, 4, 5]))],
+    ),
+    {
+      apiVersion: 'multicluster.x-k8s.io/v1alpha1',
+      kind: 'ServiceImport',
+      metadata: { namespace: name, name: 'web' },
+      spec: { type: 'ClusterSetIP', ips: [imported], ports: [{ name: 'http', port: 80 }] },
+    },
   ];
 }
 
@@ -81,6 +101,9 @@ function questionOf(pick) {
     [`${object}.${namespace}.ext.test`, pick(TYPES)],
     [`${address.replaceAll('.', '-')}.${namespace}.pod.cluster.local`, 'A'],
     [`${namespace}.${pick(['svc.cluster.local', 'pod.cluster.local', 'ext.test'])}`, pick(TYPES)],
+    [`${pick(['web', 'db', 'alias', 'out', 'edge'])}.${namespace}.gw.test`, pick(['A', 'A', 'TXT'])],
+    [`${pick([namespace, 'www', 'deep', 'a.deep'])}.gw.test`, 'A'],
+    [`${pick(['web.', '_http._tcp.web.', ''])}${namespace}.svc.set.test`, pick(['A', 'SRV'])],
     [reverseName(address), pick(['PTR', 'PTR', 'TXT'])],
     [pick(['cluster.local', 'ns.dns.cluster.local', 'ext.test', 'ns1.dns.ext.test']), pick(['NS', 'A'])],
     [pick(['cluster.local', 'in-addr.arpa', 'ext.test']), 'AXFR'],
@@ -92,6 +115,11 @@ const corefileOf = (upstream, policy) => `. {
   ${policy}
   rewrite name suffix .short.test .svc.cluster.local answer auto
   autopath @kubernetes
+  multicluster set.test
+  k8s_gateway gw.test {
+    cluster_ips
+    fallthrough birch.gw.test
+  }
   k8s_external ext.test {
     headless
   }
@@ -104,6 +132,7 @@ const corefileOf = (upstream, policy) => `. {
   }
   cache 30
   forward . ${upstream.address}
+  alternate NXDOMAIN . ${upstream.address}
 }`;
 
 /** The serial is the time of the cluster's last change, which the manual names as the one thing that shows. */
@@ -121,6 +150,8 @@ function comparable({ rcode, flags, answer, authority, additional, edns }) {
     edns,
   };
 }
+
+beforeAll(() => Promise.all(KINDS.map(loadKind)));
 
 test.each(Array.from({ length: SEEDS }, (_, index) => index + 1))(
   'a tenant gets the replies of a cluster without the others (seed %i)',

@@ -1,5 +1,6 @@
 import { formatAddress } from '../../base/address.ts';
 import type { Trail, Viewer } from '../../chain/trail.ts';
+import { partsOf } from '../../cluster/names/name-parts.ts';
 import { UNTRACKED } from '../../cluster/view.ts';
 import { describeWorkload } from '../../cluster/workloads.ts';
 import { closestZone, type LowerName, parentOf, ROOT } from '../../wire/name.ts';
@@ -70,6 +71,24 @@ export class Judgement implements Viewer {
     const isHidden = this.#hidden.get(namespace) ?? this.#hidesNamespace(tenants, namespace);
     this.#hidden.set(namespace, isHidden);
     return isHidden;
+  }
+
+  /** By its form alone, so that the answer says nothing of what exists. */
+  hidesName(name: LowerName): boolean {
+    const zone = closestZone(name, this.#policy.clusterZones);
+    if (zone === undefined) return false;
+    const { kind, namespace, object } = partsOf(name, zone);
+    return (kind === 'svc' || kind === 'pod') && namespace !== '' && this.hides(namespace, object);
+  }
+
+  mightHide(): void {
+    if (this.#policy.tenants) this.needClient();
+  }
+
+  bars(name: LowerName): boolean {
+    if (this.hidesName(name) || this.forbids(name)) return true;
+    this.audit(name);
+    return false;
   }
 
   /** For an outside name. @throws UNKNOWN_CLIENT */

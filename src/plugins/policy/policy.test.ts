@@ -1,5 +1,7 @@
-import { describe, expect, test } from 'vitest';
+import { promises as dns } from 'node:dns';
+import { beforeAll, describe, expect, test, vi } from 'vitest';
 import { operateHere } from '../../../test/admin/support.ts';
+import { balancer, ingress } from '../../../test/lab/gateway-objects.ts';
 import {
   endpoint,
   externalNameService,
@@ -19,6 +21,7 @@ import { testRuntime } from '../../../test/support/test-runtime.ts';
 import { checkCorefile, startServer } from '../../../test/support/test-server.ts';
 import { parseAddress } from '../../base/address.ts';
 import { READINESS } from '../../chain/capabilities.ts';
+import { KINDS, loadKind } from '../../cluster/kinds.ts';
 import { ExtendedError, OptionCode, RecordType } from '../../wire/constants.ts';
 import { makeRecord, nameData } from '../../wire/records.ts';
 import { Audit, MAX_ZONES_OF_NAMESPACE } from './audit.ts';
@@ -81,6 +84,50 @@ async function start(lines, more = '', objects = OBJECTS) {
   const denials = (labels) => server.runtime.metric('truename_policy_denials_total', labels);
   return { clock, cluster, upstream, server, run, gist, denials, corefile };
 }
+
+beforeAll(() => Promise.all(KINDS.map(loadKind)));
+
+describe('k8s_gateway', () => {
+  const LB = '198.51.100.1';
+
+  test("gives no hidden namespace's host, parent or cluster IP, and follows changes", async () => {
+    const [own, others] = ['shop', 'blog'].map((name) => ingress(name, 'a', [`${name}.apps.gw.test`], [LB]));
+    const { cluster, gist } = await start(['tenants tenant'], 'k8s_gateway gw.test {\n cluster_ips\n}', [
+      ...OBJECTS,
+      others,
+      balancer('blog', 'edge', [LB], { clusterIP: '10.96.1.1' }),
+    ]);
+    async function expectSeen(from, expected) {
+      for (let round = 0; round < 2; round++) {
+        const names = ['apps', 'blog.apps', 'shop.apps'].map((name) => gist(from, `${name}.gw.test`));
+        expect((await Promise.all(names)).join(' ')).toBe(expected);
+      }
+    }
+    await expectSeen(BLOG, 'NODATA 10.96.1.1 NXDOMAIN');
+    await expectSeen(SHOP, 'NXDOMAIN NXDOMAIN NXDOMAIN');
+    cluster.put(own);
+    await expectSeen(SHOP, `NODATA NXDOMAIN ${LB}`);
+    await expectSeen(HOST, 'NODATA 10.96.1.1 10.96.1.1');
+    cluster.remove(own);
+    await expectSeen(SHOP, 'NXDOMAIN NXDOMAIN NXDOMAIN');
+  });
+
+  test("asks the system's resolver for no name that is hidden or forbidden", async () => {
+    const lookUp = vi.spyOn(dns, 'lookup').mockResolvedValue([{ address: LB, family: 4 }] as never);
+    const targets = { a: 'lb.evil.test', b: web('blog'), c: 'lb.pay.test' };
+    const { provisions } = new FedCluster([
+      ...OBJECTS,
+      ...Object.entries(targets).map(([name, target]) => ingress('shop', name, [name], [target])),
+    ]);
+    const corefile = 'gw.test {\n policy {\n tenants tenant\n deny shop evil.test\n}\n k8s_gateway\n}';
+    const server = await startServer(corefile, { provisions });
+    const gists = [];
+    for (const name of Object.keys(targets))
+      gists.push(gistOf(await server.ask(`${name}.gw.test`, 'A', { from: SHOP })));
+    expect(gists).toEqual(['NODATA', 'NODATA', LB]);
+    expect(lookUp.mock.calls.map(([name]) => name)).toEqual(['lb.pay.test']);
+  });
+});
 
 describe('tenants', () => {
   const TENANTS = ['tenants tenant', 'shared ops'];
@@ -217,8 +264,11 @@ describe('an unknown address', () => {
   });
 
   test('gets SERVFAIL in the end, whether or not the name exists', async () => {
-    const started = await start(RULES);
+    const hosted = [...OBJECTS, ingress('blog', 'site', ['blog.gw.test'], ['198.51.100.1'])];
+    const started = await start(RULES, 'k8s_gateway gw.test', hosted);
     const questions = [
+      'blog.gw.test',
+      'none.gw.test',
       web('blog'),
       web('none'),
       '4.0.96.10.in-addr.arpa PTR',
@@ -228,7 +278,7 @@ describe('an unknown address', () => {
     expect(new Set(await whileWaiting(started, questions, () => {}, POD_PATIENCE + 50))).toEqual(
       new Set(['SERVFAIL']),
     );
-    expect([started.upstream.queries, started.denials({ reason: 'unknown' })]).toEqual([[], 5]);
+    expect([started.upstream.queries, started.denials({ reason: 'unknown' })]).toEqual([[], 7]);
   });
 
   test('can be exempted, but a pod in that network cannot', async () => {

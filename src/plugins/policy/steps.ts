@@ -4,10 +4,10 @@ import type { Middleware } from '../../chain/plugin.ts';
 import type { Query } from '../../chain/query.ts';
 import { extendedError, failure, makeReply, type Reply } from '../../chain/reply.ts';
 import type { Handler, Trail } from '../../chain/trail.ts';
-import { isReverse, partsOf } from '../../cluster/names/name-parts.ts';
+import { isReverse } from '../../cluster/names/name-parts.ts';
 import { ExtendedError, Rcode, RecordType } from '../../wire/constants.ts';
 import type { ResourceRecord } from '../../wire/message.ts';
-import { closestZone, type LowerName, lowerCase, type Name } from '../../wire/name.ts';
+import { closestZone, lowerCase, type Name } from '../../wire/name.ts';
 import { readSoa, targetOf } from '../../wire/records.ts';
 import { explainClient } from './explanations.ts';
 import { Judgement, UNKNOWN_CLIENT } from './judgement.ts';
@@ -83,14 +83,6 @@ export function gate(policy: Policy): Middleware {
   };
 }
 
-/** By its form alone, so that the answer says nothing of what exists. */
-function isHiddenName({ clusterZones }: Policy, name: LowerName, judgement: Judgement): boolean {
-  const zone = closestZone(name, clusterZones);
-  if (zone === undefined) return false;
-  const { kind, namespace, object } = partsOf(name, zone);
-  return (kind === 'svc' || kind === 'pod') && namespace !== '' && judgement.hides(namespace, object);
-}
-
 function* without<T>(items: Iterable<T>, isLeftOut: (item: T) => boolean): Iterable<T> {
   for (const item of items) if (!isLeftOut(item)) yield item;
 }
@@ -99,13 +91,11 @@ function* without<T>(items: Iterable<T>, isLeftOut: (item: T) => boolean): Itera
 function concealed(policy: Policy, query: Query, reply: Reply, trail: Trail): Reply {
   const judgement = judgementOf(trail);
   const tells = (record: ResourceRecord): boolean =>
-    [record.name, targetOf(record)].some((name) => name && isHiddenName(policy, lowerCase(name), judgement));
+    [record.name, targetOf(record)].some((name) => name && judgement.hidesName(lowerCase(name)));
   if (reply.transfer) {
     // The target of a visible ExternalName is its owner's text, and says nothing of what exists.
     const ownerTells = (record: ResourceRecord): boolean =>
-      record.type === RecordType.CNAME
-        ? isHiddenName(policy, lowerCase(record.name), judgement)
-        : tells(record);
+      record.type === RecordType.CNAME ? judgement.hidesName(lowerCase(record.name)) : tells(record);
     return { ...reply, transfer: without(reply.transfer, ownerTells) };
   }
   if (reply.answer.some(tells)) return fixed(MISSING, trail);
@@ -143,7 +133,7 @@ export function replyGuard(policy: Policy): Middleware {
 export function upstreamGuard(policy: Policy): Middleware {
   return (next) => (query, trail) => {
     const judgement = judgementOf(trail);
-    if (isHiddenName(policy, query.name, judgement)) return fixed(MISSING, trail);
+    if (judgement.hidesName(query.name)) return fixed(MISSING, trail);
     if (judgement.forbids(query.name)) return fixed(FORBIDDEN, trail);
     if (!policy.audit) return next(query, trail);
     return andThen(next(query, trail), (reply) => {
