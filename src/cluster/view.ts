@@ -90,6 +90,9 @@ export interface ClusterView extends SerialSource {
 /** Provided by `kubernetes`. */
 export const CLUSTER_VIEW: Capability<ClusterView> = { name: 'cluster view' };
 
+/** Provided by `multicluster`, which has no view. */
+export const CLUSTERSET_ZONES: Capability<readonly LowerName[]> = { name: 'clusterset zones' };
+
 /** The zones of every `kubernetes`, or the usual one on a node that leaves them to the central servers. */
 export function clusterZonesOf(host: Pick<Host, 'provided'>): LowerName[] {
   const zones = new Set(host.provided(CLUSTER_VIEW, 'server').flatMap((view) => view.zones));

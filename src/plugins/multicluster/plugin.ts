@@ -1,6 +1,7 @@
 import type { Configure, Host } from '../../chain/plugin.ts';
 import { CHOSEN_SOURCE } from '../../cluster/connection.ts';
 import { CLUSTER_SOURCE } from '../../cluster/feed.ts';
+import { CLUSTERSET_ZONES } from '../../cluster/view.ts';
 import { firstOne, readOptions, readZones } from '../../corefile/arguments.ts';
 
 /** A `kubernetes` of its own for these zones, so that the other's options and its store stay as they are. */
@@ -19,6 +20,7 @@ export const configure: Configure = async (directives, block) => {
   });
   const isOwnCluster = !line.options.some(({ name }) => name === 'kubeconfig');
   return (host) => {
+    host.provide(CLUSTERSET_ZONES, zones);
     const chosen = isOwnCluster ? host.provided(CHOSEN_SOURCE) : [];
     const provided: Host['provided'] = (capability, scope) =>
       capability === CLUSTER_SOURCE && chosen.length > 0

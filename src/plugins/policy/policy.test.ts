@@ -173,6 +173,14 @@ describe('tenants', () => {
     }
   });
 
+  test('learn nothing of a clusterset name that falls through', async () => {
+    const { gist, upstream } = await start(TENANTS, 'multicluster set.test {\n fallthrough\n}');
+    expect(await gist(SHOP, 'far.blog.svc.set.test')).toBe('NXDOMAIN');
+    expect(upstream.queries).toEqual([]);
+    expect(await gist(BLOG, 'far.blog.svc.set.test')).toBe('192.0.2.1');
+    expect(await gist(SHOP, 'far.blog.svc.set.test')).toBe('NXDOMAIN');
+  });
+
   test('hide nothing without the line', async () => {
     const { gist } = await start(['allow shop pay.test']);
     for (const from of [SHOP, NEW]) expect(await gist(from, web('blog'))).toBe('10.96.0.4');
@@ -208,6 +216,13 @@ describe('an outside name', () => {
     }
     expect(await gist(BLOG, 'www.bad.test')).toBe('NXDOMAIN');
     expect(upstream.queries.map(({ name }) => name)).toEqual(['cached.test.']);
+  });
+
+  test('that is forbidden reaches no alternate upstream', async () => {
+    const other = await startUpstream(answering('192.0.2.2'));
+    const { gist } = await start(RULES, `alternate NXDOMAIN . ${other.address}`);
+    expect([await gist(SHOP, 'x.internal'), other.queries]).toEqual(['NXDOMAIN', []]);
+    expect([await gist(BLOG, 'x.internal'), await gist(SHOP, 'x.internal')]).toEqual(['192.0.2.2', 'NXDOMAIN']);
   });
 
   test("that is allowed is followed along the upstream's chain", async () => {

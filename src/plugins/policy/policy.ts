@@ -2,7 +2,7 @@ import type { Cell } from '../../base/metrics.ts';
 import type { Classifier } from '../../chain/client-class.ts';
 import type { Observer } from '../../chain/exchange.ts';
 import type { Host } from '../../chain/plugin.ts';
-import { clusterZonesOf, UNTRACKED } from '../../cluster/view.ts';
+import { CLUSTERSET_ZONES, clusterZonesOf, UNTRACKED } from '../../cluster/view.ts';
 import { namespaceLabelOf, type Workloads } from '../../cluster/workloads.ts';
 import type { LowerName } from '../../wire/name.ts';
 import type { Audit } from './audit.ts';
@@ -39,7 +39,7 @@ export class Policy {
     const standingAt = standings(options, workloads);
     this.options = options;
     this.workloads = workloads;
-    this.clusterZones = clusterZonesOf(host);
+    this.clusterZones = [...clusterZonesOf(host), ...host.provided(CLUSTERSET_ZONES, 'server').flat()];
     this.standingAt = standingAt;
     this.tenants = tenants && new Tenants(tenants.label, shared, workloads, standingAt);
     this.outside = new OutsideRules(allow, deny, standingAt);
