@@ -18,6 +18,8 @@ export interface Surroundings {
   /** Undefined until a Corefile with `kubernetes` serves. */
   clusterDomain(): string | undefined;
   isUnsynced(): boolean;
+  /** The central servers exempt this node, so it cannot ask them for a pod. */
+  hasPolicy(): boolean;
   /** Whether saved objects answer, or have expired with nothing in their place. */
   isStale(): boolean;
 }
@@ -85,6 +87,7 @@ export class CutOff {
   }
 
   async #centralReplies(): Promise<boolean> {
+    if (this.#node.hasPolicy()) return false;
     const targets = this.#node
       .centralServers()
       .flatMap((word) => (plainUpstream(word) && parseHostPort(word.replace(/^dns:\/\//, ''), 53)) || []);

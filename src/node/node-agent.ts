@@ -163,10 +163,13 @@ export class NodeAgent {
       const isUnsynced = this.#dns.state === 'unsynced';
       const isNeeded = hasPredecessor
         ? !isUnsynced && this.#isHealthy
-        : !isUnsynced || this.#network.fallbacks.includes(false);
+        : !isUnsynced || (this.#network.fallbacks.includes(false) && !this.#dns.lacksPolicy);
       if (isNeeded && !this.#ending) return hasPredecessor;
       if (hasPredecessor !== hadPredecessor) {
-        const who = hasPredecessor ? 'the earlier process answers' : 'the central servers answer';
+        const other = this.#network.fallbacks.includes(false)
+          ? 'nobody answers'
+          : 'the central servers answer';
+        const who = hasPredecessor ? 'the earlier process answers' : other;
         log.info(`node: not listening until the cluster has been read; ${who} meanwhile`);
       }
       hadPredecessor = hasPredecessor;

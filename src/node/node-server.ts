@@ -2,6 +2,7 @@ import { hostname } from 'node:os';
 import { NODE_STATUS } from '../admin/node-status.ts';
 import type { HostPort } from '../base/address.ts';
 import type { Timer } from '../base/clock.ts';
+import { messageOf } from '../base/errors.ts';
 import type { Runtime } from '../base/runtime.ts';
 import type { StateFile } from '../base/saved-state.ts';
 import { READINESS } from '../chain/capabilities.ts';
@@ -88,6 +89,8 @@ export class NodeServer {
   #reading: ConfigurationInput;
   #served: ConfigurationInput;
   #latest: Received | undefined;
+  /** What an earlier process served. */
+  #saved: Received | undefined;
   /** The latest one, once it has failed to run here. */
   #rejected: Received | undefined;
   /** That of the latest template, served or not. */
@@ -109,6 +112,7 @@ export class NodeServer {
         centralServers: () => this.#reading.corefile.centralServers,
         clusterDomain: () => this.#views.flatMap(({ zones }) => zones).find((zone) => !isReverse(zone)),
         isUnsynced: () => this.#state === 'unsynced' && !this.#isEnding,
+        hasPolicy: () => this.facts.hasPolicy,
         isStale: () =>
           !this.#isEnding && this.#views.some((view) => view.isStale || !view.isSynced(UNTRACKED)),
       },
@@ -125,7 +129,13 @@ export class NodeServer {
 
   /** The ready central servers as far as a relay has told. */
   get facts(): { readonly central: readonly HostPort[]; readonly hasPolicy: boolean } {
-    return { central: this.#central.list(), hasPolicy: this.#served.corefile.hasPolicy };
+    return { central: this.#central.list(), hasPolicy: this.#served.corefile.hasPolicy || this.lacksPolicy };
+  }
+
+  /** It knows of a central policy, and does not apply it yet. */
+  get lacksPolicy(): boolean {
+    const lines = (this.#latest ?? this.#saved)?.offer.serverWide ?? [];
+    return !this.#served.corefile.hasPolicy && lines.some(({ name }) => name === 'policy');
   }
 
   /** `listener` is told when `state` or `facts` have changed. */
@@ -136,6 +146,7 @@ export class NodeServer {
   /** Serves the HTTP pages. No DNS port is bound until the server's `listen` is called. */
   async start(): Promise<Server> {
     const { runtime, relay } = this.#parts;
+    await this.#readSavedOffer();
     await relay?.follow(
       {
         sink: this.#central,
@@ -225,13 +236,23 @@ export class NodeServer {
     return this.#reading.corefile;
   }
 
+  async #readSavedOffer(): Promise<void> {
+    try {
+      const [[digest, text] = []] = (await this.#savedOffer?.read('any pod'))?.entries() ?? [];
+      if (digest && text) this.#saved = { offer: parseOffer(text), digest };
+    } catch (error) {
+      this.#parts.runtime.log.warning(`state: starting without the saved offer: ${messageOf(error)}`);
+    }
+  }
+
   async #recallOffer(): Promise<void> {
-    const [[digest, text] = []] = (await this.#savedOffer?.read('any pod'))?.entries() ?? [];
-    if (!digest || !text || !(await this.#cutOff.begins()) || this.#latest) return;
+    // A predecessor may have saved another since the start.
+    await this.#readSavedOffer();
+    if (!this.#saved || !(await this.#cutOff.begins()) || this.#latest) return;
     this.#parts.runtime.log.warning(
-      'node: neither a relay nor a central server answers, so saved state is used',
+      'node: neither a relay nor a central server can be asked, so saved state is used',
     );
-    this.#latest = { offer: parseOffer(text), digest };
+    this.#latest = this.#saved;
     await this.#takeUpOffer();
   }
 

@@ -13,9 +13,11 @@ import { externalNameService, namespaceObject, service } from '../lab/objects.ts
 import { CONTROL_PLANE } from '../lab/programs.ts';
 import { SECOND_RELAY_ADDRESS } from '../lab/relay.ts';
 import { startReplicas } from '../lab/replicated-fleet.ts';
+import { scratchDirectory } from '../lab/resources.ts';
 import { sharedCluster } from '../lab/shared-cluster.ts';
 import { NODE_CACHE_TEMPLATE } from '../lab/stock-manifests.ts';
 import { describeWith } from '../lab/suite.ts';
+import { untilSaved } from '../state/saved-files.ts';
 import { gistOf } from '../support/fed-cluster.ts';
 import { answering, denying } from '../support/mock-upstream.ts';
 import { podOf } from '../support/tenants.ts';
@@ -103,6 +105,41 @@ describeWith([...CONTROL_PLANE, 'namespaces', 'ip', 'helm'], 'a fleet with a pol
       absent: [{ name: names[2], reason: 'not connected to a relay that reported' }],
       row: { workload: 'deployment/web', cause: 'NXDOMAIN', clients: 2 },
     });
+  }, 120_000);
+
+  it('holds on a node that restarts without a relay or a fallback, while the central servers reply', async () => {
+    const cluster = await sharedCluster();
+    const [shop, blog] = [await cluster.newNamespace(), await cluster.newNamespace('blog')];
+    const [name, client] = [`${shop}-node`, '127.0.78.9'];
+    const vault = (await cluster.api.create(service(blog, 'vault'))).spec.clusterIP;
+    const own = (await cluster.api.create(service(shop, 'own'))).spec.clusterIP;
+    await cluster.api.create(podOf('Deployment', shop, 'web', client, { spec: { nodeName: name } }));
+    const fleet = await Fleet.create(cluster);
+    // They exempt the node, and so would tell it anything.
+    await startUpstreamIn(fleet.hub, CENTRAL_ADDRESS, answering(vault));
+    fleet.write({
+      Corefile:
+        '. {\n bind {$BIND}\n policy {\n tenants tenant\n}\n kubernetes cluster.local {\n kubeconfig {$KUBECONFIG}\n}\n}',
+    });
+    const [relay, template, state] = [
+      await fleet.startRelay(),
+      await chartNodeTemplate(),
+      scratchDirectory(),
+    ];
+    const options = { token: await fleet.nodeToken(name), env: { TRUENAME_STATE_DIR: state } };
+    const first = await fleet.startNode(template, options);
+    await untilSaved(state, { offer: 'tenants', pods: 'web', namespaces: blog, services: `own.${shop}` });
+    await relay.process.stop();
+    await first.process.stop();
+
+    const node = await fleet.launchNode(template, { ...options, namespace: first.namespace });
+    const gist = (id) =>
+      node.ask(`${id}.svc.cluster.local`, 'A', { from: client, timeout: 200 }).then(gistOf, () => 'silence');
+    const seen = new Set();
+    const hidden = async () => seen.add(await gist(`vault.${blog}`)).has('NXDOMAIN') || seen.has(vault);
+    await expect.poll(hidden, { timeout: 60_000 }).toBe(true);
+    expect([...seen]).not.toContain(vault);
+    await expect.poll(() => gist(`own.${shop}`)).toBe(own);
   }, 120_000);
 });
 

@@ -222,7 +222,10 @@ describe('an outside name', () => {
     const other = await startUpstream(answering('192.0.2.2'));
     const { gist } = await start(RULES, `alternate NXDOMAIN . ${other.address}`);
     expect([await gist(SHOP, 'x.internal'), other.queries]).toEqual(['NXDOMAIN', []]);
-    expect([await gist(BLOG, 'x.internal'), await gist(SHOP, 'x.internal')]).toEqual(['192.0.2.2', 'NXDOMAIN']);
+    expect([await gist(BLOG, 'x.internal'), await gist(SHOP, 'x.internal')]).toEqual([
+      '192.0.2.2',
+      'NXDOMAIN',
+    ]);
   });
 
   test("that is allowed is followed along the upstream's chain", async () => {
