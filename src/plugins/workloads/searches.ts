@@ -69,7 +69,12 @@ export class Searches {
     if (weight === 0 && (!latest || latest.glances++ >= MAX_GLANCES)) return latest !== undefined;
     const name = exchange.clientsName();
     const now = exchange.finishedAt;
-    const search = continuedBy(name, open);
+    // Outside the cluster's zones, the rest of the name may be a node's search domain that is not known here.
+    const isInCluster = closestZone(name, this.surroundings.clusterZones) !== undefined;
+    const search = continuedBy(
+      name,
+      isInCluster ? open?.filter(({ stem }) => this.#isStep(name, stem, caller)) : open,
+    );
     if (search) {
       search.count += weight;
       search.isStemDenied ||= name === search.stem;
@@ -111,16 +116,7 @@ export class Searches {
     const open = this.#byClient.get(caller.address);
     if (!open) return false;
     const name = exchange.clientsName();
-    const isEnded = ({ stem }: Search): boolean => {
-      if (!name.startsWith(stem)) return false;
-      // Only a pod's search domains are known.
-      return (
-        name === stem ||
-        caller.nature !== 'pod' ||
-        this.#pathOf(name, caller).includes(name.slice(stem.length) as LowerName)
-      );
-    };
-    const left = open.filter((search) => !isEnded(search));
+    const left = open.filter(({ stem }) => !this.#isStep(name, stem, caller));
     if (left.length < open.length) this.#replace(caller.address, open, left);
     return left.length > 0;
   }
@@ -141,6 +137,16 @@ export class Searches {
   stemOf(name: LowerName, caller: SearchingCaller): LowerName {
     const domain = closestZone(name, this.#pathOf(name, caller));
     return domain && domain !== name && domain !== ROOT ? (name.slice(0, -domain.length) as LowerName) : name;
+  }
+
+  #isStep(name: LowerName, stem: LowerName, caller: SearchingCaller): boolean {
+    if (!name.startsWith(stem)) return false;
+    // Only a pod's search domains are known.
+    return (
+      name === stem ||
+      caller.nature !== 'pod' ||
+      this.#pathOf(name, caller).includes(name.slice(stem.length) as LowerName)
+    );
   }
 
   #pathOf(name: LowerName, { namespace, searches }: SearchingCaller): LowerName[] {

@@ -136,6 +136,15 @@ describe('the history', () => {
     expect(rows()).toEqual(['shop deployment/web db.shpo. NXDOMAIN']);
   });
 
+  test('keeps a name apart from another search whose name begins it', async () => {
+    const { clock, search, rows } = await start();
+    for (const stem of ['api', 'api.strpie.com']) expect(await search(stem)).toBe('NXDOMAIN');
+    await clock.advance(2000);
+    expect(rows().sort()).toEqual(
+      ['api.', 'api.strpie.com.'].map((name) => `shop deployment/web ${name} NXDOMAIN`),
+    );
+  });
+
   test('of one replica among several has no step whose search went on elsewhere', async () => {
     const { clock, cluster, server, rows } = await start();
     cluster.put(
