@@ -1,7 +1,7 @@
 import type { Address } from '../../base/address.ts';
 import type { Clock, Timer } from '../../base/clock.ts';
 
-/** kubelet reports a pod's address up to a second or so after its containers have begun. musl gives a query 2.5 s. */
+/** kubelet reports a pod's address a second or so after its last container began. musl gives a query 2.5 s. */
 export const POD_PATIENCE = 2000;
 const CHECK_INTERVAL = 20;
 const MAX_WAITING = 4096;
