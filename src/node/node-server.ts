@@ -132,10 +132,11 @@ export class NodeServer {
     return { central: this.#central.list(), hasPolicy: this.#served.corefile.hasPolicy || this.lacksPolicy };
   }
 
-  /** It knows of a central policy, and does not apply it yet. */
+  /** It knows of a central policy that is more than an audit, and does not apply it yet. */
   get lacksPolicy(): boolean {
     const lines = (this.#latest ?? this.#saved)?.offer.serverWide ?? [];
-    return !this.#served.corefile.hasPolicy && lines.some(({ name }) => name === 'policy');
+    const policy = lines.find(({ name }) => name === 'policy');
+    return !this.#served.corefile.hasPolicy && !!policy?.options.every(({ name }) => name !== 'audit');
   }
 
   /** `listener` is told when `state` or `facts` have changed. */
