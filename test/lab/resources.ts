@@ -31,11 +31,13 @@ export function openScope(): () => Promise<void> {
 /** Runs `action`, then releases what it started. */
 export async function scoped<T>(action: () => Promise<T>): Promise<T> {
   const close = openScope();
-  try {
-    return await action();
-  } finally {
-    await close();
-  }
+  const result = await action().catch(async (error) => {
+    // A failure to clean up is often caused by the first one, and must not hide it.
+    await close().catch(console.error);
+    throw error;
+  });
+  await close();
+  return result;
 }
 
 /** Test workers are killed rather than left to exit, so they inherit this directory from the runner. */
