@@ -4,19 +4,6 @@ import type { IpFamily } from './iptables.ts';
 import { runProgram } from './run-program.ts';
 import { SetupError } from './setup-errors.ts';
 
-/** Empty if it does not exist or the node has no nftables. @throws if nft does not finish. */
-export async function listNftTable(family: IpFamily, name: string): Promise<string> {
-  const { wasCut, output, complaint } = await runProgram('nft', [
-    '--terse',
-    'list',
-    'table',
-    familyWord(family),
-    name,
-  ]);
-  if (wasCut) throw new SetupError('iptables', `cannot list the table ${name}: ${complaint}`);
-  return output;
-}
-
 /**
  * Before a change, nft reads the sets of every table, and the image's 1.0.6 crashes on one that 1.1.2 or
  * later has made. A last command that lists our table makes it read that table alone. A newer nft is no way
@@ -74,7 +61,16 @@ export class FallbackTable {
     return `${familyWord(this.#family)} ${TABLE}`;
   }
 
-  #list(): Promise<string> {
-    return listNftTable(this.#family, TABLE);
+  /** Empty if it does not exist or the node has no nftables. @throws if nft does not finish. */
+  async #list(): Promise<string> {
+    const { wasCut, output, complaint } = await runProgram('nft', [
+      '--terse',
+      'list',
+      'table',
+      familyWord(this.#family),
+      TABLE,
+    ]);
+    if (wasCut) throw new SetupError('iptables', `cannot list the table ${TABLE}: ${complaint}`);
+    return output;
   }
 }

@@ -175,6 +175,66 @@ describeWith([...NODE_SITE, 'dnsmasq'], "a node's rules", () => {
     expect(await outsiders()).toEqual(['node', 'ECONNREFUSED']);
   });
 
+  it("give way to CRI-O's host ports and to a range, but not to those of another port or address", async () => {
+    const lone = await LoneNode.create();
+    const [own] = lone.node.addresses;
+    const owner = await lone.node.addPod();
+    const [to] = owner.addresses;
+    await startUpstreamIn(owner.namespace, to, answering('192.0.2.3'));
+    const chains = (port: number, match = '') =>
+      [
+        '-N KUBE-HOSTPORTS',
+        '-N KUBE-HP-1',
+        `-A KUBE-HP-1 ${match} -p udp -j DNAT --to-destination ${to}:53`,
+        `-A KUBE-HOSTPORTS -p udp --dport ${port} -j KUBE-HP-1`,
+        '-A PREROUTING -m addrtype --dst-type LOCAL -j KUBE-HOSTPORTS',
+      ]
+        .map((command) => `iptables-nft -t nat ${command}`)
+        .join('; ');
+    const maps = (map: string, key: string) => `echo 'table ip crio-hostports {
+      map hostports { type inet_proto . inet_service : ipv4_addr . inet_service; }
+      map hostipports { type ipv4_addr . inet_proto . inet_service : ipv4_addr . inet_service; }
+      chain prerouting {
+        type nat hook prerouting priority -100
+        dnat ip addr . port to ip daddr . meta l4proto . th dport map @hostipports
+        fib daddr type local dnat ip addr . port to meta l4proto . th dport map @hostports
+      }
+    }
+    add element ip crio-hostports ${map} { ${key} : ${to} . 53 }' | nft -f -`;
+    const cases = [
+      [chains(53), '192.0.2.3'],
+      [`${chains(53)}; nft insert rule ip nat PREROUTING meta hour 00:00 ct label 1 counter`, '192.0.2.3'],
+      [chains(5353), 'node'],
+      [chains(53, '-d 10.0.0.99'), 'node'],
+      [chains(53, `! -d ${own}`), 'node'],
+      [`iptables-nft -t nat -A PREROUTING -d ${own} -p udp --dport 50:60 -j DNAT --to ${to}`, '192.0.2.3'],
+      [maps('hostports', 'udp . 53'), '192.0.2.3'],
+      [maps('hostipports', `${own} . udp . 53`), '192.0.2.3'],
+      [maps('hostipports', '10.0.0.99 . udp . 53'), 'node'],
+      [maps('hostports', 'udp . 5353'), 'node'],
+    ] as const;
+    for (const [script, answerer] of cases) {
+      await shell(lone, `nft flush ruleset; ${script}`);
+      const server = await lone.start([`-localip=${LOCAL}`, `-nodeip=${own}`]);
+      expect(await whoAnswers(lone.site.router, own), script).toBe(answerer);
+      await server.stop('SIGKILL');
+    }
+  }, 120_000);
+
+  it.each(['SEGV', 'KILL'])(
+    'have a fallback even if SIG%s ends the search for host ports',
+    async (signal) => {
+      const lone = await LoneNode.create();
+      const programs = scratchDirectory();
+      const script = `#!/bin/sh\ncase "$*" in *hostport*) kill -${signal} $$;; esac\nexec ${programPath('nft')} "$@"`;
+      writeFileSync(join(programs, 'nft'), script, { mode: 0o755 });
+      const server = await lone.start([], { env: { PATH: `${programs}:${process.env.PATH}` } });
+      await server.stop('SIGKILL');
+      expect(await lone.answerers(lone.pod)).toEqual(['central']);
+      expect(server.output.includes('cannot list')).toBe(signal === 'KILL');
+    },
+  );
+
   it('are not taken for damaged when nft is ended before it has listed them', async () => {
     const lone = await LoneNode.create();
     const programs = scratchDirectory();
