@@ -93,8 +93,9 @@ function rulesOf(plan: FallbackPlan): (readonly [string, string])[] {
     for (const protocol of isOwn && uplink && !plan.hasPolicy ? PROTOCOLS : [])
       add('masquerading', `iifname "${uplink}"`, asked(address, protocol), unexpired, masquerade);
   }
-  if (!isLeft) {
-    const probe = asked(localAddresses[0] ?? nodeAddresses[0] ?? '', 'udp', PROBE_PORT);
+  const [first] = [...localAddresses, ...nodeAddresses];
+  if (!isLeft && first !== undefined) {
+    const probe = asked(first, 'udp', PROBE_PORT);
     add('before-output', probe, 'goto overwrite');
     add('after-output', probe, 'goto translate');
   }

@@ -76,6 +76,11 @@ export class FamilyRules {
     return new FamilyRules(new Iptables(family, backEnd), settings, runtime);
   }
 
+  /** Host ports have taken all its addresses, so it needs no fallback. */
+  get isUnused(): boolean {
+    return this.#localAddresses.length === 0 && this.#ceded.length === this.#nodeAddresses.length;
+  }
+
   /** As of the last `checkFallback`. */
   get hasFallback(): boolean {
     return this.#hasFallback;
@@ -158,7 +163,7 @@ export class FamilyRules {
 
     const target = service ? `the pods of the Service at ${service}` : servers.map(formatHostPort).join(', ');
     const description = this.#hasFallback ? target : '';
-    if (description === this.#described) return;
+    if (this.isUnused || description === this.#described) return;
     this.#described = description;
     const addresses = [...this.#localAddresses, ...this.#nodeAddresses].join(', ');
     const subject = `while this server is down, queries to ${addresses}`;

@@ -51,9 +51,10 @@ export class NodeNetwork {
     for (const part of ['interface', 'rules']) this.#repairs.with(part);
   }
 
-  /** For each address family, whether a central server replied through the rules when they were last checked. */
+  /** For each address family in use, whether a central server replied through the rules at the last check. */
   get fallbacks(): boolean[] {
-    return this.#families.map((family) => this.#rules.get(family)?.hasFallback ?? false);
+    const rules = this.#families.map((family) => this.#rules.get(family));
+    return rules.filter((one) => !one?.isUnused).map((one) => one?.hasFallback ?? false);
   }
 
   /** Safe before the server listens: until then the rules send every query to the central servers. */

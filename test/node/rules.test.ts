@@ -221,6 +221,21 @@ describeWith([...NODE_SITE, 'dnsmasq'], "a node's rules", () => {
     }
   }, 120_000);
 
+  it("give way to a host port that takes a family's only address, also once the server is killed", async () => {
+    const lone = await LoneNode.create();
+    const [, own] = lone.node.addresses;
+    const owner = await lone.node.addPod();
+    const [, to] = owner.addresses;
+    await startUpstreamIn(owner.namespace, to, answering('192.0.2.3'));
+    const server = await lone.start(['-syncinterval=200ms', `-localip=${LOCAL}`]);
+    await shell(lone, `ip6tables-nft -t nat -A PREROUTING -d ${own} -p udp --dport 53 -j DNAT --to ${to}`);
+    await expect.poll(() => whoAnswers(lone.pod, own, HASTY)).toBe('192.0.2.3');
+    await server.stop('SIGKILL');
+    expect(await whoAnswers(lone.pod, own)).toBe('192.0.2.3');
+    expect(await whoAnswers(lone.pod, LOCAL)).toBe('central');
+    expect(server.output).not.toMatch(/ERROR|may fail/);
+  });
+
   it.each(['SEGV', 'KILL'])(
     'have a fallback even if SIG%s ends the search for host ports',
     async (signal) => {
