@@ -334,7 +334,7 @@ export class Responder {
     this.#observe(trail.dependencies, channel, receivedAt, this.#clock.now());
     const held = channel.hold();
     router.pending++;
-    streamRecords(records, client.request, headerWord(query, reply), held)
+    streamRecords(records, client.request, headerWord(query, reply), held, this.scheduler)
       .catch((error) => this.#panics.record(error))
       .finally(() => {
         router.pending--;

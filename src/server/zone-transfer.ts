@@ -1,4 +1,5 @@
 import type { HeldChannel } from '../transport/channel.ts';
+import type { Scheduler } from '../transport/scheduler.ts';
 import { MAX_MESSAGE_SIZE, OPT_SIZE } from '../wire/constants.ts';
 import { type Message, type ResourceRecord, WireError } from '../wire/message.ts';
 import { MessageWriter } from '../wire/writer.ts';
@@ -8,16 +9,32 @@ const TARGET_SIZE = 16 * 1024;
 
 const writer = new MessageWriter();
 
+/** A message takes its turn as a costly question does, since any number of transfers may be under way. */
+function inTurn(scheduler: Scheduler, channel: HeldChannel, work: () => void): Promise<void> {
+  return new Promise((resolve, reject) => {
+    const run = (): void => {
+      try {
+        if (channel.patience > 0) work();
+        resolve();
+      } catch (error) {
+        reject(error);
+      }
+    };
+    scheduler.defer({ client: channel.clientAddress(), size: 0, isCostly: () => true, run });
+  });
+}
+
 /** Sends records in as many messages as they need, at the pace at which the client reads (RFC 5936 §2.2). */
 export async function streamRecords(
   records: Iterable<ResourceRecord>,
   request: Message,
   headerWord: number,
   channel: HeldChannel,
+  scheduler: Scheduler,
 ): Promise<void> {
   const iterator = records[Symbol.iterator]();
   let next = iterator.next();
-  do {
+  const sendMessage = (): void => {
     writer.begin();
     for (const question of request.questions) writer.question(question);
     let count = 0;
@@ -29,6 +46,8 @@ export async function streamRecords(
     if (request.edns) writer.opt({ ...request.edns, options: [] }, 0);
     writer.header(request.id, headerWord, 1, count, 0, request.edns ? 1 : 0);
     channel.send(writer.bytes.copy(channel.output, channel.reserve(), 0, writer.length));
-  } while (!next.done && (await channel.drained()));
+  };
+  sendMessage();
+  while (!next.done && (await channel.drained())) await inTurn(scheduler, channel, sendMessage);
   iterator.return?.();
 }

@@ -141,6 +141,28 @@ describe('a busy server', () => {
     }
   });
 
+  it('spreads the messages of many zone transfers over turns of the event loop', async () => {
+    const clock = new WorkClock();
+    let [batches, done] = [0, 0];
+    // A batch is about one message.
+    function* zone() {
+      for (const _ of range(5)) {
+        clock.worked += 5;
+        batches++;
+        yield* addresses('big.', 1024);
+      }
+      done++;
+    }
+    const plugins = scripted(() => makeReply('scripted', { transfer: zone() }));
+    const server = await startServer('. {\n scripted\n}', { plugins, clock });
+    const clients = await Promise.all(range(10).map(() => tcpClient(server, '127.0.0.2')));
+    for (const send of clients) send(['big.', 'big.']);
+    for (let before = 0; done < 20; before = batches) {
+      await nextTurn();
+      expect(batches - before).toBeLessThanOrEqual(4);
+    }
+  });
+
   it('drops datagrams that have waited for five seconds', async () => {
     const { server, served, dropped } = await startBusyServer();
     (await udpClient(server, '127.0.0.2'))(costly(50, 250));
