@@ -14,6 +14,7 @@ import { findLocalAddresses } from '../cluster/names/local-addresses.ts';
 import { WORKLOADS } from '../cluster/workloads.ts';
 import type { Corefile } from '../corefile/corefile.ts';
 import { readPem } from '../net/credentials.ts';
+import { descriptorLimit } from '../platform/descriptor-limit.ts';
 import type { Configuration } from '../server/configuration.ts';
 import type { Router } from '../server/router.ts';
 import { Server } from '../server/server.ts';
@@ -88,7 +89,8 @@ export async function startRelay(settings: RelaySettings, runtime: Runtime): Pro
     connectionsCheckingInterval: HANDSHAKE_LIMIT,
     keepAliveTimeout: IDLE_LIMIT,
   });
-  server.maxConnections = MAX_CONNECTIONS;
+  // The other descriptors are for probes, the API server and DNS.
+  server.maxConnections = Math.min(MAX_CONNECTIONS, Math.floor(descriptorLimit() * 0.75));
   const client = await openApiClient(settings.api, runtime);
   const closing = new AbortController();
   const { signal } = closing;

@@ -1,3 +1,5 @@
+import { once } from 'node:events';
+import { connect } from 'node:net';
 import { join } from 'node:path';
 import { beforeAll, expect, it, onTestFinished } from 'vitest';
 import { RelayProvider } from '../../src/relay/provider.ts';
@@ -14,6 +16,7 @@ import { RelayLab, type RelayProcess } from '../lab/relay.ts';
 import { scratchDirectory } from '../lab/resources.ts';
 import { sharedCluster } from '../lab/shared-cluster.ts';
 import { describeWith } from '../lab/suite.ts';
+import { range } from '../lab/waiting.ts';
 import { ask } from '../support/dns-client.ts';
 import { freePort } from '../support/free-port.ts';
 import { RecordingSink } from '../support/recording-sink.ts';
@@ -301,5 +304,18 @@ describeWith(CONTROL_PLANE, 'the relay', () => {
       status: 2,
       stderr: expect.stringContaining(message),
     });
+  });
+});
+
+describeWith([...CONTROL_PLANE, 'prlimit'], 'a relay with few descriptors', () => {
+  it('answers probes while idle connections outnumber them', async () => {
+    const lab = await RelayLab.create(await sharedCluster());
+    const relay = await lab.startRelay({ command: ['prlimit', '--nofile=200', ...TRUENAME] });
+    const sockets = range(250).map(() => connect(relay.port, '127.0.0.1').on('error', () => {}));
+    onTestFinished(() => {
+      for (const socket of sockets) socket.destroy();
+    });
+    await Promise.any(sockets.map((socket) => once(socket.resume(), 'close')));
+    expect(await relay.metric('truename_relay_feeds')).toBe(0);
   });
 });
