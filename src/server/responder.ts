@@ -24,7 +24,7 @@ import type { Router } from './router.ts';
 import { screen } from './screening.ts';
 import { SentExchange } from './sent-exchange.ts';
 import { DROPPED, outcomeOf, type Tap } from './tap.ts';
-import { streamRecords } from './zone-transfer.ts';
+import { ZoneTransfers } from './zone-transfer.ts';
 
 /** A hit with more octets to send than this takes its turn as a miss does. */
 const LARGE_REPLY = 4096;
@@ -58,6 +58,7 @@ export class Responder {
   readonly #renderer: Renderer;
   readonly #exchange: SentExchange;
   readonly #panics: Panics;
+  readonly #transfers: ZoneTransfers;
   readonly #packet = Buffer.allocUnsafeSlow(MAX_QUERY_SIZE);
   readonly #hits: Cell;
   readonly #misses: Cell;
@@ -66,6 +67,7 @@ export class Responder {
 
   constructor(runtime: Runtime, table: AnswerTable | undefined) {
     this.scheduler = new Scheduler(runtime);
+    this.#transfers = new ZoneTransfers(this.scheduler);
     this.#runtime = runtime;
     this.#clock = runtime.clock;
     this.#table = table;
@@ -334,7 +336,8 @@ export class Responder {
     this.#observe(trail.dependencies, channel, receivedAt, this.#clock.now());
     const held = channel.hold();
     router.pending++;
-    streamRecords(records, client.request, headerWord(query, reply), held, this.scheduler)
+    this.#transfers
+      .send(records, client.request, headerWord(query, reply), held)
       .catch((error) => this.#panics.record(error))
       .finally(() => {
         router.pending--;

@@ -141,11 +141,12 @@ describe('a busy server', () => {
     }
   });
 
-  it('spreads the messages of many zone transfers over turns of the event loop', async () => {
+  it('runs four zone transfers at once, and spreads their messages over turns of the event loop', async () => {
     const clock = new WorkClock();
-    let [batches, done] = [0, 0];
+    let [batches, begun, done, mostAtOnce] = [0, 0, 0, 0];
     // A batch is about one message.
     function* zone() {
+      mostAtOnce = Math.max(mostAtOnce, ++begun - done);
       for (const _ of range(5)) {
         clock.worked += 5;
         batches++;
@@ -159,8 +160,9 @@ describe('a busy server', () => {
     for (const send of clients) send(['big.', 'big.']);
     for (let before = 0; done < 20; before = batches) {
       await nextTurn();
-      expect(batches - before).toBeLessThanOrEqual(4);
+      expect(batches - before).toBeLessThanOrEqual(2);
     }
+    expect(mostAtOnce).toBe(4);
   });
 
   it('drops datagrams that have waited for five seconds', async () => {
