@@ -2,10 +2,10 @@
 const layers = [
   ['base'],
   ['platform'],
-  ['wire', 'lang', 'net', 'state'],
+  ['wire', 'lang', 'net'],
   ['corefile'],
   ['chain'],
-  ['table', 'transport', 'upstream', 'cluster', 'zone'],
+  ['table', 'transport', 'upstream', 'cluster', 'zone', 'state'],
   ['plugins'],
   ['server', 'relay', 'node', 'admin'],
   ['tools'],

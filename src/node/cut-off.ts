@@ -10,7 +10,7 @@ import { ping } from './ping.ts';
 const REVIEW_INTERVAL = 1000;
 const PREFERENCE_KEY = '(central servers preferred)';
 
-export interface Surroundings {
+export interface CutOffFacts {
   /** An earlier process serves on this node, or the rules lead to central servers that reply. */
   isCovered(): boolean;
   /** As `forward` names them. */
@@ -34,13 +34,13 @@ async function lacksCluster(target: HostPort, domain: string): Promise<boolean> 
 
 /** Decides when a node may answer from saved state: only while nobody who knows better can be asked. */
 export class CutOff {
-  readonly #node: Surroundings;
+  readonly #node: CutOffFacts;
   readonly #runtime: Runtime;
   #verdict: Promise<boolean> | undefined;
   #hasBegun = false;
   #prefersCentral = false;
 
-  constructor(node: Surroundings, runtime: Runtime) {
+  constructor(node: CutOffFacts, runtime: Runtime) {
     this.#node = node;
     this.#runtime = runtime;
   }

@@ -15,7 +15,7 @@ export const SPREAD_PER_NODE = 2;
 const MAX_TEXT = 1100;
 
 /** How far an inquiry has come on one relay. */
-export interface Progress {
+export interface InquiryProgress {
   /** The nodes that this relay feeds. */
   readonly asked: readonly string[];
   /** Those that have replied here, each with its error or an empty text. */
@@ -30,7 +30,7 @@ export interface Step {
 }
 
 /** The last step also gives the rows, the relay's own among them, or why it has none. */
-export type StepResult = Progress & Partial<Findings> & { readonly error?: string };
+export type StepResult = InquiryProgress & Partial<Findings> & { readonly error?: string };
 
 interface Open {
   readonly sum: FindingsSum;

@@ -30,7 +30,7 @@ export interface RelayFlags {
 }
 
 /** What a node wants to hear, whatever its Corefile says. */
-export interface Follower {
+export interface RelayFollower {
   /** Gets the Services and their slices. */
   readonly sink: Sink;
   onOffer(offer: Offer, digest: string): void;
@@ -45,7 +45,7 @@ interface FeedState {
   readonly feed: RelayFeed;
   readonly receiver: FeedReceiver;
   readonly sinks: SharedSink;
-  readonly follower: Follower;
+  readonly follower: RelayFollower;
 }
 
 /** A process's connection to its relays. Give it to the server as `CLUSTER_SOURCE`. */
@@ -90,7 +90,7 @@ export class RelayProvider implements SourceProvider {
    * Opens the feed that outlasts every configuration. It brings the central Corefile, and stores fill from its
    * copy of the cluster, so that a reload asks nothing of the relay.
    */
-  async follow(follower: Follower, runtime: Runtime): Promise<void> {
+  async follow(follower: RelayFollower, runtime: Runtime): Promise<void> {
     const feed = new RelayFeed(this.#access.urls, await this.#openClients(runtime), runtime);
     const sinks = new SharedSink(runtime.clock);
     sinks.add(follower.sink, ['services', 'endpointslices']);
@@ -184,7 +184,7 @@ export class RelayProvider implements SourceProvider {
   }
 }
 
-function findingsOf(follower: Follower, inquiry: Inquiry): Fields {
+function findingsOf(follower: RelayFollower, inquiry: Inquiry): Fields {
   try {
     return { ...follower.inquire?.(inquiry) };
   } catch (error) {
