@@ -86,20 +86,9 @@ export class FamilyRules {
     return this.#hasFallback;
   }
 
-  /** The next rules leave those addresses alone. */
-  async findHostPorts({ port }: ServerFacts): Promise<void> {
-    const { clock, log } = this.#runtime;
-    if (clock.now() - this.#cededAt < Math.min(HOST_PORT_INTERVAL, 4 * this.#settings.syncInterval)) return;
-    const ceded = await withHostPort(this.#firewall.iptables, this.#nodeAddresses, port);
-    for (const address of ceded.filter((one) => !this.#ceded.includes(one))) {
-      log.warning(`node: port ${port} of ${address} is a host port, whose owner gets the queries there`);
-    }
-    this.#ceded = ceded;
-    this.#cededAt = clock.now();
-  }
-
   /** Tells whether its rules had to be repaired. */
   async ensureFallback(facts: ServerFacts): Promise<boolean> {
+    await this.#findHostPorts(facts.port);
     const plan = await this.#planFallback(facts);
     const repaired = await this.#table.ensure(plan);
     this.#plan = plan;
@@ -169,6 +158,17 @@ export class FamilyRules {
     const subject = `while this server is down, queries to ${addresses}`;
     if (description) log.info(`node: ${subject} go to ${description}`);
     else log.warning(`node: no central server replies through the rules, so ${subject} may fail`);
+  }
+
+  async #findHostPorts(port: number): Promise<void> {
+    const { clock, log } = this.#runtime;
+    if (clock.now() - this.#cededAt < Math.min(HOST_PORT_INTERVAL, 4 * this.#settings.syncInterval)) return;
+    const ceded = await withHostPort(this.#firewall.iptables, this.#nodeAddresses, port);
+    for (const address of ceded.filter((one) => !this.#ceded.includes(one))) {
+      log.warning(`node: port ${port} of ${address} is a host port, whose owner gets the queries there`);
+    }
+    this.#ceded = ceded;
+    this.#cededAt = clock.now();
   }
 
   async #planFallback({ port, central, hasPolicy }: ServerFacts): Promise<FallbackPlan> {

@@ -201,7 +201,6 @@ export class NodeNetwork {
       await this.#attempt('iptables', async () => {
         const rules = this.#rules.get(family) ?? (await FamilyRules.open(family, this.#settings, runtime));
         this.#rules.set(family, rules);
-        await this.#attempt('iptables', () => rules.findHostPorts(facts()));
         await this.#attempt('iptables', async () => {
           if (await rules.ensureFallback(facts())) this.#noteRepair('rules', `the IPv${family} fallback`);
         });

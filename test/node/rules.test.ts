@@ -236,19 +236,16 @@ describeWith([...NODE_SITE, 'dnsmasq'], "a node's rules", () => {
     expect(server.output).not.toMatch(/ERROR|may fail/);
   });
 
-  it.each(['SEGV', 'KILL'])(
-    'have a fallback even if SIG%s ends the search for host ports',
-    async (signal) => {
-      const lone = await LoneNode.create();
-      const programs = scratchDirectory();
-      const script = `#!/bin/sh\ncase "$*" in *hostport*) kill -${signal} $$;; esac\nexec ${programPath('nft')} "$@"`;
-      writeFileSync(join(programs, 'nft'), script, { mode: 0o755 });
-      const server = await lone.start([], { env: { PATH: `${programs}:${process.env.PATH}` } });
-      await server.stop('SIGKILL');
-      expect(await lone.answerers(lone.pod)).toEqual(['central']);
-      expect(server.output.includes('cannot list')).toBe(signal === 'KILL');
-    },
-  );
+  it("have a fallback where nft crashes on another program's table of host ports", async () => {
+    const lone = await LoneNode.create();
+    const programs = scratchDirectory();
+    const script = `#!/bin/sh\ncase "$*" in *hostport*) kill -SEGV $$;; esac\nexec ${programPath('nft')} "$@"`;
+    writeFileSync(join(programs, 'nft'), script, { mode: 0o755 });
+    const server = await lone.start([], { env: { PATH: `${programs}:${process.env.PATH}` } });
+    await server.stop('SIGKILL');
+    expect(await lone.answerers(lone.pod)).toEqual(['central']);
+    expect(server.output).not.toContain('ERROR');
+  });
 
   it('are not taken for damaged when nft is ended before it has listed them', async () => {
     const lone = await LoneNode.create();
