@@ -12,7 +12,7 @@ export interface Inquiry {
   readonly client?: string | undefined;
 }
 
-export interface Finding {
+export interface Observation {
   /** In a history: `failure`, `slow`, `denial` or `flood`. In an audit: `outside`, `denied`, `hidden` or `rate`. */
   readonly kind: string;
   readonly namespace: string;
@@ -35,7 +35,7 @@ export interface Finding {
 
 export interface Findings {
   /** Heaviest first. */
-  readonly rows: readonly Finding[];
+  readonly rows: readonly Observation[];
   /** Some were lost to a limit. */
   readonly isPartial: boolean;
 }
@@ -81,9 +81,9 @@ export function inquire(sources: readonly FindingsSource[], inquiry: Inquiry): F
 /** Adds up the rows that say the same of one workload. */
 export class FindingsSum {
   isPartial = false;
-  readonly #rows = new Map<string, Finding>();
+  readonly #rows = new Map<string, Observation>();
 
-  add(row: Finding): void {
+  add(row: Observation): void {
     const key = [row.kind, row.namespace, row.workload, row.name, row.cause].join('\n');
     const known = this.#rows.get(key);
     if (known) {

@@ -1,17 +1,17 @@
 import type { ItemOf } from '../admin/protocol.ts';
 import { formatDuration } from '../base/duration.ts';
-import type { Finding } from '../chain/findings.ts';
+import type { Observation } from '../chain/findings.ts';
 import { formatTable, paint, type TableCell } from '../tools/common/terminal.ts';
 import { missingLines } from './findings.ts';
 
 const HEADINGS = { failure: 'FAILED', slow: 'SLOW', denial: 'DENIED', flood: 'FLOOD' } as const;
 
-function causeOf({ kind, cause, slowest, detail }: Finding): string {
+function causeOf({ kind, cause, slowest, detail }: Observation): string {
   if (kind === 'slow') return `${cause}, up to ${formatDuration(slowest)}`;
   return detail ? `${cause} (${detail})` : cause;
 }
 
-function cellsOf(row: Finding, now: number): TableCell[] {
+function cellsOf(row: Observation, now: number): TableCell[] {
   const { count, namespace, workload, name, lastSeen, clients, client, node } = row;
   const ago = formatDuration(Math.max(Math.round((now - lastSeen) / 1000), 0) * 1000);
   const who = `${client}${node ? ` on ${node}` : ''}${clients > 1 ? ` and ${clients - 1} more` : ''}`;

@@ -3,7 +3,13 @@ import type { Clock } from '../base/clock.ts';
 import { messageOf } from '../base/errors.ts';
 import type { Fields } from '../base/json-fields.ts';
 import { encodeFrame } from '../base/json-frames.ts';
-import { type Finding, type Findings, FindingsSum, type Inquiry, readInquiry } from '../chain/findings.ts';
+import {
+  type Findings,
+  FindingsSum,
+  type Inquiry,
+  type Observation,
+  readInquiry,
+} from '../chain/findings.ts';
 import type { Notices } from './offer-feed.ts';
 import { Refusal } from './protocol.ts';
 
@@ -45,7 +51,7 @@ const numberOf = (value: unknown): number => (Number.isFinite(value) ? (value as
 export function addFindings(sum: FindingsSum, { rows, isPartial }: Fields, from?: string): void {
   sum.isPartial ||= isPartial === true;
   for (const item of Array.isArray(rows) ? rows : []) {
-    const row: Record<keyof Finding, unknown> = Object(item);
+    const row: Record<keyof Observation, unknown> = Object(item);
     sum.add({
       kind: textOf(row.kind),
       namespace: textOf(row.namespace),

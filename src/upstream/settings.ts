@@ -10,7 +10,7 @@ import type { UpstreamMetrics } from './metrics.ts';
 /** To an upstream that speaks TLS or HTTPS, both mean that. */
 export type Transport = 'udp' | 'tcp';
 
-export type Policy = 'random' | 'round_robin' | 'sequential';
+export type UpstreamPolicy = 'random' | 'round_robin' | 'sequential';
 
 export type DohMethod = 'GET' | 'POST';
 
@@ -29,7 +29,7 @@ export type ConnectTls = (target: Target, sourceAddress: string | undefined, onr
 
 /** Plain data, so two equal sets have equal JSON. Times are in milliseconds; no limit is infinity. */
 export interface ForwardSettings {
-  readonly policy: Policy;
+  readonly policy: UpstreamPolicy;
   /** Undefined follows the client. */
   readonly transport: Transport | undefined;
   readonly maxConcurrent: number;

@@ -1,11 +1,12 @@
 import { once } from 'node:events';
-import { readFileSync } from 'node:fs';
+import { readdirSync, readFileSync } from 'node:fs';
 import { connect } from 'node:net';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { expect, onTestFinished, test } from 'vitest';
 import { DnsServer, TRUENAME } from '../lab/dns-server.ts';
 import { describeWith } from '../lab/suite.ts';
 import { range } from '../lab/waiting.ts';
+import { MockUpstream, silent } from '../support/mock-upstream.ts';
 
 const COREFILE = '. {\n bind 127.0.0.1\n health {$HEALTH}\n prometheus {$METRICS}\n whoami\n}\n';
 
@@ -48,5 +49,26 @@ describeWith(['prlimit'], 'a server as a process', () => {
     expect(
       await server.metric('truename_tcp_connections_cut_total', { reason: 'connection_limit' }),
     ).toBeGreaterThan(0);
+  });
+
+  test('answers probes and new clients while queries for a silent TCP upstream outnumber its descriptors', async () => {
+    const upstream = await MockUpstream.start(silent);
+    onTestFinished(() => upstream.close());
+    const stub = `slow.test {\n bind 127.0.0.1\n forward . 127.0.0.1:${upstream.port} {\n force_tcp\n }\n}`;
+    const command = ['prlimit', '--nofile=256', ...TRUENAME];
+    const server = await DnsServer.start(`${COREFILE}\n${stub}`, { command });
+    const open = () => readdirSync(`/proc/${server.process.pid}/fd`).length;
+    const asked = range(400).map(async (index) => {
+      await sleep(index);
+      await server.ask(`${index}.slow.test`, 'A', { timeout: 2000 }).catch(() => {});
+    });
+    const samples: number[] = [];
+    const sampling = setInterval(() => samples.push(open()), 50);
+    await Promise.all(asked).finally(() => clearInterval(sampling));
+    const most = Math.max(...samples);
+    expect(most).toBeGreaterThan(64);
+    expect(most).toBeLessThan(128);
+    expect((await server.ask('a.test', 'A', { tcp: true })).additional).toHaveLength(2);
+    expect((await server.probe('health')).status).toBe(200);
   });
 });

@@ -4,7 +4,7 @@ import { type Claiming, claimingOf, hostsOf, mapsOf, targetsOf } from './fields.
 
 const GROUP = 'gateway.networking.k8s.io';
 
-export interface Listener {
+export interface GatewayListener {
   readonly name: string;
   readonly port: number;
   /** Empty if it takes every host. */
@@ -13,7 +13,7 @@ export interface Listener {
 
 export interface Gateway extends ClusterObject {
   readonly className: string;
-  readonly listeners: readonly Listener[];
+  readonly listeners: readonly GatewayListener[];
   readonly targets: string;
 }
 
@@ -23,7 +23,7 @@ export interface Parent extends ObjectName {
   readonly port: number;
 }
 
-export interface Route extends ClusterObject, Claiming {
+export interface GatewayRoute extends ClusterObject, Claiming {
   /** Those that have accepted it. */
   readonly parents: readonly Parent[];
 }
@@ -70,12 +70,12 @@ const isAccepting = ({ conditions }: Fields): boolean =>
     ({ type, status }) => type === 'Accepted' && status === 'True',
   );
 
-const routeKind = (type: string, olderVersions: readonly string[]): KindDescriptor<Route> => ({
+const routeKind = (type: string, olderVersions: readonly string[]): KindDescriptor<GatewayRoute> => ({
   group: GROUP,
   version: 'v1',
   olderVersions,
   type,
-  slim({ namespace, name, version }, object, metadata): Route {
+  slim({ namespace, name, version }, object, metadata): GatewayRoute {
     const spec = fieldsOf(object.spec, 'spec');
     const { created, hosts } = claimingOf(metadata, listOf(spec.hostnames, 'spec.hostnames'));
     // A controller may leave its verdict behind when the route moves away, and need not echo all of the reference.

@@ -6,7 +6,7 @@ import type { Cell } from '../../base/metrics.ts';
 import type { Runtime } from '../../base/runtime.ts';
 import type { Closable } from '../../chain/plugin.ts';
 import { frameSizeAtMost, type TapMessage, writeFrame } from './encoding.ts';
-import type { Destination } from './options.ts';
+import type { TapAddress } from './options.ts';
 
 const Control = { ACCEPT: 1, START: 2, STOP: 3, READY: 4 } as const;
 const CONTENT_TYPE = Buffer.from('protobuf:dnstap.Dnstap');
@@ -40,7 +40,7 @@ export interface Output extends Closable {
   add(envelope: Uint8Array, message: TapMessage): void;
 }
 
-export const droppedCounter = ({ metrics }: Runtime, { title }: Destination): Cell =>
+export const droppedCounter = ({ metrics }: Runtime, { title }: TapAddress): Cell =>
   metrics
     .counter({
       name: 'truename_dnstap_dropped_total',
@@ -51,7 +51,7 @@ export const droppedCounter = ({ metrics }: Runtime, { title }: Destination): Ce
 
 /** The writing end of a bidirectional Frame Stream. What its queue cannot hold is dropped. */
 export class FrameStream implements Output {
-  readonly #destination: Destination;
+  readonly #destination: TapAddress;
   readonly #connect: () => Socket;
   readonly #onLost: (() => void) | undefined;
   readonly #runtime: Runtime;
@@ -76,7 +76,7 @@ export class FrameStream implements Output {
   #lastComplaint = '';
 
   /** Without `onLost`, it connects again whenever the connection ends. */
-  constructor(destination: Destination, connect: () => Socket, runtime: Runtime, onLost?: () => void) {
+  constructor(destination: TapAddress, connect: () => Socket, runtime: Runtime, onLost?: () => void) {
     const { metrics, clock, random } = runtime;
     const labels = ['endpoint'];
     this.#destination = destination;

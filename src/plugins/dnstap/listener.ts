@@ -6,7 +6,7 @@ import type { Cell } from '../../base/metrics.ts';
 import type { Runtime } from '../../base/runtime.ts';
 import type { TapMessage } from './encoding.ts';
 import { droppedCounter, FrameStream, type Output } from './frame-stream.ts';
-import type { Destination } from './options.ts';
+import type { TapAddress } from './options.ts';
 
 /** Each has a queue of its own. */
 const MAX_READERS = 4;
@@ -14,7 +14,7 @@ const MAX_READERS = 4;
 const RETRY_DELAY = 1000;
 const HANDSHAKE_PATIENCE = 4000;
 
-function serverFor({ tls, listens }: Destination, accept: (socket: Socket) => void): Server {
+function serverFor({ tls, listens }: TapAddress, accept: (socket: Socket) => void): Server {
   if (!tls) return createServer(accept);
   const requestCert = listens?.ca !== undefined;
   const rejectUnauthorized = requestCert && tls === 'verified';
@@ -38,14 +38,14 @@ function removeIfDead(path: string): void {
 }
 
 /** For `dnstap listen`: every reader that connects gets each message from then on. */
-export class Listener implements Output {
+export class TapListener implements Output {
   readonly #server: Server;
   readonly #readers = new Set<FrameStream>();
   readonly #dropped: Cell;
   #retry: Timer | undefined;
 
   /** An address that is taken, as by the configuration before a reload, is tried until it is free. */
-  constructor(destination: Destination, runtime: Runtime) {
+  constructor(destination: TapAddress, runtime: Runtime) {
     const { address, title } = destination;
     const listen = (): Server =>
       this.#server.listen('path' in address ? address : { ...address, host: address.host || undefined });

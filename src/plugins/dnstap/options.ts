@@ -19,7 +19,7 @@ const MESSAGES_PER_QUEUE = 10_000;
 const MAX_PATH_BYTES = 107;
 
 /** Plain data. Lines with equal ones share their connections. */
-export interface Destination {
+export interface TapAddress {
   /** As written. */
   readonly title: string;
   readonly address: HostPort | { readonly path: string };
@@ -30,7 +30,7 @@ export interface Destination {
 }
 
 export interface TapOptions {
-  readonly destination: Destination;
+  readonly destination: TapAddress;
   readonly isFull: boolean;
   readonly identity: string;
   readonly version: string;
@@ -38,7 +38,7 @@ export interface TapOptions {
 }
 
 /** Gives what was wanted instead, if `text` is no address. */
-function parseSocket(text: string): Destination['address'] | string {
+function parseSocket(text: string): TapAddress['address'] | string {
   const authority = /^(?:tcp|tls):\/\/([^/]*)/.exec(text)?.[1];
   if (authority === undefined) {
     const path = text.replace(/^unix:\/\//, '');
@@ -51,7 +51,7 @@ function parseSocket(text: string): Destination['address'] | string {
   return address?.port ? address : 'a host with a port, such as tcp://10.0.0.9:6000';
 }
 
-function readCertificates(line: Directive, block: Block): NonNullable<Destination['listens']> {
+function readCertificates(line: Directive, block: Block): NonNullable<TapAddress['listens']> {
   const paths = expectArgs(line, 2, 3, 'tls CERT KEY [CA]');
   try {
     const [cert = '', key = '', ca] = paths.map((path) => readPem(locate(path, block)));
@@ -78,7 +78,7 @@ export function readTap(written: Directive, block: Block): TapOptions | undefine
   readInteger(line, buffer, 1, 1024);
   const texts = { identity: hostname(), version: `truename-${VERSION}`, extra: '' };
   let skipsVerifying = false;
-  let certificates: Destination['listens'];
+  let certificates: TapAddress['listens'];
   const readText = (option: Directive): void => {
     texts[option.name as keyof typeof texts] = firstArg(option, `${option.name} TEXT`);
   };
@@ -113,7 +113,7 @@ export function readTap(written: Directive, block: Block): TapOptions | undefine
     );
     return undefined;
   }
-  const destination: Destination = {
+  const destination: TapAddress = {
     title,
     address,
     tls: title.startsWith('tls://') ? (skipsVerifying ? 'unverified' : 'verified') : undefined,

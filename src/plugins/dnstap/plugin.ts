@@ -3,11 +3,11 @@ import { TAPS, type UpstreamTap } from '../../chain/exchange.ts';
 import type { Configure } from '../../chain/plugin.ts';
 import { readEach } from '../../corefile/arguments.ts';
 import { FrameStream, type Output } from './frame-stream.ts';
-import { Listener } from './listener.ts';
-import { type Destination, readTap } from './options.ts';
-import { Tap } from './tap.ts';
+import { TapListener } from './listener.ts';
+import { readTap, type TapAddress } from './options.ts';
+import { Dnstap } from './tap.ts';
 
-async function connectorFor({ address, tls }: Destination): Promise<() => Socket> {
+async function connectorFor({ address, tls }: TapAddress): Promise<() => Socket> {
   if (!tls || 'path' in address) return () => connect(address);
   const [secure, { Trust }] = await Promise.all([import('node:tls'), import('../../net/trust.ts')]);
   const trust = new Trust({});
@@ -31,15 +31,15 @@ function together(taps: readonly UpstreamTap[]): UpstreamTap {
 export const configure: Configure = (directives, block) => {
   const lines = readEach(directives, (line) => readTap(line, block)).filter((line) => line !== undefined);
   return async (host) => {
-    const taps: Tap[] = [];
+    const taps: Dnstap[] = [];
     for (const options of lines) {
       const { destination } = options;
       const stream = await host.share<Output>(`dnstap ${JSON.stringify(destination)}`, async (runtime) =>
         destination.listens
-          ? new Listener(destination, runtime)
+          ? new TapListener(destination, runtime)
           : new FrameStream(destination, await connectorFor(destination), runtime),
       );
-      taps.push(new Tap(options, stream, host.clock));
+      taps.push(new Dnstap(options, stream, host.clock));
     }
     host.use((next) => (query, trail) => {
       if (trail.dryRun) return next(query, trail);

@@ -9,7 +9,7 @@ import type { Output } from './frame-stream.ts';
 import type { TapOptions } from './options.ts';
 
 /** One `dnstap` line, running. */
-export class Tap {
+export class Dnstap {
   readonly #options: TapOptions;
   readonly #stream: Output;
   readonly #clock: Clock;

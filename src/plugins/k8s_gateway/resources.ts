@@ -1,6 +1,6 @@
 import type { Host } from '../../chain/plugin.ts';
 import { type Claiming, itemsOf } from '../../cluster/claims/fields.ts';
-import type { Gateway, Listener, Route } from '../../cluster/claims/gateway-api.ts';
+import type { Gateway, GatewayListener, GatewayRoute } from '../../cluster/claims/gateway-api.ts';
 import { apiProvider, type Lister, serversSource, storeWith, watchKind } from '../../cluster/connection.ts';
 import type { SourceProvider } from '../../cluster/feed.ts';
 import type { ObjectsByKind, OptionalKind } from '../../cluster/kinds.ts';
@@ -9,7 +9,7 @@ import type { ClusterStore } from '../../cluster/store/store.ts';
 import type { DependencyTracker } from '../../cluster/view.ts';
 import type { LowerName } from '../../wire/name.ts';
 import { type Claim, NO_TARGETS, parseTargets, type Resource } from './claim.ts';
-import { indexerBy } from './host-index.ts';
+import { indexerBy } from './claim-index.ts';
 import type { GatewayOptions, ResourceName } from './options.ts';
 import { awaitedBy, Balancers, ServiceNames } from './services.ts';
 
@@ -25,11 +25,11 @@ const admits = (classes: readonly string[], name: string): boolean =>
   classes.length === 0 || classes.includes(name);
 
 /** As in the Gateway API, a listener's wildcard covers any number of labels. */
-const takes = ({ host }: Listener, name: LowerName): boolean =>
+const takes = ({ host }: GatewayListener, name: LowerName): boolean =>
   host === '' || host === name || (host.startsWith('*.') && name.endsWith(host.slice(1)));
 
 /** A Gateway accepts a route for any one of its hosts, and serves only those that a listener takes. */
-function routeReader(gateways: Lister<Gateway>, classes: readonly string[]): Reader<Route> {
+function routeReader(gateways: Lister<Gateway>, classes: readonly string[]): Reader<GatewayRoute> {
   return ({ parents }, host, name, reader) => {
     const targets: string[] = [];
     const ports: number[] = [];

@@ -8,7 +8,7 @@ import type { ClusterStore } from '../../cluster/store/store.ts';
 import type { DependencyTracker } from '../../cluster/view.ts';
 import type { LowerName } from '../../wire/name.ts';
 import { type Claim, joinTargets, NO_TARGETS, parseTargets, type Resource, type Targets } from './claim.ts';
-import { type HostIndex, indexerBy } from './host-index.ts';
+import { type ClaimIndex, indexerBy } from './claim-index.ts';
 import type { GatewayOptions } from './options.ts';
 
 /** An answer that depends on many more things cannot be stored. */
@@ -28,7 +28,7 @@ export class ServiceNames implements Resource {
   readonly #services: ClusterStore;
   readonly #slices: ClusterStore;
   readonly #options: GatewayOptions;
-  readonly #index: HostIndex<Service>;
+  readonly #index: ClaimIndex<Service>;
 
   constructor(services: ClusterStore, slices: ClusterStore, options: GatewayOptions, versions: Versions) {
     this.#services = services;
@@ -79,7 +79,7 @@ export class ServiceNames implements Resource {
 /** For `cluster_ips`: finds the Service behind a load balancer. */
 export class Balancers {
   readonly #store: ClusterStore;
-  readonly #byHost: HostIndex<Service>;
+  readonly #byHost: ClaimIndex<Service>;
 
   constructor(store: ClusterStore, versions: Versions) {
     this.#store = store;

@@ -1,6 +1,6 @@
 import type { Runtime } from '../../base/runtime.ts';
 import { TokenBucket } from '../../base/token-bucket.ts';
-import type { Finding, Findings, Inquiry } from '../../chain/findings.ts';
+import type { Findings, Inquiry, Observation } from '../../chain/findings.ts';
 import { isWithin, type LowerName, labelsOf, parentOf, ROOT } from '../../wire/name.ts';
 
 /** Past it, the zone that holds the most of a namespace's names takes their place. */
@@ -92,7 +92,7 @@ export class Audit {
     const rows = [...needed, ...this.#objections.values()]
       .filter(({ namespace }) => !wanted || namespace === wanted)
       .map(
-        (row): Finding => ({
+        (row): Observation => ({
           ...row,
           workload: '',
           count: 1,

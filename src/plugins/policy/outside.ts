@@ -6,7 +6,7 @@ import type { ZoneLine } from './options.ts';
 export const PERMITTED = -1;
 
 /** The index of the line that forbids a name, or `PERMITTED`. Undefined for an unknown client. */
-export type Verdict = number | undefined;
+export type Ruling = number | undefined;
 
 /** The lines about all names whose closest listed zone is the same. */
 export interface ZoneRules {
@@ -14,7 +14,7 @@ export interface ZoneRules {
   readonly allowing: readonly ZoneLine[];
   verdictFor(home: Home): number;
   /** Undefined if no namespace can be forbidden these names. */
-  readonly classifier: Classifier<Verdict> | undefined;
+  readonly classifier: Classifier<Ruling> | undefined;
 }
 
 /** Who may ask for which outside names. */
@@ -60,7 +60,7 @@ export class OutsideRules {
       const line = denying.find(isAbout) ?? (allowing.some(isAbout) ? undefined : this.#allow.find(isAbout));
       return line ? this.lines.indexOf(line) : PERMITTED;
     };
-    const classifier: Classifier<Verdict> = ({ address }, reader) => {
+    const classifier: Classifier<Ruling> = ({ address }, reader) => {
       const standing = this.#standingAt(address, reader);
       if (standing === 'unknown') return undefined;
       return standing === 'exempt' ? PERMITTED : verdictFor(standing);

@@ -25,7 +25,7 @@ import { KINDS, loadKind } from '../../cluster/kinds.ts';
 import { ExtendedError, OptionCode, RecordType } from '../../wire/constants.ts';
 import { makeRecord, nameData } from '../../wire/records.ts';
 import { Audit, MAX_ZONES_OF_NAMESPACE } from './audit.ts';
-import { POD_PATIENCE, WaitingRoom } from './waiting-room.ts';
+import { POD_PATIENCE, PodWait } from './waiting-room.ts';
 
 const [SHOP, TILL, BLOG, OPS, NEW, HOST] = [2, 3, 4, 5, 6, 7].map((host) => `127.0.0.${host}`);
 const OBJECTS = [
@@ -305,7 +305,7 @@ describe('an unknown address', () => {
   });
 
   test('takes only so much room', () => {
-    const room = new WaitingRoom(new ManualClock(), () => false);
+    const room = new PodWait(new ManualClock(), () => false);
     const admitted = (addresses) =>
       addresses.filter((text) => room.wait(parseAddress(text)) !== false).length;
     expect(admitted(new Array(10_000).fill('10.0.0.1'))).toBe(128);

@@ -11,7 +11,7 @@ import type { PolicyOptions } from './options.ts';
 import { OutsideRules } from './outside.ts';
 import { Rates } from './rates.ts';
 import { Tenants } from './tenants.ts';
-import { WaitingRoom } from './waiting-room.ts';
+import { PodWait } from './waiting-room.ts';
 
 export const PLUGIN = 'policy';
 
@@ -29,7 +29,7 @@ export class Policy {
   readonly tenants: Tenants | undefined;
   readonly outside: OutsideRules;
   readonly rates: Rates | undefined;
-  readonly waitingRoom: WaitingRoom;
+  readonly waitingRoom: PodWait;
   /** With it, nothing is refused. */
   readonly audit: Audit | undefined;
   readonly counters: Readonly<Record<Reason, Observer>>;
@@ -44,7 +44,7 @@ export class Policy {
     this.tenants = tenants && new Tenants(tenants.label, shared, workloads, standingAt);
     this.outside = new OutsideRules(allow, deny, standingAt);
     this.rates = rates.length > 0 ? new Rates(rates, standingAt, host) : undefined;
-    this.waitingRoom = new WaitingRoom(host.clock, (address) => standingAt(address, UNTRACKED) !== 'unknown');
+    this.waitingRoom = new PodWait(host.clock, (address) => standingAt(address, UNTRACKED) !== 'unknown');
     this.audit = audit;
 
     const family = host.metrics.counter({

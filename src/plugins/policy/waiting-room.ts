@@ -13,7 +13,7 @@ interface Waiter {
 }
 
 /** Queries from addresses whose pod has yet to be reported. */
-export class WaitingRoom {
+export class PodWait {
   readonly #clock: Clock;
   readonly #isKnown: (address: Address) => boolean;
   /** Oldest first. */

@@ -31,7 +31,7 @@ function machineAddresses(): Set<Address> {
 }
 
 /** Tells who has an address. */
-export class Directory implements Workloads {
+export class PodDirectory implements Workloads {
   readonly accounts: Accounts;
   readonly #store: ClusterStore;
   readonly #runtime: Runtime;

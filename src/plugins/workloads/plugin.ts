@@ -15,19 +15,19 @@ import {
   readOptions,
   theSameOne,
 } from '../../corefile/arguments.ts';
-import { Directory } from './directory.ts';
+import { PodDirectory } from './directory.ts';
 import { Ledger } from './ledger.ts';
 import { Recorder, type Thresholds } from './recorder.ts';
 
 const DEFAULT_FLOOD = 200;
 
 /** Unless `pods verified` holds them all, the pods have a store of their own, so a role that lacks them holds up no name. */
-async function openDirectory(host: Host, { series, accounts }: Ledger): Promise<Directory> {
+async function openDirectory(host: Host, { series, accounts }: Ledger): Promise<PodDirectory> {
   const [podsOnNode = ''] = host.provided(OWN_NODE, 'server');
   const wanted: Wanted = { ...EVERYTHING, kinds: ['namespaces', 'pods'], podsOnNode };
   const [verified] = podsOnNode ? [] : host.provided(EVERY_POD, 'server');
   const { store } = verified ?? (await shareConnection(host, serversSource(host), wanted));
-  const directory = new Directory(store, series, host);
+  const directory = new PodDirectory(store, series, host);
   accounts.add(directory.accounts);
   host.onStop(() => {
     accounts.delete(directory.accounts);

@@ -7,7 +7,7 @@ import { formatData } from '../../wire/presentation/format.ts';
 import { isReply } from '../common/stub-resolver.ts';
 import { counted, someOf } from '../common/words.ts';
 import type { Examination } from './examination.ts';
-import type { Fact, Truth } from './truth.ts';
+import type { ExpectedAnswer, Truth } from './truth.ts';
 
 /** Longer than a watch takes, and than truename keeps an endpoint that has vanished. */
 const SETTLING_TIME = 2500;
@@ -24,7 +24,7 @@ interface ReplicaAnswer {
 interface CheckedName {
   readonly name: LowerName;
   /** It is about another name if the Corefile rewrites this one. */
-  readonly fact: Fact | undefined;
+  readonly fact: ExpectedAnswer | undefined;
 }
 
 const wordsFor = ({ addresses, outcome }: ReplicaAnswer): string =>
@@ -32,7 +32,7 @@ const wordsFor = ({ addresses, outcome }: ReplicaAnswer): string =>
 
 const isSame = (left: readonly string[], right: readonly string[]): boolean => left.join() === right.join();
 
-function agree(answers: readonly ReplicaAnswer[], fact: Fact | undefined): boolean {
+function agree(answers: readonly ReplicaAnswer[], fact: ExpectedAnswer | undefined): boolean {
   const expected = fact?.addresses ?? answers[0]?.addresses ?? [];
   return answers.every(({ addresses, isFailure }) => !isFailure && isSame(addresses, expected));
 }

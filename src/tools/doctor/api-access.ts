@@ -1,7 +1,7 @@
 import { messageOf } from '../../base/errors.ts';
 import type { Runtime } from '../../base/runtime.ts';
 import { ApiReader } from '../common/api-reader.ts';
-import type { Account } from './api-check.ts';
+import type { ServiceAccount } from './api-check.ts';
 import type { CorefileSummary } from './configuration.ts';
 import type { FindingList } from './findings.ts';
 import type { DoctorRequest } from './request.ts';
@@ -17,7 +17,7 @@ export async function openApi(
   }: { readonly configuration: CorefileSummary | undefined; readonly usesRelay: boolean },
   notes: FindingList,
   runtime: Runtime,
-): Promise<{ api: ApiReader; account: Account } | undefined> {
+): Promise<{ api: ApiReader; account: ServiceAccount } | undefined> {
   const source = configuration?.cluster?.options?.source;
   const settings = kubeconfig
     ? { kubeconfig }

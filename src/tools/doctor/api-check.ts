@@ -5,7 +5,7 @@ import { wantedBy } from '../../plugins/kubernetes/connect.ts';
 import type { ApiReader } from '../common/api-reader.ts';
 import type { Examination } from './examination.ts';
 
-export interface Account {
+export interface ServiceAccount {
   /** Whose credentials they are, in words. */
   readonly title: string;
   /** The user to impersonate. */
@@ -28,7 +28,7 @@ async function tryEachVersion(api: ApiReader, kind: Kind, headers: Record<string
 /** Lists and watches each kind that the server needs. Tells whether the API server is there at all. */
 export async function checkAccess(
   api: ApiReader,
-  account: Account,
+  account: ServiceAccount,
   examination: Examination,
 ): Promise<boolean> {
   const { notes, configuration } = examination;

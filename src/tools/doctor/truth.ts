@@ -10,7 +10,7 @@ import { closestZone, type LowerName, toName } from '../../wire/name.ts';
 import type { ApiReader } from '../common/api-reader.ts';
 
 /** What the API server says that a name has. */
-export interface Fact {
+export interface ExpectedAnswer {
   readonly name: LowerName;
   readonly type: number;
   /** Sorted. None means that the name must not resolve. */
@@ -57,7 +57,7 @@ export class Truth {
   }
 
   /** The Services that changed last, and pods of the headless ones: a stale copy is wrong about those first. */
-  async sample(): Promise<Fact[]> {
+  async sample(): Promise<ExpectedAnswer[]> {
     const plain: Service[] = [];
     const headless: Service[] = [];
     const labelSelector = this.#options?.labelSelector ?? '';
@@ -67,7 +67,7 @@ export class Truth {
       kept.push(service);
       kept.sort(newestFirst).splice(most);
     });
-    const facts: (Fact | undefined)[] = [];
+    const facts: (ExpectedAnswer | undefined)[] = [];
     for (const service of [...plain, ...headless]) {
       const slices = await this.#slicesIfNeeded(service);
       const endpoints = readyIn(slices);
@@ -82,7 +82,7 @@ export class Truth {
   }
 
   /** Undefined unless it is the name of a Service or of one of its pods, and that is all there is to know. */
-  async of(name: LowerName): Promise<Fact | undefined> {
+  async of(name: LowerName): Promise<ExpectedAnswer | undefined> {
     const labels = name.endsWith(this.#suffix) ? name.slice(0, -this.#suffix.length).split('.') : [];
     const [namespace, serviceName, host = '', ...more] = labels.toReversed();
     if (!namespace || !serviceName || more.length > 0 || !labels.every(isHostLabel)) return undefined;
@@ -106,7 +106,7 @@ export class Truth {
     return endpoint.pod ? endpoint.hostname : hostOf(endpoint, false);
   }
 
-  #fact(service: Service, host: string, endpoints: readonly Endpoint[]): Fact | undefined {
+  #fact(service: Service, host: string, endpoints: readonly Endpoint[]): ExpectedAnswer | undefined {
     let addresses: readonly Address[] = service.clusterAddresses;
     if (service.headless) {
       const members = endpoints.filter((each) => !host || this.#hostOf(each) === host);

@@ -1,3 +1,4 @@
+import { descriptorLimit } from '../../platform/descriptor-limit.ts';
 import type { PoolCounters, UpstreamMetrics } from '../metrics.ts';
 import type { Target, UpstreamContext } from '../settings.ts';
 import { Backlog } from './backlog.ts';
@@ -8,7 +9,7 @@ import { describeHandshakeFailure, type Fault, timeoutFault } from './fault.ts';
 import { RoundTrips } from './round-trips.ts';
 
 /** For the whole server. One with TLS counts as several, for its memory. Each upstream is always granted a few. */
-const MAX_CONNECTIONS = 2048;
+const MAX_CONNECTIONS = Math.min(2048, descriptorLimit() / 4);
 const TLS_WEIGHT = 4;
 const GRANTED_CONNECTIONS = 16;
 /** Per upstream. Past it, a handshake gives way to a new one once it is so many milliseconds old. */

@@ -1,6 +1,6 @@
 import { type Random, shuffled } from '../../base/random.ts';
 import type { LowerName } from '../../wire/name.ts';
-import type { Policy } from '../settings.ts';
+import type { UpstreamPolicy } from '../settings.ts';
 import type { Upstream } from './upstream.ts';
 
 export type Arrange = (upstreams: readonly Upstream[], zone: LowerName) => readonly Upstream[];
@@ -13,7 +13,7 @@ function suspectsLast(upstreams: Upstream[], zone: LowerName): Upstream[] {
 }
 
 /** Puts upstreams in the order in which one query tries them. Under `sequential` none can stand in for another. */
-export function arrangeBy(policy: Policy, random: Random): Arrange {
+export function arrangeBy(policy: UpstreamPolicy, random: Random): Arrange {
   let round = 0;
   return (upstreams, zone) => {
     if (policy === 'sequential' || upstreams.length === 1) return upstreams;

@@ -3,7 +3,7 @@ import type { Callable } from '../term.ts';
 import { asInt, asString, compare, ExpressionError, equal, type Value, wrongType } from '../values.ts';
 import { formatWallTime, type WallTime } from './layouts.ts';
 import { CalendarName, Duration, modulo, parseTime, SECOND, Time } from './times.ts';
-import { LOCAL, UTC, Zone, zoneNamed } from './zones.ts';
+import { LOCAL, TimeZone, UTC, zoneNamed } from './zones.ts';
 
 /** Go counts from the year 1, and so do `Truncate` and `Round`. */
 const ZERO_TIME = -62_135_596_800n * SECOND;
@@ -25,10 +25,10 @@ function as<T>(kind: abstract new (...parts: never[]) => T, value: Value | undef
 
 const asTime = (value: Value | undefined): Time => as(Time, value, 'time');
 const asDuration = (value: Value | undefined): Duration => as(Duration, value, 'duration');
-export const asZone = (value: Value | undefined): Zone => as(Zone, value, 'timezone');
+export const asZone = (value: Value | undefined): TimeZone => as(TimeZone, value, 'timezone');
 
 function date(args: readonly Value[]): Time {
-  const given = args[0] instanceof Zone ? args[0] : undefined;
+  const given = args[0] instanceof TimeZone ? args[0] : undefined;
   const [text = '', layout, name] = args.slice(given ? 1 : 0).map(asString);
   const zone = name === undefined ? (given ?? UTC) : zoneNamed(name);
   for (const each of layout === undefined ? USUAL_LAYOUTS : [layout]) {

@@ -1,6 +1,6 @@
 import { ExpressionError, int64, Measure, type Value } from '../values.ts';
 import { formatWallTime, MONTHS, parseWallTime, type WallTime, WEEKDAYS } from './layouts.ts';
-import { fixedZone, LOCAL, UTC, type Zone } from './zones.ts';
+import { fixedZone, LOCAL, type TimeZone, UTC } from './zones.ts';
 
 /** In nanoseconds. */
 export const SECOND = 1_000_000_000n;
@@ -61,15 +61,15 @@ export class Time extends Measure {
   readonly type = 'time';
   /** Nanoseconds since the Unix epoch. */
   readonly amount: bigint;
-  readonly zone: Zone;
+  readonly zone: TimeZone;
 
   /** What is out of range carries over, as the 32nd of one month is a day of the next. */
-  static at({ year, month, day, hour, minute, second, nanosecond }: WallTime, zone: Zone): Time {
+  static at({ year, month, day, hour, minute, second, nanosecond }: WallTime, zone: TimeZone): Time {
     const wall = new Date(0).setUTCFullYear(year, month - 1, day) / 1000 + hour * 3600 + minute * 60 + second;
     return new Time(BigInt(zone.secondsOf(inRange(wall))) * SECOND + BigInt(nanosecond), zone);
   }
 
-  constructor(amount: bigint, zone: Zone) {
+  constructor(amount: bigint, zone: TimeZone) {
     super();
     this.amount = amount;
     this.zone = zone;
@@ -107,7 +107,7 @@ function inRange(seconds: number): number {
   throw new ExpressionError('the time is out of range');
 }
 
-export function parseTime(text: string, layout: string, zone: Zone): Time | undefined {
+export function parseTime(text: string, layout: string, zone: TimeZone): Time | undefined {
   const wall = parseWallTime(text, layout);
   if (!wall) return undefined;
   const asRead = Time.at(wall, UTC).wall;

@@ -2,14 +2,14 @@ import { ExpressionError, Measure } from '../values.ts';
 
 const MAX_KEPT_ZONES = 64;
 
-export class Zone extends Measure {
+export class TimeZone extends Measure {
   readonly type = 'timezone';
   readonly amount: bigint;
   readonly #name: string;
   /** Gives the seconds east of UTC at a Unix time. */
   readonly offsetAt: (seconds: number) => number;
 
-  constructor(name: string, offsetAt: Zone['offsetAt']) {
+  constructor(name: string, offsetAt: TimeZone['offsetAt']) {
     super();
     this.#name = name;
     this.offsetAt = offsetAt;
@@ -27,21 +27,21 @@ export class Zone extends Measure {
   }
 }
 
-export const fixedZone = (name: string, offset: number): Zone => new Zone(name, () => offset);
+export const fixedZone = (name: string, offset: number): TimeZone => new TimeZone(name, () => offset);
 
-export const UTC: Zone = fixedZone('UTC', 0);
-export const LOCAL: Zone = new Zone(
+export const UTC: TimeZone = fixedZone('UTC', 0);
+export const LOCAL: TimeZone = new TimeZone(
   'Local',
   (seconds) => -60 * new Date(seconds * 1000).getTimezoneOffset() || 0,
 );
 
-const zones = new Map<string, Zone>([
+const zones = new Map<string, TimeZone>([
   ['', UTC],
   ['UTC', UTC],
   ['Local', LOCAL],
 ]);
 
-function offsetsOf(timeZone: string): Zone['offsetAt'] {
+function offsetsOf(timeZone: string): TimeZone['offsetAt'] {
   const format = new Intl.DateTimeFormat('en-US', { timeZone, timeZoneName: 'longOffset' });
   // Every query asks about the present, and formatting is slow.
   let latest = { minute: Number.NaN, offset: 0 };
@@ -56,9 +56,9 @@ function offsetsOf(timeZone: string): Zone['offsetAt'] {
   };
 }
 
-export function zoneNamed(name: string): Zone {
+export function zoneNamed(name: string): TimeZone {
   try {
-    const zone = zones.get(name) ?? new Zone(name, offsetsOf(name));
+    const zone = zones.get(name) ?? new TimeZone(name, offsetsOf(name));
     if (zones.size < MAX_KEPT_ZONES) zones.set(name, zone);
     return zone;
   } catch {

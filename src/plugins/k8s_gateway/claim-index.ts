@@ -8,7 +8,7 @@ export interface Followed<T> {
 }
 
 /** The objects of one table by host name. A change bumps the version keys of its hosts, which are those names. */
-export class HostIndex<T extends ObjectName> {
+export class ClaimIndex<T extends ObjectName> {
   readonly #versions: Versions;
   readonly #hostsOf: (object: T) => readonly string[];
   /** Nearly every host has one object, which then needs no set. */
@@ -70,15 +70,15 @@ export class HostIndex<T extends ObjectName> {
 /** Gives each table one index, which serves every block and outlives reloads as the table does. */
 export function indexerBy<T extends ObjectName>(
   hostsOf: (object: T) => readonly string[],
-): <U extends T>(table: Followed<U>, objects: Iterable<U>, versions: Versions) => HostIndex<U> {
+): <U extends T>(table: Followed<U>, objects: Iterable<U>, versions: Versions) => ClaimIndex<U> {
   const indexes = new WeakMap<object, unknown>();
   return <U extends T>(table: Followed<U>, objects: Iterable<U>, versions: Versions) => {
     if (!indexes.has(table)) {
-      const index = new HostIndex<U>(hostsOf, versions);
+      const index = new ClaimIndex<U>(hostsOf, versions);
       for (const object of objects) index.follow(undefined, object);
       table.followers.push(index.follow);
       indexes.set(table, index);
     }
-    return indexes.get(table) as HostIndex<U>;
+    return indexes.get(table) as ClaimIndex<U>;
   };
 }
