@@ -51,8 +51,17 @@ export async function startRuntime(guest: Guest): Promise<void> {
     ctr --namespace k8s.io images import /dev/vdb`);
 }
 
-export async function joinCluster(guest: Guest, credentials: Credentials, mode: ProxyMode): Promise<void> {
-  for (const [name, text] of Object.entries({ ...credentials, 'kubelet.json': JSON.stringify(KUBELET) })) {
+export async function joinCluster(
+  guest: Guest,
+  { ca, admin, kubelet }: Credentials,
+  mode: ProxyMode,
+): Promise<void> {
+  for (const [name, text] of Object.entries({
+    ca,
+    admin,
+    kubelet,
+    'kubelet.json': JSON.stringify(KUBELET),
+  })) {
     await guest.write(`/etc/kubernetes/${name}`, text);
   }
   const common = `--hostname-override=${NODE_NAME} --kubeconfig=/etc/kubernetes`;
