@@ -76,7 +76,8 @@ export class Cluster {
       rmSync(logs, { recursive: true, force: true });
       mkdirSync(logs, { recursive: true });
       const events = ['kubectl', 'get', 'events', '--all-namespaces', '--sort-by=.lastTimestamp'];
-      writeFileSync(join(logs, 'events.log'), await network.run(events));
+      // An API server that a job has restarted has ended by now.
+      writeFileSync(join(logs, 'events.log'), await network.run(events).catch(String));
       await guest.saveLogs(logs);
       say(`The guest's logs are in ${logs}`);
     });
