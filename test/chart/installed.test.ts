@@ -190,6 +190,9 @@ describeWith([...CHART_SITE, ...LIBC_CLIENTS], 'the images in a cluster', () => 
       readFileSync(join(CHART, 'files', file), 'utf8'),
     );
     const used = new Set(monitoring.join().match(/\b(coredns|truename|process)_\w+/g));
+    // These two have no series before the first such reply, which their directives' tests bring about.
+    for (const name of ['truename_workload_slow_responses_total', 'truename_policy_denials_total'])
+      expect(used.delete(name)).toBe(true);
     expect([...used].filter((name) => !new RegExp(`^${name}[ {]`, 'm').test(exposed))).toEqual([]);
 
     await expect.poll(() => node.output).toContain(`go to [${relay.host.addresses[1]}]:53`);

@@ -102,6 +102,11 @@ const LEFT_OUT: readonly LeftOut[] = [
     query: /\.api\.\w+\.svc/,
   },
   {
+    reason: 'a cached reply has AD even if the first client to ask did not want it',
+    beside: /^cache/,
+    query: /"authenticData":true/,
+  },
+  {
     before: '1.13.1',
     reason: '`cache` ignores DO, AD and CD',
     beside: /^cache/,

@@ -94,6 +94,12 @@ describeWith([], 'the command line', () => {
       time: expect.any(String),
       level: 'INFO',
       msg: expect.stringContaining('a\\"\\010b.example.'),
+      client: '127.0.0.1',
+      name: 'a\\"\\010b.example.',
+      type: 'A',
+      rcode: 'NOERROR',
+      duration: expect.any(Number),
+      origin: 'directive',
     });
     expect(lines).toContainEqual(expect.objectContaining({ plugin: 'reload' }));
   });

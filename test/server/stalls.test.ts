@@ -3,9 +3,10 @@ import { connect } from 'node:net';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { describe, expect, it, onTestFinished } from 'vitest';
 import { encodeMessage } from '../../src/wire/encode.ts';
+import { framed } from '../../src/wire/frames.ts';
 import { DnsServer } from '../lab/dns-server.ts';
 import { lookUp } from '../lab/lookups.ts';
-import { framed, makeQuery } from '../support/dns-client.ts';
+import { makeQuery } from '../support/dns-client.ts';
 import { answering, silent, startUpstream } from '../support/mock-upstream.ts';
 
 /** Longer than a forwarded query may take, and than a new connection may be silent. */

@@ -1,3 +1,5 @@
+import { readdirSync, rmSync } from 'node:fs';
+import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { StateDirectory } from '../../src/state/directory.ts';
 import { scratchDirectory } from '../lab/resources.ts';
@@ -162,6 +164,9 @@ test.each([9, 10])(
       await state.save();
       state.close();
       await server.close();
+      // Each life has another port and directory, which would pass for an edit of the Corefile.
+      for (const name of readdirSync(state.path).filter((name) => name.startsWith('corefile')))
+        rmSync(join(state.path, name));
       for (let missed = random.below(20); missed > 0; missed--) world.write();
     }
     expect(seen.size, 'there were answers and denials, stale and fresh').toBe(4);
