@@ -83,6 +83,7 @@ const LEFT_OUT: readonly LeftOut[] = [
     directive: /^(view|header|minimal|rewrite.* (rcode|ttl .*-\d*$))/,
     option: /^(failover|disable|servfail|allow_ipv4)/,
   },
+  { before: '1.14.7', reason: '`failover` asks for 5 s on end if every upstream fails', option: /^failover/ },
   { before: '1.13.1', reason: '`file` has no `fallthrough`', directive: /^file .*\nfallthrough/ },
   { before: '1.13.1', reason: 'one `forward` to a block', directive: /^forward [^.]/ },
   { before: '1.13.1', reason: 'its replies lack AA and the serial', directive: /^k8s_external/ },
