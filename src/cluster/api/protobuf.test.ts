@@ -4,6 +4,7 @@ import fc from 'fast-check';
 import { beforeAll, expect, it } from 'vitest';
 import { urlOf } from '../../../test/lab/api-access.ts';
 import type { Cluster } from '../../../test/lab/cluster.ts';
+import { ControlPlane } from '../../../test/lab/control-plane.ts';
 import {
   endpoint,
   externalNameService,
@@ -13,7 +14,6 @@ import {
   slice,
 } from '../../../test/lab/objects.ts';
 import { CONTROL_PLANE } from '../../../test/lab/programs.ts';
-import { sharedCluster } from '../../../test/lab/shared-cluster.ts';
 import { describeWith } from '../../../test/lab/suite.ts';
 import { podOf } from '../../../test/support/tenants.ts';
 import { ReplyError } from '../../net/http-errors.ts';
@@ -48,7 +48,8 @@ describeWith(CONTROL_PLANE, "the API server's lists in protobuf", () => {
   }
 
   beforeAll(async () => {
-    cluster = await sharedCluster();
+    // Not the shared one: a port without a number crashes the packaged CoreDNS.
+    cluster = await ControlPlane.start();
     namespace = await cluster.newNamespace();
     const { api } = cluster;
     const address = (family?: 6) => cluster.newPodAddress(family);
