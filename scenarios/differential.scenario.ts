@@ -15,7 +15,7 @@ export default {
     const { version, queries, explained, failures } = await runDifferential({
       coredns: CURRENT_COREDNS,
       seeds: range(SETUPS).map((index) => first + index),
-      queriesPerSeed: 860,
+      queriesPerSeed: 900,
       shrunkFailures: 1,
       onFailure: (text) => console.log(`\n${text}`),
     });

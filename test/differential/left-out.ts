@@ -73,6 +73,13 @@ const LEFT_OUT: readonly LeftOut[] = [
   { before: '1.14.7', reason: 'a hosts file has no wildcards', data: / \*\./ },
   { before: '1.14.7', reason: "a zone's wildcard reaches below other names", data: /^\* / },
   { before: '1.14.7', reason: '`continue` misses failures', directive: /continue +rcode .*SERVFAIL/ },
+  {
+    before: '1.14.7',
+    reason: '`rewrite rcode` misses a reply without any record',
+    beside: /^rewrite.* rcode /,
+    query: /"edns":false/,
+  },
+  { before: '1.14.7', reason: "an alias of the apex misses the zone's NS and SOA", data: / CNAME @$/ },
   { before: '1.14.7', reason: '`rewrite cname` breaks chains', directive: /^rewrite.* cname / },
   { before: '1.14.7', reason: 'names below localhost are denied', beside: /^local/, query: /\.localhost / },
   { before: '1.14.7', reason: '`cache` ignores the class', beside: /^cache/, query: /"class"/ },
