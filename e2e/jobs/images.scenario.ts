@@ -18,6 +18,8 @@ const NODE_PROGRAMS = [
   'iptables-nft-save --version',
   'iptables-legacy-save --version',
 ];
+/** nft's own words once it has started. The emulator has no netfilter sockets. */
+const NO_NETLINK = 'Unable to initialize Netlink socket: Protocol not supported';
 
 /** From Linux 6.7, a user namespace has interpreters of its own, so the machine's are left alone. */
 async function withArm64Interpreter(): Promise<Command> {
@@ -76,7 +78,9 @@ async function tryImages(report: Report, architecture: Architecture, within: Com
 
   const failed: string[] = [];
   for (const line of [...NODE_PROGRAMS, 'truename --version']) {
-    if ((await network.spawn(inside(node, line)).exited).status !== 0) failed.push(line);
+    const program = network.spawn(inside(node, line));
+    const hasRun = (await program.exited).status === 0 || program.output.includes(NO_NETLINK);
+    if (!hasRun) failed.push(`${line}: ${program.output.trim()}`);
   }
   report.equal(
     `${architecture}: the node image's programs that do not start`,

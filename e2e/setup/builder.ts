@@ -52,7 +52,9 @@ export class Builder {
   }
 
   buildah(...args: readonly string[]): Promise<string> {
-    return run([...this.#within, ...withOwnMounts([...BUILDAH, ...args])]);
+    // In a user namespace, an overlay cannot rename a directory without this, and dpkg does.
+    const storage = this.#within.length > 0 ? ['--storage-opt=overlay.mountopt=userxattr'] : [];
+    return run([...this.#within, ...withOwnMounts([...BUILDAH, ...storage, ...args])]);
   }
 
   /** Builds an image of what `script` leaves in its directory, unless that has been done. */
