@@ -54,6 +54,11 @@ const LEFT_OUT: readonly LeftOut[] = [
     directive: /response clear/,
   },
   {
+    reason: "the zones of CoreDNS's cache match either the client's name or the rewritten one, never both",
+    beside: /^rewrite.* name /,
+    directive: /^cache/,
+  },
+  {
     reason: "CoreDNS's `header` misses a failure that `rewrite` turns into an answer",
     beside: /^rewrite.* rcode .*SERVFAIL/,
     directive: /^header/,
@@ -79,7 +84,6 @@ const LEFT_OUT: readonly LeftOut[] = [
     beside: /^rewrite.* rcode /,
     query: /"edns":false/,
   },
-  { before: '1.14.7', reason: "an alias of the apex misses the zone's NS and SOA", data: / CNAME @$/ },
   { before: '1.14.7', reason: '`rewrite cname` breaks chains', directive: /^rewrite.* cname / },
   { before: '1.14.7', reason: 'names below localhost are denied', beside: /^local/, query: /\.localhost / },
   { before: '1.14.7', reason: '`cache` ignores the class', beside: /^cache/, query: /"class"/ },

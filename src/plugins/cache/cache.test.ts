@@ -108,6 +108,20 @@ describe('what a client gets', () => {
     expect(dataOf((await server.ask(WWW)).answer)).toEqual(['192.0.2.1']);
   });
 
+  it.each([
+    ['example.com', 1, 30],
+    ['example.net', 1, 30],
+    ['example.org', 2, 300],
+  ])('`cache 30 %s` behind a rewrite: asks %i times, for a TTL of %i', async (zone, times, ttl) => {
+    const { server, asked } = await startInFrontOf(
+      `rewrite name exact www.example.com ${WWW}; cache 30 ${zone}`,
+      (query) => ({ answer: [parseRecord(`${query.name} 300 A 192.0.2.1`)] }),
+    );
+    for (const name of ['WWW.Example.COM', 'www.example.com'])
+      expect(ttlsOf(await server.ask(name))).toEqual([ttl]);
+    expect(asked(WWW)).toBe(times);
+  });
+
   it("never serves one client subnet's answer to another", async () => {
     const { server, asked } = await startInFrontOf('rewrite edns0 subnet set 24 56; cache 30', (query) => {
       const subnet = query.message.edns.options.find(({ code }) => code === OptionCode.CLIENT_SUBNET);

@@ -6,7 +6,7 @@ import { extendedError, type Reply } from '../../chain/reply.ts';
 import type { Handler, Route, Trail } from '../../chain/trail.ts';
 import { maskedFor } from '../../upstream/selection/outcome.ts';
 import { ExtendedError, Rcode, RecordType } from '../../wire/constants.ts';
-import { closestZone, type LowerName } from '../../wire/name.ts';
+import type { LowerName } from '../../wire/name.ts';
 import { CacheItem } from './item.ts';
 import { fillingQuery, keyOf } from './key.ts';
 import { partitionOf } from './lifetime.ts';
@@ -15,6 +15,7 @@ import { unpack } from './normal-form.ts';
 import type { CacheOptions } from './options.ts';
 import type { CachePolicy } from './policy.ts';
 import { Refresher } from './refresher.ts';
+import { isInScope } from './scope.ts';
 
 const CACHED_ERROR = extendedError(ExtendedError.CACHED_ERROR);
 const STALE_ANSWER = extendedError(ExtendedError.STALE_ANSWER);
@@ -57,7 +58,7 @@ export class Cache {
   handle(query: Query, trail: Trail): Reply | Promise<Reply> {
     const { zones, stale } = this.#options;
     const isTransfer = query.type === RecordType.AXFR || query.type === RecordType.IXFR;
-    if (isTransfer || closestZone(query.name, zones) === undefined) return this.#next(query, trail);
+    if (isTransfer || !isInScope(zones, query, trail)) return this.#next(query, trail);
     const key = keyOf(query);
     const now = this.#runtime.clock.now();
     const entry = this.#policy.find(key, now);

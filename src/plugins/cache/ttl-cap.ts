@@ -6,10 +6,10 @@ import type { Query } from '../../chain/query.ts';
 import type { Reply } from '../../chain/reply.ts';
 import type { Trail } from '../../chain/trail.ts';
 import type { ResourceRecord } from '../../wire/message.ts';
-import { closestZone } from '../../wire/name.ts';
 import { withTtl } from '../../wire/records.ts';
 import { kindOf, partitionOf } from './lifetime.ts';
 import type { CacheOptions } from './options.ts';
+import { isInScope } from './scope.ts';
 
 /**
  * Local data is never kept, since it is at hand and may change. But clients rely on `cache 30` to turn
@@ -17,7 +17,7 @@ import type { CacheOptions } from './options.ts';
  */
 export function capLocalTtls(options: CacheOptions): Middleware {
   function cap(query: Query, reply: Reply, trail: Trail): Reply {
-    if (!isOwnData(reply.origin) || closestZone(query.name, options.zones) === undefined) return reply;
+    if (!isOwnData(reply.origin) || !isInScope(options.zones, query, trail)) return reply;
     const { maxTtl } = options[partitionOf(kindOf(query, reply) ?? 'denial')];
     const tooLong = (record: ResourceRecord): boolean => record.ttl > maxTtl;
     if (!reply.answer.some(tooLong) && !reply.authority.some(tooLong) && !reply.additional.some(tooLong))

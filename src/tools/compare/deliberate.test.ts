@@ -47,6 +47,7 @@ it.each([
   [`_tcp.${WEB} SRV`, `NXDOMAIN AA || ${CLUSTER}`, `NOERROR AA || ${CLUSTER}`],
   ['a.org A', 'NOERROR AA RA | a.org. A 192.0.2.1', 'NOERROR RA | a.org. A 192.0.2.1'],
   ['a.org A', 'NOERROR AA | a.org. A 192.0.2.1, a.org. A 192.0.2.1', 'NOERROR AA | a.org. A 192.0.2.1'],
+  ['a.org NS', 'NOERROR AA | a.org. CNAME org.', 'NOERROR AA | a.org. CNAME org., org. NS ns.org.'],
 ])('excuses %s: %s against %s', (question, old, fresh) => {
   expect(isExcused(question, old, fresh)).toBe(true);
 });
@@ -67,6 +68,7 @@ it.each([
   ['a.org A', `NXDOMAIN RA || ${ZONE}`, 'NXDOMAIN RA'],
   ['a.org AAAA', 'NOERROR | a.org. AAAA 64:ff9b::1', `NOERROR RA || ${ZONE}`],
   ['a.org ANY', 'NOERROR AA | a.org. A 192.0.2.1', 'NOERROR AA | a.org. A 192.0.2.2'],
+  ['a.org A', 'NOERROR AA | a.org. CNAME org.', 'NOERROR AA | a.org. CNAME org., org. A 192.0.2.1'],
 ])('does not excuse %s: %s against %s', (question, old, fresh) => {
   expect(isExcused(question, old, fresh)).toBe(false);
 });

@@ -1,6 +1,6 @@
 import { RecordType } from '../../../wire/constants.ts';
 import { addressOfReverseName } from '../../../wire/reverse-name.ts';
-import type { FullOutline } from '../../common/outline.ts';
+import { type FullOutline, NO_REPLY } from '../../common/outline.ts';
 import type { StubQuery } from '../../common/stub-resolver.ts';
 import { dataOf, has, type Rules, sameAnswer } from './rule.ts';
 
@@ -85,6 +85,9 @@ export const CLUSTER_RULES: Rules = {
     truename.ttl === 1 &&
     isClusterDenial(truename) &&
     withoutMinimum(coredns) === withoutMinimum(truename),
+
+  'PTR queries are answered under `kubernetes .` too': ({ question, coredns, truename }) =>
+    question.type === PTR && coredns.rcode === NO_REPLY && truename.answer.join().endsWith('.svc.'),
 
   'a cluster zone always has an NS record': ({ question, coredns, truename }) =>
     isClusterNodata(coredns) && truename.answer.join().startsWith(`${question.name} NS ns.dns.`),

@@ -58,6 +58,15 @@ export const LOCAL_DATA_RULES: Rules = {
         !coredns.answer.some((alias) => `.${alias}`.includes(`.${line.split(' ')[0]} `)),
     ),
 
+  'a query for NS or SOA follows an alias to its end': ({ question, field, coredns, truename }) =>
+    (question.type === RecordType.NS || question.type === RecordType.SOA) &&
+    field !== 'rcode' &&
+    has(coredns, 'AA') &&
+    holds(coredns.answer, 'CNAME') &&
+    dataOf(coredns).length === 0 &&
+    dataOf(truename).length > 0 &&
+    coredns.answer.every((line) => truename.answer.includes(line)),
+
   'aliases that loop in a zone fail': ({ coredns, truename }) =>
     truename.rcode === 'SERVFAIL' &&
     dataOf(coredns).length === 0 &&
