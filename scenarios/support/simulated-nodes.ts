@@ -7,6 +7,7 @@ import { secureRandom } from '../../src/base/random.ts';
 import type { Kind } from '../../src/cluster/kinds.ts';
 import type { FeedMessage } from '../../src/relay/protocol.ts';
 import { FEED_PATH, formatSubscription, OFFER_HEADER, type Position } from '../../src/relay/protocol.ts';
+import { FIRST_RETRY, LONGEST_RETRY } from '../../src/relay/relay-feed.ts';
 import { releaseLater } from '../../test/lab/resources.ts';
 
 const KINDS: readonly Kind[] = ['namespaces', 'services', 'endpointslices'];
@@ -53,7 +54,7 @@ export class SimulatedNodes {
   /** A stuck node opens its feed and never reads it. */
   add(token: string, isStuck = false): void {
     const subscription = new Map<Kind, Position | undefined>(KINDS.map((kind) => [kind, undefined]));
-    const retries = new BackOff(this.#random, 500, 6000);
+    const retries = new BackOff(this.#random, FIRST_RETRY, LONGEST_RETRY);
     // The relay bounds the unproven connections of one address, and real nodes have one each.
     const index = this.#added++;
     const localAddress = `127.1.${Math.floor(index / 250)}.${1 + (index % 250)}`;

@@ -34,8 +34,8 @@ export interface RelayAccess {
 }
 
 const PATIENCE = 3.5 * HEARTBEAT_INTERVAL;
-const FIRST_RETRY = 500;
-const LONGEST_RETRY = 6000;
+export const FIRST_RETRY = 500;
+export const LONGEST_RETRY = 6000;
 /** A feed that lasted this long worked, so its end starts the back-off afresh. */
 const HEALTHY_AFTER = 5000;
 /**
