@@ -21,3 +21,8 @@ describe("the heap's limits", () => {
     expect([sizeOf('semi', undefined), sizeOf('old', undefined)]).toEqual(['2', undefined]);
   });
 });
+
+test('collects garbage on other threads only where they have a core', () => {
+  expect(heapFlagsFor(170, 1)).toContain('--single-threaded-gc');
+  expect(heapFlagsFor(170, 2)).not.toContain('--single-threaded-gc');
+});

@@ -1,7 +1,7 @@
 import { systemClock } from '../base/clock.ts';
 import { boundFunction } from './c-function.ts';
 import { relaunchWith } from './relaunch.ts';
-import { MEMORY_LIMIT } from './resources.ts';
+import { CORES, MEMORY_LIMIT } from './resources.ts';
 
 const MEBIBYTE = 2 ** 20;
 /** What is taken up by Node itself, the answer table and the indexes, beside a share that grows with the heap. */
@@ -33,7 +33,7 @@ let collectOnce: (() => void) | undefined;
  * V8 reads these only as it starts. Left alone, it gives a pod of 170 MiB a heap of 259, and a young
  * generation so small that every forwarded query outlives it; on a large machine that one grows to 64 MiB.
  */
-export function heapFlagsFor(limit: number | undefined): string[] {
+export function heapFlagsFor(limit: number | undefined, cores: number = CORES): string[] {
   const doublings = Math.floor(Math.log2((limit ?? STOCK_LIMIT) / LIMIT_PER_SEMI_SPACE));
   const semiSpace = Math.min(2 ** Math.max(doublings, 0), LARGEST_SEMI_SPACE);
   const oldSpace = limit && Math.max(Math.floor(limit * HEAP_SHARE) - OUTSIDE_THE_HEAP, SMALLEST_OLD_SPACE);
@@ -43,6 +43,8 @@ export function heapFlagsFor(limit: number | undefined): string[] {
     ...(oldSpace ? [`--max-old-space-size=${oldSpace}`] : []),
     // Each thread that optimises a function may take 20 MiB while it does.
     '--v8-pool-size=1',
+    // Without a core of its own, a collector's thread holds up queries for whole time slices.
+    ...(cores === 1 ? ['--single-threaded-gc'] : []),
   ];
 }
 

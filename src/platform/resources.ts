@@ -1,5 +1,5 @@
 // Not imported: that would load all of the module's exports before `cli.ts` starts Node afresh.
-const { totalmem } = process.getBuiltinModule('node:os');
+const { availableParallelism, totalmem } = process.getBuiltinModule('node:os');
 
 /** A limit that is absent shows as zero or as a huge number. */
 export function memoryLimitOf(reported = 0): number | undefined {
@@ -8,3 +8,6 @@ export function memoryLimitOf(reported = 0): number | undefined {
 
 /** The container's, in bytes. */
 export const MEMORY_LIMIT: number | undefined = memoryLimitOf(process.constrainedMemory());
+
+/** Those that this process may run on. */
+export const CORES: number = availableParallelism();
