@@ -24,6 +24,13 @@ const endsInAlias = (difference: Case): boolean =>
   holds(difference.coredns.answer, 'CNAME') &&
   dataOf(difference.coredns).length === 0;
 
+/** CoreDNS's zone gives aliases and no data, and our answer has those aliases too. */
+const stopsAtAlias = (coredns: FullOutline, truename: FullOutline): boolean =>
+  has(coredns, 'AA') &&
+  holds(coredns.answer, 'CNAME') &&
+  dataOf(coredns).length === 0 &&
+  coredns.answer.every((line) => truename.answer.includes(line));
+
 export const LOCAL_DATA_RULES: Rules = {
   'a repeated record is served once (RFC 2181)': ({ field, coredns, truename }) =>
     (field === 'answer' || field === 'authority' || field === 'additional') &&
@@ -48,10 +55,7 @@ export const LOCAL_DATA_RULES: Rules = {
   },
 
   'an alias into a delegated zone is followed if the server can': ({ coredns, truename }) =>
-    has(coredns, 'AA') &&
-    holds(coredns.answer, 'CNAME') &&
-    dataOf(coredns).length === 0 &&
-    coredns.answer.every((line) => truename.answer.includes(line)) &&
+    stopsAtAlias(coredns, truename) &&
     coredns.authority.some(
       (line) =>
         typeOf(line) === 'NS' &&
@@ -61,11 +65,8 @@ export const LOCAL_DATA_RULES: Rules = {
   'a query for NS or SOA follows an alias to its end': ({ question, field, coredns, truename }) =>
     (question.type === RecordType.NS || question.type === RecordType.SOA) &&
     field !== 'rcode' &&
-    has(coredns, 'AA') &&
-    holds(coredns.answer, 'CNAME') &&
-    dataOf(coredns).length === 0 &&
-    dataOf(truename).length > 0 &&
-    coredns.answer.every((line) => truename.answer.includes(line)),
+    stopsAtAlias(coredns, truename) &&
+    dataOf(truename).length > 0,
 
   'aliases that loop in a zone fail': ({ coredns, truename }) =>
     truename.rcode === 'SERVFAIL' &&
